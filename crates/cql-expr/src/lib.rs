@@ -1,0 +1,1 @@
+//! Typed CQL expressions and their evaluation over Arrow columns.

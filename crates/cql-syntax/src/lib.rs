@@ -1,0 +1,1 @@
+//! The lexer, parser and syntax tree of CQL.

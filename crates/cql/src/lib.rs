@@ -1,0 +1,1 @@
+//! Plans CQL scripts and builds their operators.

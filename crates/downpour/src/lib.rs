@@ -1,0 +1,1 @@
+//! Stream processing with exact results after any crash.

@@ -1,0 +1,1 @@
+//! Runs a dataflow graph: epochs, watermarks, keyed state, checkpoints and queries.

@@ -1,0 +1,1 @@
+//! Bytes to rows and back: column types, their text, and the SerDes.
