@@ -8,7 +8,8 @@ use arrow_array::types::{
 use arrow_array::{Array, BooleanArray, FixedSizeBinaryArray, StringViewArray};
 use arrow_buffer::NullBuffer;
 
-use crate::{Decimal, Type, Zone, text};
+use crate::calendar::DAY_MILLIS;
+use crate::{Decimal, TimePattern, Type, Zone, text};
 
 /// Writes the values of one array as text. Make one for each batch: it looks at the type only once.
 pub struct TextWriter<'a> {
@@ -28,6 +29,8 @@ enum Values<'a> {
     Date(&'a [i32]),
     Time(&'a [i32]),
     Timestamp(&'a [i64], Zone),
+    PatternedDate(&'a [i32], &'a TimePattern),
+    PatternedTimestamp(&'a [i64], Zone, &'a TimePattern),
 }
 
 impl<'a> TextWriter<'a> {
@@ -54,6 +57,16 @@ impl<'a> TextWriter<'a> {
         TextWriter { values, nulls: array.nulls() }
     }
 
+    /// Writes dates and timestamps in these patterns, where they are given.
+    pub(crate) fn with_patterns(self, date: Option<&'a TimePattern>, timestamp: Option<&'a TimePattern>) -> Self {
+        let values = match (self.values, date, timestamp) {
+            (Values::Date(values), Some(pattern), _) => Values::PatternedDate(values, pattern),
+            (Values::Timestamp(values, zone), _, Some(pattern)) => Values::PatternedTimestamp(values, zone, pattern),
+            (values, ..) => values,
+        };
+        TextWriter { values, nulls: self.nulls }
+    }
+
     /// Whether the value is NULL.
     #[inline]
     pub fn is_null(&self, row: usize) -> bool {
@@ -78,6 +91,10 @@ impl<'a> TextWriter<'a> {
             Values::Date(values) => text::write_date(values[row], out),
             Values::Time(values) => text::write_time(values[row], out),
             Values::Timestamp(values, zone) => text::write_timestamp(values[row], zone, out),
+            Values::PatternedDate(values, pattern) => {
+                pattern.format(i64::from(values[row]) * DAY_MILLIS, &Zone::default(), out);
+            }
+            Values::PatternedTimestamp(values, zone, pattern) => pattern.format(values[row], zone, out),
         }
     }
 }

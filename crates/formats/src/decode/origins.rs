@@ -1,0 +1,89 @@
+//! Finds the record that a row came from. Only departures from "row n is line n" are stored.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use crate::split::framing::without_line_end;
+
+/// From `row` on, rows follow each other line by line.
+#[derive(Clone, Copy, Debug)]
+struct Anchor {
+    row: usize,
+    line: usize,
+    /// The lines of each such row. More than one only when another anchor follows at the next row.
+    height: usize,
+}
+
+/// The lines of each row that a tokenizer gave.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RowLines(Vec<Anchor>);
+
+impl RowLines {
+    pub fn anchor(&mut self, row: usize, line: usize, height: usize) {
+        self.0.pop_if(|last| last.row == row);
+        self.0.push(Anchor { row, line, height });
+    }
+
+    pub fn lines_of(&self, row: usize) -> Range<usize> {
+        let before = self.0[..self.0.partition_point(|anchor| anchor.row <= row)].last();
+        let (line, height) = before.map_or((row, 1), |anchor| (anchor.line + row - anchor.row, anchor.height));
+        line..line + height
+    }
+
+    /// How many of the first `rows` rows end at or before the start of `line`.
+    pub fn rows_before(&self, line: usize, rows: usize) -> usize {
+        let index = self.0.partition_point(|anchor| anchor.line <= line);
+        let reached = self.0[..index].last().map_or(line, |anchor| anchor.row + (line - anchor.line) / anchor.height);
+        reached.min(self.0.get(index).map_or(rows, |next| next.row))
+    }
+}
+
+/// Where the rows of a chunk came from, so that a later stage can make a dead letter of one.
+/// It keeps the chunk in memory.
+#[derive(Clone, Debug, Default)]
+pub struct Origins {
+    bytes: Bytes,
+    /// The length of each record, if they are not lines.
+    width: Option<usize>,
+    /// The lines of the chunk that come before `bytes`.
+    first_line: u64,
+    row_lines: RowLines,
+    /// For each row that was found bad after tokenizing, the number of good rows before it.
+    dropped_after: Vec<usize>,
+    line_starts: OnceLock<Vec<u32>>,
+}
+
+impl Origins {
+    pub(crate) fn new(bytes: Bytes, width: Option<usize>, first_line: u64, rows: RowLines, dropped: &[usize]) -> Self {
+        let dropped_after = dropped.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
+        Origins { bytes, width, first_line, row_lines: rows, dropped_after, line_starts: OnceLock::new() }
+    }
+
+    /// The first line of a row, counted from 0 within the chunk, and its record without the line end.
+    /// The first call makes one pass over the chunk.
+    pub fn locate(&self, row: usize) -> (u64, Bytes) {
+        let lines = self.row_lines.lines_of(row + self.dropped_after.partition_point(|&good| good <= row));
+        (self.first_line + lines.start as u64, self.bytes.slice_ref(self.record(lines)))
+    }
+
+    /// These lines with their line ends.
+    pub(crate) fn lines(&self, lines: Range<usize>) -> &[u8] {
+        let start_of = |line: usize| match self.width {
+            Some(width) => (line * width).min(self.bytes.len()),
+            None => self.line_starts().get(line).map_or(self.bytes.len(), |&start| start as usize),
+        };
+        &self.bytes[start_of(lines.start)..start_of(lines.end)]
+    }
+
+    pub(crate) fn record(&self, lines: Range<usize>) -> &[u8] {
+        if self.width.is_some() { self.lines(lines) } else { without_line_end(self.lines(lines)) }
+    }
+
+    fn line_starts(&self) -> &[u32] {
+        self.line_starts.get_or_init(|| {
+            std::iter::once(0).chain(memchr::memchr_iter(b'\n', &self.bytes).map(|at| at as u32 + 1)).collect()
+        })
+    }
+}
