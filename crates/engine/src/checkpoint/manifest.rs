@@ -1,0 +1,155 @@
+//! The one object that describes a checkpoint.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Folder, Object, Storage, frame};
+use crate::Result;
+use crate::metrics::Ledger;
+use crate::sink::Prepared;
+use crate::source::PartitionState;
+use crate::time::Clocks;
+
+/// A checkpoint: source positions and prepared output in full, state and dead letters by reference. Stored as JSON.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The job's name.
+    pub job: String,
+    /// The run's id, see [`crate::sink::Run`].
+    pub run: String,
+    /// The run's first generation. Anything older is left over from a run that was discarded.
+    pub origin: u64,
+    /// The number of the manifest with which this one's writer started.
+    pub generation: u64,
+    /// This manifest's number.
+    pub number: u64,
+    /// The number under which this cut was first stored, or 0 before the run's first checkpoint.
+    pub checkpoint: u64,
+    /// Whether the cut is at the end of all input.
+    pub finished: bool,
+    /// The clocks at the cut.
+    pub clocks: Clocks,
+    /// The run's ledger up to the cut.
+    pub ledger: Ledger,
+    /// Each source's positions.
+    pub sources: BTreeMap<String, SourceState>,
+    /// The signature of each operator with state.
+    pub operators: BTreeMap<String, String>,
+    /// The state, as changes from oldest to newest.
+    pub segments: Vec<SegmentFile>,
+    /// Each sink's output that may not have been published.
+    pub prepared: BTreeMap<String, Vec<Prepared>>,
+    /// For each generation that has dead letters, its last checkpoint with any.
+    pub dead_letters: BTreeMap<u64, u64>,
+}
+
+/// An object that holds a [`super::segment`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SegmentFile {
+    /// Its name in storage.
+    pub name: String,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// One source at a cut.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceState {
+    /// Its partitions, by name.
+    pub partitions: BTreeMap<String, PartitionState>,
+    /// For each [`Object::log_stream`], the entries covered.
+    pub log: BTreeMap<String, u64>,
+    /// Whether it has ever given a good row.
+    pub had_rows: bool,
+}
+
+/// What happened to one source between two cuts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SourceChanges {
+    /// Partitions that moved, or `None` for those forgotten.
+    pub partitions: BTreeMap<String, Option<PartitionState>>,
+    /// Log streams that moved.
+    pub log: BTreeMap<String, u64>,
+    /// Whether it gave a good row.
+    pub had_rows: bool,
+}
+
+impl SourceChanges {
+    pub(crate) fn append(&mut self, later: Self) {
+        self.partitions.extend(later.partitions);
+        self.log.extend(later.log);
+        self.had_rows |= later.had_rows;
+    }
+}
+
+impl SourceState {
+    pub(crate) fn apply(&mut self, changes: SourceChanges) {
+        for (name, state) in changes.partitions {
+            match state {
+                Some(state) => self.partitions.insert(name, state),
+                None => self.partitions.remove(&name),
+            };
+        }
+        self.log.extend(changes.log);
+        self.had_rows |= changes.had_rows;
+    }
+}
+
+impl Manifest {
+    /// The newest manifest in `storage`. A damaged one is an error: going back to an older one would repeat output.
+    pub fn latest(storage: &dyn Storage) -> Result<Option<Self>> {
+        let mut vanished = None;
+        while let Some(newest) = Object::list(storage, Folder::Manifests)?.pop() {
+            let name = newest.to_string();
+            match storage.get(&name)? {
+                Some(object) => {
+                    let body = frame::open(storage, &name, frame::MANIFEST, &object)?;
+                    return serde_json::from_slice(&body)
+                        .map_err(|error| frame::damaged(storage, &name, &error.to_string()));
+                }
+                // A running job has just replaced it.
+                None if vanished != Some(newest) => vanished = Some(newest),
+                None => return Err(frame::damaged(storage, &name, "it cannot be opened")),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads the state, merged into one segment.
+    pub fn load_state(&self, storage: &dyn Storage) -> Result<Bytes> {
+        super::segment::merge_files(storage, &self.segments, true)
+    }
+
+    /// Whether the object is part of this checkpoint or, for the log, still has to be replayed on top of it.
+    pub fn covers(&self, object: &Object) -> bool {
+        match object.folder {
+            Folder::Manifests => object.number == self.number,
+            Folder::State => {
+                let name = object.to_string();
+                self.segments.iter().any(|segment| segment.name == name)
+            }
+            Folder::DeadLetters => self.dead_letters.get(&object.generation).is_some_and(|&last| object.number <= last),
+            Folder::Log => object.generation >= self.origin && object.number > self.log_covered(&object.log_stream()),
+        }
+    }
+
+    /// Whether nobody will need the object again: not this checkpoint, a later one, or a process that has taken over.
+    pub(super) fn is_garbage(&self, object: &Object) -> bool {
+        let later = match object.folder {
+            Folder::Manifests => object.number > self.number,
+            Folder::Log => object.generation > self.generation,
+            Folder::State | Folder::DeadLetters => (object.generation, object.number) > (self.generation, self.number),
+        };
+        !later && !self.covers(object)
+    }
+
+    pub(crate) fn log_covered(&self, stream: &str) -> u64 {
+        self.sources.values().find_map(|source| source.log.get(stream)).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("plain data serializes")
+    }
+}

@@ -1,0 +1,246 @@
+//! The steps of starting from, taking and cleaning up after a checkpoint.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::object::fenced;
+use super::{Folder, Manifest, Object, SegmentFile, SourceChanges, Storage, frame, segment};
+use crate::dead_letter::{self, DeadLetter};
+use crate::metrics::Ledger;
+use crate::sink::Prepared;
+use crate::time::Clocks;
+use crate::{Error, Result};
+
+/// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
+const MERGE_WIDTH: usize = 8;
+
+/// What a checkpoint must agree with.
+#[derive(Clone, Debug, Default)]
+pub struct Shape {
+    /// The job's name.
+    pub job: String,
+    /// The signature of each operator with state.
+    pub operators: BTreeMap<String, String>,
+    /// The sinks' names.
+    pub sinks: Vec<String>,
+}
+
+impl Shape {
+    /// The first manifest of a new run.
+    pub(crate) fn new_run(&self, number: u64) -> Manifest {
+        Manifest {
+            job: self.job.clone(),
+            run: format!("{:08x}", fastrand::u32(..)),
+            origin: number,
+            generation: number,
+            number,
+            operators: self.operators.clone(),
+            ..Manifest::default()
+        }
+    }
+
+    fn mismatch(&self, stored: &Manifest) -> Option<String> {
+        if stored.job != self.job {
+            return Some(format!("it belongs to the job \"{}\", not to \"{}\"", stored.job, self.job));
+        }
+        if stored.checkpoint == 0 {
+            return None;
+        }
+        let state = stored.operators.iter().find_map(|(name, was)| match self.operators.get(name) {
+            None => Some(format!("it holds state for \"{name}\", which the job no longer has")),
+            Some(now) => (now != was).then(|| format!("the state of \"{name}\" was: {was}\n  but is now: {now}")),
+        });
+        let output = stored.prepared.keys().find(|name| !self.sinks.contains(name));
+        state.or(output.map(|name| format!("it holds rows for the output \"{name}\", which the job no longer has")))
+    }
+}
+
+/// Decides where a start goes on from, and changes nothing. Returns the manifest to [`Checkpoints::claim`].
+pub fn inspect(storage: &dyn Storage, shape: &Shape, fresh: bool) -> Result<Manifest> {
+    let latest = if fresh { None } else { Manifest::latest(storage)? };
+    let Some(stored) = latest else {
+        let mut highest = 0;
+        for folder in Folder::ALL {
+            for object in Object::list(storage, folder)? {
+                if !fresh {
+                    return Err(frame::damaged(storage, &object.to_string(), "no manifest describes it"));
+                }
+                highest = highest.max(if folder == Folder::Manifests { object.number } else { object.generation });
+            }
+        }
+        return Ok(shape.new_run(highest + 1));
+    };
+    if let Some(why) = shape.mismatch(&stored) {
+        return Err(Error::new(format!("cannot resume from the checkpoint {}: {why}", storage.location()))
+            .hint("undo the change, choose another --checkpoint, or discard this one with --fresh"));
+    }
+    let number = stored.number + 1;
+    Ok(Manifest { generation: number, number, operators: shape.operators.clone(), ..stored })
+}
+
+/// One worker's share of a checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Part {
+    /// What its sources have read since the last checkpoint.
+    pub sources: BTreeMap<String, SourceChanges>,
+    /// Its sinks' unpublished output.
+    pub prepared: BTreeMap<String, Vec<Prepared>>,
+    /// What it has counted since the last checkpoint.
+    pub ledger: Ledger,
+    segment: Option<SegmentFile>,
+    dead_letter_files: u64,
+}
+
+impl Part {
+    /// Stores the worker's changed state. `at` gives the checkpoint, generation and worker.
+    pub fn store_state(&mut self, storage: &dyn Storage, at: Object, sections: Vec<Bytes>) -> Result<()> {
+        if !sections.is_empty() {
+            self.segment = Some(store_segment(storage, Object { folder: Folder::State, part: 0, ..at }, sections)?);
+        }
+        Ok(())
+    }
+
+    /// Stores some of the worker's dead letters. They count only once the checkpoint is real.
+    pub fn store_dead_letters(&mut self, storage: &dyn Storage, at: Object, letters: &[DeadLetter]) -> Result<()> {
+        let object = Object { folder: Folder::DeadLetters, part: self.dead_letter_files, ..at };
+        self.dead_letter_files += 1;
+        object.create(storage, dead_letter::encode(letters))
+    }
+}
+
+fn store_segment(storage: &dyn Storage, object: Object, sections: Vec<Bytes>) -> Result<SegmentFile> {
+    let bytes = sections.iter().map(|section| section.len() as u64).sum();
+    object.create(storage, frame::seal(frame::STATE, sections))?;
+    Ok(SegmentFile { name: object.to_string(), bytes })
+}
+
+/// The right to write manifests, held by a job's first worker until another process claims it.
+pub struct Checkpoints {
+    storage: Arc<dyn Storage>,
+    manifest: Manifest,
+    compacting: Option<Object>,
+    compacted: Option<(Range<usize>, SegmentFile)>,
+}
+
+impl Checkpoints {
+    /// Starts a generation with the manifest that [`inspect`] returned, which fences any earlier process.
+    pub fn claim(storage: Arc<dyn Storage>, manifest: Manifest) -> Result<Self> {
+        let checkpoints = Self { storage, manifest, compacting: None, compacted: None };
+        checkpoints.write_manifest()?;
+        Ok(checkpoints)
+    }
+
+    /// The newest checkpoint.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Makes the next checkpoint real. Only if this succeeds may its output be published; if not, the job must stop.
+    pub fn commit(&mut self, parts: Vec<Part>, clocks: Clocks, finished: bool) -> Result<()> {
+        let manifest = &mut self.manifest;
+        manifest.number += 1;
+        (manifest.checkpoint, manifest.clocks, manifest.finished) = (manifest.number, clocks, finished);
+        manifest.prepared.clear();
+        if let Some((replaced, merged)) = self.compacted.take() {
+            manifest.segments.splice(replaced, [merged]);
+            self.compacting = None;
+        }
+        for part in parts {
+            for (name, changes) in part.sources {
+                manifest.sources.entry(name).or_default().apply(changes);
+            }
+            for (name, prepared) in part.prepared.into_iter().filter(|(_, prepared)| !prepared.is_empty()) {
+                manifest.prepared.entry(name).or_default().extend(prepared);
+            }
+            manifest.ledger += part.ledger;
+            manifest.segments.extend(part.segment);
+            if part.dead_letter_files > 0 {
+                manifest.dead_letters.insert(manifest.generation, manifest.number);
+            }
+        }
+        self.write_manifest()
+    }
+
+    fn write_manifest(&self) -> Result<()> {
+        let (storage, object) = (&*self.storage, Object::manifest(self.manifest.number));
+        object.create(storage, frame::seal(frame::MANIFEST, vec![self.manifest.to_json().into()]))?;
+        // The name may have been free only because a newer process has already deleted its own.
+        if Object::list(storage, Folder::Manifests)?.last() == Some(&object) { Ok(()) } else { Err(fenced(storage)) }
+    }
+
+    /// Deletes what nobody needs any more.
+    pub fn collect_garbage(&self) -> Result<()> {
+        // Dead letters can be many, and only a crash leaves any over.
+        let just_started = self.manifest.number == self.manifest.generation;
+        for folder in Folder::ALL.into_iter().filter(|&folder| just_started || folder != Folder::DeadLetters) {
+            for object in Object::list(&*self.storage, folder)? {
+                if self.manifest.is_garbage(&object) && self.compacting != Some(object) {
+                    self.storage.delete(&object.to_string())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Chooses segments to merge, if that is due and no merge is under way.
+    pub fn plan_compaction(&mut self) -> Option<Compaction> {
+        let segments = &self.manifest.segments;
+        let is_outgrown = |&first: &usize| {
+            segments[first].bytes <= segments[first + 1..].iter().map(|segment| segment.bytes).sum::<u64>()
+        };
+        let first = (0..(segments.len() + 1).saturating_sub(MERGE_WIDTH)).find(is_outgrown);
+        let first = first.filter(|_| self.compacting.is_none())?;
+        let (number, generation) = (self.manifest.number, self.manifest.generation);
+        let target = Object { folder: Folder::State, number, generation, worker: 0, part: 1 };
+        self.compacting = Some(target);
+        Some(Compaction { storage: Arc::clone(&self.storage), first, inputs: segments[first..].to_vec(), target })
+    }
+
+    /// Takes the result of [`Compaction::run`]. The next manifest uses it.
+    pub fn adopt(&mut self, compacted: (Range<usize>, SegmentFile)) {
+        self.compacted = Some(compacted);
+    }
+}
+
+/// A merge of segments, which can run while later checkpoints are taken.
+pub struct Compaction {
+    storage: Arc<dyn Storage>,
+    first: usize,
+    inputs: Vec<SegmentFile>,
+    target: Object,
+}
+
+impl Compaction {
+    /// Writes the merged segment, and returns it with the range of segments that it replaces.
+    pub fn run(self) -> Result<(Range<usize>, SegmentFile)> {
+        let merged = segment::merge_files(&*self.storage, &self.inputs, self.first == 0)?;
+        Ok((self.first..self.first + self.inputs.len(), store_segment(&*self.storage, self.target, vec![merged])?))
+    }
+}
+
+/// A sink's prepared output, from its first phase until its second is known to be over.
+///
+/// Every manifest lists all of it, so a checkpoint need not wait for the one before to be published.
+#[derive(Debug, Default)]
+pub struct Unpublished(Vec<Prepared>);
+
+impl Unpublished {
+    /// Adds what a sink prepared, and returns everything that the checkpoint must hold for it.
+    pub fn add(&mut self, checkpoint: u64, data: Option<Bytes>) -> Vec<Prepared> {
+        self.0.extend(data.map(|data| Prepared { checkpoint, data }));
+        self.0.clone()
+    }
+
+    /// Commits, in order, what the durable checkpoint `checkpoint` covers.
+    pub fn publish(&mut self, checkpoint: u64, mut commit: impl FnMut(&Prepared) -> Result<()>) -> Result<()> {
+        while let Some(prepared) = self.0.first().filter(|prepared| prepared.checkpoint <= checkpoint) {
+            commit(prepared)?;
+            self.0.remove(0);
+        }
+        Ok(())
+    }
+}

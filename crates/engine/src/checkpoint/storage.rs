@@ -1,0 +1,136 @@
+//! Where checkpoints are kept.
+
+use std::fs::{self, File, TryLockError};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use tokio::runtime::Runtime;
+
+use crate::{Error, Result};
+
+/// The four things that the checkpoint protocol asks of a store. Names are `folder/file`. Every method blocks.
+pub trait Storage: Send + Sync {
+    /// The place, as the user knows it.
+    fn location(&self) -> String;
+
+    /// Writes an object whole or not at all, and durably before it returns. Returns `false` if the name is taken.
+    fn create(&self, name: &str, pieces: Vec<Bytes>) -> Result<bool>;
+
+    /// Reads an object, if it exists.
+    fn get(&self, name: &str) -> Result<Option<Bytes>>;
+
+    /// The names in a folder, sorted.
+    fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Removes an object, if it exists. A crash may bring it back.
+    fn delete(&self, name: &str) -> Result<()>;
+}
+
+/// [`Storage`] on any [`ObjectStore`].
+pub struct ObjectStorage {
+    store: Arc<dyn ObjectStore>,
+    location: String,
+    runtime: Runtime,
+    _lock: Option<File>,
+}
+
+impl ObjectStorage {
+    /// Uses a store whose writes are durable when they return.
+    pub fn new(store: Arc<dyn ObjectStore>, location: impl Into<String>) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::new(format!("cannot start an I/O runtime: {error}")))?;
+        Ok(Self { store, location: location.into(), runtime, _lock: None })
+    }
+
+    /// Uses a local folder, made if missing, that others may be using: to read it, or as a job's second worker.
+    pub fn shared_folder(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path).map_err(|error| unusable(path, error))?;
+        let store = LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(path, error))?;
+        Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())
+    }
+
+    /// Uses a local folder, made if missing, and refuses it if another process has done the same and still runs.
+    pub fn folder(path: &Path) -> Result<Self> {
+        let storage = Self::shared_folder(path)?;
+        let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
+        match lock.try_lock() {
+            Ok(()) => remove_partial_writes(path),
+            Err(TryLockError::WouldBlock) => {
+                let error = Error::new(format!("the checkpoint {} is in use by another process", path.display()));
+                return Err(error.hint("stop that process first, or give this one another --checkpoint"));
+            }
+            // Some network file systems have no locks. The protocol still fences the older process.
+            Err(TryLockError::Error(_)) => {}
+        }
+        Ok(Self { _lock: Some(lock), ..storage })
+    }
+
+    fn failed(&self, action: &str, name: &str, error: object_store::Error) -> Error {
+        let mut cause: &dyn std::error::Error = &error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        Error::new(format!("cannot {action} {}/{name}: {cause}", self.location))
+            .hint("the last checkpoint is intact: remove the cause and run the same command again")
+    }
+}
+
+fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
+    Error::new(format!("cannot use the folder {}: {error}", path.display()))
+}
+
+/// The local store stages a write as `name#1` and never lists it, so one that a crash cut short would stay for ever.
+fn remove_partial_writes(path: &Path) {
+    for folder in super::Folder::ALL.map(super::Folder::name) {
+        for file in fs::read_dir(path.join(folder)).into_iter().flatten().flatten() {
+            let name = format!("{folder}/{}", file.file_name().to_string_lossy());
+            if name.split_once('#').is_some_and(|(object, _)| super::Object::parse(object).is_some()) {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+    }
+}
+
+impl Storage for ObjectStorage {
+    fn location(&self) -> String {
+        self.location.clone()
+    }
+
+    fn create(&self, name: &str, pieces: Vec<Bytes>) -> Result<bool> {
+        let payload = PutPayload::from_iter(pieces);
+        match self.runtime.block_on(self.store.put_opts(&name.into(), payload, PutMode::Create.into())) {
+            Ok(_) => Ok(true),
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(self.failed("write", name, error)),
+        }
+    }
+
+    fn get(&self, name: &str) -> Result<Option<Bytes>> {
+        match self.runtime.block_on(async { self.store.get(&name.into()).await?.bytes().await }) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(self.failed("read", name, error)),
+        }
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let names = async {
+            self.store.list(Some(&folder.into())).map_ok(|meta| meta.location.to_string()).try_collect().await
+        };
+        let mut names: Vec<String> =
+            self.runtime.block_on(names).map_err(|error| self.failed("list", folder, error))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        match self.runtime.block_on(self.store.delete(&name.into())) {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.failed("delete", name, error)),
+        }
+    }
+}

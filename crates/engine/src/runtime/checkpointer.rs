@@ -1,0 +1,297 @@
+//! Gathers a worker's share of each checkpoint and stores it. On the first worker it also decides when to take one,
+//! and commits it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::timeline::Phase;
+use super::worker::Mail;
+use super::{Worker, sink_thread};
+use crate::Result;
+use crate::checkpoint::{Checkpoints, Folder, Object, ObjectStorage, Part, SegmentFile, SourceChanges, Storage};
+use crate::dead_letter::{self, DeadLetter};
+use crate::job::Outcome;
+use crate::metrics::Ledger;
+use crate::sink::Prepared;
+use crate::time::Clocks;
+
+/// Dead letters are written out when this many bytes wait, without waiting for their checkpoint.
+const DEAD_LETTER_BYTES_MAX: usize = 4 << 20;
+
+pub enum Message {
+    DeadLetters {
+        number: u64,
+        letters: Vec<DeadLetter>,
+        bytes: usize,
+    },
+    /// One thread's operators have passed the cut.
+    Thread {
+        number: u64,
+        state: Vec<Bytes>,
+        ledger: Ledger,
+    },
+    Sources {
+        number: u64,
+        changes: BTreeMap<String, SourceChanges>,
+        clocks: Clocks,
+        phase: Phase,
+    },
+    Prepared {
+        number: u64,
+        sink: String,
+        prepared: Vec<Prepared>,
+    },
+    Share(Share),
+    Committed(Committed),
+    Published(u64),
+    Compacted((Range<usize>, SegmentFile)),
+    Exit,
+}
+
+/// A worker's stored share of a checkpoint.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Share {
+    number: u64,
+    part: Part,
+    clocks: Clocks,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Committed {
+    number: u64,
+    phase: Phase,
+    ledger: Ledger,
+}
+
+#[derive(Default)]
+struct Gathering {
+    share: Share,
+    state: Vec<Bytes>,
+    letters: Vec<DeadLetter>,
+    letter_bytes: usize,
+    received: usize,
+}
+
+/// Where things go.
+pub enum Store {
+    /// `checkpoints` is held by the first worker alone.
+    Durable {
+        storage: Arc<dyn Storage>,
+        checkpoints: Option<Box<Checkpoints>>,
+        interval: Duration,
+    },
+    Transient {
+        dead_letters: Option<PathBuf>,
+    },
+}
+
+pub struct Checkpointer {
+    worker: Arc<Worker>,
+    store: Store,
+    generation: u64,
+    gathering: BTreeMap<u64, Gathering>,
+    shares: BTreeMap<u64, Vec<Share>>,
+    ledger: Ledger,
+    /// When to ask for the next checkpoint. `None` while one is under way.
+    due: Option<Instant>,
+    asked_at: Instant,
+    /// The last checkpoint, and how many sinks have yet to publish it.
+    last: Option<(Committed, usize)>,
+    compactor: Option<JoinHandle<()>>,
+}
+
+impl Checkpointer {
+    pub fn new(worker: Arc<Worker>, store: Store, generation: u64, ledger: Ledger) -> Self {
+        let (gathering, shares, asked_at) = (BTreeMap::new(), BTreeMap::new(), Instant::now());
+        Self { worker, store, generation, gathering, shares, ledger, due: None, asked_at, last: None, compactor: None }
+    }
+
+    pub fn run(mut self, inbox: &Receiver<Message>) -> Result<()> {
+        let result = self.serve(inbox);
+        // The storage's lock must be free once the job has ended.
+        self.compactor.take().map(JoinHandle::join);
+        result
+    }
+
+    fn serve(&mut self, inbox: &Receiver<Message>) -> Result<()> {
+        self.tidy()?;
+        while !self.worker.is_exiting() {
+            let wait = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+            match inbox.recv_timeout(wait) {
+                Ok(message) => self.handle(message)?,
+                Err(RecvTimeoutError::Timeout) => self.ask(),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self) {
+        self.asked_at = Instant::now();
+        if self.worker.dirty.load(Ordering::Relaxed) {
+            self.due = None;
+            self.worker.intake.request_checkpoint();
+        } else {
+            self.schedule();
+        }
+    }
+
+    fn schedule(&mut self) {
+        if let Store::Durable { checkpoints: Some(_), interval, .. } = self.store {
+            self.due = self.asked_at.checked_add(interval.max(Duration::from_millis(1)));
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result<()> {
+        match message {
+            Message::DeadLetters { number, letters, bytes } => {
+                let gathering = self.gathering.entry(number).or_default();
+                gathering.letters.extend(letters);
+                gathering.letter_bytes += bytes;
+                if gathering.letter_bytes >= DEAD_LETTER_BYTES_MAX { self.store_dead_letters(number) } else { Ok(()) }
+            }
+            Message::Thread { number, state, ledger } => self.gather(number, |gathering| {
+                gathering.state.extend(state);
+                gathering.share.part.ledger += ledger;
+            }),
+            Message::Sources { number, changes, clocks, phase } => {
+                self.gather(number, |Gathering { share, .. }| {
+                    (share.part.sources, share.clocks, share.phase) = (changes, clocks, phase);
+                })
+            }
+            Message::Prepared { number, sink, prepared } => {
+                self.gather(number, |gathering| _ = gathering.share.part.prepared.insert(sink, prepared))
+            }
+            Message::Share(share) => self.commit(share),
+            Message::Committed(committed) => {
+                if matches!(self.store, Store::Durable { .. }) {
+                    self.worker.set_checkpoint(committed.number);
+                }
+                self.worker.sinks.iter().for_each(|sink| _ = sink.send(sink_thread::Message::Commit(committed.number)));
+                if committed.phase != Phase::Reading {
+                    self.last = Some((committed, self.worker.sinks.len() + 1));
+                }
+                self.handle(Message::Published(committed.number))
+            }
+            Message::Published(number) => {
+                if let Some((last, waiting)) = self.last.as_mut().filter(|(last, _)| last.number == number) {
+                    *waiting -= 1;
+                    if *waiting == 0 {
+                        self.worker.finish(Outcome { finished: last.phase == Phase::Ended, ledger: last.ledger });
+                    }
+                }
+                Ok(())
+            }
+            Message::Compacted(compacted) => {
+                if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store {
+                    checkpoints.adopt(compacted);
+                }
+                Ok(())
+            }
+            Message::Exit => Ok(()),
+        }
+    }
+
+    fn object(&self, number: u64) -> Object {
+        Object {
+            folder: Folder::State,
+            number,
+            generation: self.generation,
+            worker: self.worker.id.index as u64,
+            part: 0,
+        }
+    }
+
+    fn gather(&mut self, number: u64, add: impl FnOnce(&mut Gathering)) -> Result<()> {
+        let gathering = self.gathering.entry(number).or_default();
+        add(gathering);
+        gathering.received += 1;
+        if gathering.received < self.worker.threads + 1 + self.worker.sinks.len() {
+            return Ok(());
+        }
+        self.store_dead_letters(number)?;
+        let Gathering { mut share, state, .. } = self.gathering.remove(&number).unwrap_or_default();
+        if let Store::Durable { storage, .. } = &self.store {
+            share.part.store_state(&**storage, self.object(number), state)?;
+        }
+        self.worker.post(0, Mail::Share(Share { number, ..share }));
+        Ok(())
+    }
+
+    fn store_dead_letters(&mut self, number: u64) -> Result<()> {
+        let at = self.object(number);
+        let gathering = self.gathering.entry(number).or_default();
+        let letters = std::mem::take(&mut gathering.letters);
+        match &self.store {
+            _ if letters.is_empty() => {}
+            Store::Durable { storage, .. } => gathering.share.part.store_dead_letters(&**storage, at, &letters)?,
+            Store::Transient { dead_letters: Some(folder) } => {
+                let name = format!("{}/{}-{:08x}", dead_letter::LATEST_RUN, crate::time::now(), fastrand::u32(..));
+                ObjectStorage::shared_folder(folder)?.create(&name, dead_letter::encode(&letters))?;
+            }
+            Store::Transient { dead_letters: None } => {}
+        }
+        self.worker.intake.remove_backlog(std::mem::take(&mut gathering.letter_bytes));
+        Ok(())
+    }
+
+    /// Takes a worker's share, and commits each checkpoint that is then whole, in order.
+    fn commit(&mut self, share: Share) -> Result<()> {
+        self.shares.entry(share.number).or_default().push(share);
+        loop {
+            let next = match &self.store {
+                Store::Durable { checkpoints: Some(checkpoints), .. } => checkpoints.manifest().number + 1,
+                _ => self.generation + 1,
+            };
+            if self.shares.get(&next).is_none_or(|shares| shares.len() < self.worker.id.count) {
+                return Ok(());
+            }
+            let shares = self.shares.remove(&next).unwrap_or_default();
+            let Share { clocks, phase, .. } = shares[0];
+            shares.iter().for_each(|share| self.ledger += share.part.ledger);
+            if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store {
+                checkpoints.commit(
+                    shares.into_iter().map(|share| share.part).collect(),
+                    clocks,
+                    phase == Phase::Ended,
+                )?;
+            }
+            self.worker.post_to_all(&Mail::Committed(Committed { number: next, phase, ledger: self.ledger }));
+            self.tidy()?;
+            if phase == Phase::Reading {
+                self.compact();
+            } else {
+                self.due = None;
+            }
+        }
+    }
+
+    fn tidy(&mut self) -> Result<()> {
+        self.schedule();
+        match &self.store {
+            Store::Durable { checkpoints: Some(checkpoints), .. } => checkpoints.collect_garbage(),
+            _ => Ok(()),
+        }
+    }
+
+    fn compact(&mut self) {
+        if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
+            && let Some(compaction) = checkpoints.plan_compaction()
+        {
+            self.compactor = self.worker.spawn("compactor", |worker| {
+                let _ = worker.checkpointer.send(Message::Compacted(compaction.run()?));
+                Ok(())
+            });
+        }
+    }
+}

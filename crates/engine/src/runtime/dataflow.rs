@@ -1,0 +1,298 @@
+//! Turns the graph into Timely operators, on one thread.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::{Concatenate, Probe};
+use timely::dataflow::{ProbeHandle, Scope};
+use timely::progress::operate::FrontierInterest;
+use timely::scheduling::Activator;
+
+use super::erased::{AnyMap, AnyOperator, Kind};
+use super::timeline::{Step, Timeline};
+use super::worker::Mail;
+use super::{Packet, Worker, sink_thread};
+use crate::checkpoint::{Manifest, segment};
+use crate::dead_letter::DeadLetter;
+use crate::metrics::Ledger;
+use crate::operator::{Effects, ThreadId};
+use crate::state::{Changes, KeyGroup};
+use crate::time::{Clocks, Epoch};
+use crate::{Data, Routed};
+
+pub type Edge<'scope> = timely::dataflow::Stream<'scope, Epoch, Vec<Packet>>;
+
+/// What a thread's operators left behind in one epoch, for the checkpoint that covers it.
+#[derive(Default)]
+pub struct Residue {
+    pub ledger: Ledger,
+    pub dead_letters: Vec<DeadLetter>,
+    pub state: Vec<Bytes>,
+}
+
+/// What the operators of one thread share with its driver.
+pub struct Local {
+    pub worker: Arc<Worker>,
+    pub thread: ThreadId,
+    pub timeline: RefCell<Timeline>,
+    pub residue: RefCell<BTreeMap<Epoch, Residue>>,
+    pub wake_at: Cell<Option<i64>>,
+    /// Set by any operator that did something, so that the driver finishes one chunk before it decodes the next.
+    pub busy: Cell<bool>,
+    pub saves_state: bool,
+}
+
+impl Local {
+    /// Runs a node's logic on `rows_in` rows, books its effects to `epoch`, and returns its output.
+    pub fn run(&self, node: usize, epoch: Epoch, rows_in: usize, logic: impl FnOnce(&mut Effects)) -> Vec<Packet> {
+        let (started, mut effects) = (Instant::now(), Effects::default());
+        logic(&mut effects);
+        self.busy.set(true);
+        self.worker.metrics.update(node, |status| {
+            status.rows_in += rows_in as u64;
+            status.rows_out += effects.output.iter().map(|packet| packet.rows() as u64).sum::<u64>();
+            status.ledger += effects.ledger;
+            status.busy_nanos += started.elapsed().as_nanos() as u64;
+        });
+        if effects.ledger != Ledger::default() {
+            let mut residues = self.residue.borrow_mut();
+            let residue = residues.entry(epoch).or_default();
+            residue.ledger += effects.ledger;
+            // A record is usually a slice, which would keep its whole chunk in memory.
+            let copied = |letter: DeadLetter| DeadLetter { record: Bytes::copy_from_slice(&letter.record), ..letter };
+            residue.dead_letters.extend(effects.dead_letters.into_iter().map(copied));
+        }
+        self.wake_at.set(self.wake_at.get().into_iter().chain(effects.wake_at).min());
+        effects.output
+    }
+}
+
+/// Where the driver puts a source's decoded rows.
+#[derive(Default)]
+pub struct Inlet {
+    pub ready: VecDeque<(Epoch, Vec<Packet>)>,
+    /// Nothing will be put in for an earlier epoch.
+    pub frontier: Epoch,
+}
+
+/// The driver's ends of the dataflow.
+#[derive(Default)]
+pub struct Handles {
+    /// By source.
+    pub inlets: Vec<(Rc<RefCell<Inlet>>, Activator)>,
+    /// The operators that wait for ticks.
+    pub tickers: Vec<Activator>,
+    pub probe: ProbeHandle<Epoch>,
+}
+
+pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &[u8]) -> Handles {
+    let nodes = &local.worker.nodes;
+    let mut handles = Handles::default();
+    let mut edges: Vec<Edge<'_>> = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
+        let inputs: Vec<Edge<'_>> = node.inputs.iter().map(|&input| edges[input].clone()).collect();
+        let runner = |logic| Runner::new(logic, index, Rc::clone(local), restored.clocks, state);
+        edges.push(match &node.kind {
+            Kind::Source { .. } => source(scope, &mut handles),
+            Kind::Map(build) => map(scope.concatenate(inputs), build(local.thread), index, Rc::clone(local)),
+            Kind::Exchange(exchange) => exchange(scope.concatenate(inputs)),
+            Kind::Operator { build, .. } => operator(scope, inputs, runner(build(local.thread)), &mut handles),
+            Kind::Sink { index: sink } => {
+                let sender = sink_thread::Sender {
+                    worker: Arc::clone(&local.worker),
+                    sink: *sink,
+                    checkpoint: restored.number + 1,
+                };
+                operator(scope, inputs, runner(Box::new(sender)), &mut handles)
+            }
+        });
+    }
+    for (index, edge) in edges.into_iter().enumerate() {
+        if !nodes.iter().any(|node| node.inputs.contains(&index)) {
+            edge.probe_with(&handles.probe);
+        }
+    }
+    handles
+}
+
+fn source<'scope>(scope: Scope<'scope, Epoch>, handles: &mut Handles) -> Edge<'scope> {
+    let mut builder = OperatorBuilder::new("source".into(), scope);
+    let (mut output, edge) = builder.new_output();
+    let inlet = Rc::<RefCell<Inlet>>::default();
+    handles.inlets.push((Rc::clone(&inlet), scope.activator_for(builder.operator_info().address)));
+    builder.build(move |mut capabilities| {
+        move |_| {
+            let (mut inlet, mut output) = (inlet.borrow_mut(), output.activate());
+            while let Some((epoch, mut packets)) = inlet.ready.pop_front() {
+                output.give(&capabilities[0].delayed(&epoch), &mut packets);
+            }
+            capabilities[0].downgrade(&inlet.frontier);
+        }
+    });
+    edge
+}
+
+/// An operator that passes each message on at once, in its epoch.
+fn unary<'scope, I: 'static, O: 'static>(
+    input: timely::dataflow::Stream<'scope, Epoch, Vec<I>>,
+    pact: impl timely::dataflow::channels::pact::ParallelizationContract<Epoch, Vec<I>>,
+    mut logic: impl FnMut(Epoch, I, &mut Vec<O>) + 'static,
+) -> timely::dataflow::Stream<'scope, Epoch, Vec<O>> {
+    let mut builder = OperatorBuilder::new("map".into(), input.scope());
+    let mut input = builder.new_input(input, pact);
+    builder.set_notify_for(0, FrontierInterest::Never);
+    let (mut output, edge) = builder.new_output();
+    builder.build(move |_| {
+        move |_| {
+            let mut output = output.activate();
+            input.for_each(|capability, items| {
+                let (epoch, mut results) = (*capability.stamp().expect_singleton(), Vec::new());
+                items.drain(..).for_each(|item| logic(epoch, item, &mut results));
+                if !results.is_empty() {
+                    output.give(&capability, &mut results);
+                }
+            });
+        }
+    });
+    edge
+}
+
+fn map(input: Edge<'_>, mut logic: Box<AnyMap>, node: usize, local: Rc<Local>) -> Edge<'_> {
+    unary(input, Pipeline, move |epoch, packet: Packet, output| {
+        output.extend(local.run(node, epoch, packet.rows(), |effects| logic(packet, effects)));
+    })
+}
+
+pub fn exchange<D: Data + Serialize + DeserializeOwned>(input: Edge<'_>) -> Edge<'_> {
+    let typed = unary(input, Pipeline, |_, packet: Packet, output| output.push(packet.open::<Routed<D>>()));
+    let pact = Exchange::new(|routed: &Routed<D>| routed.thread as u64);
+    unary(typed, pact, |_, routed, output| output.push(Packet::new(routed.data)))
+}
+
+/// Serves one operator an epoch at a time, which Timely by itself does not.
+fn operator<'scope>(
+    scope: Scope<'scope, Epoch>,
+    inputs: Vec<Edge<'scope>>,
+    mut runner: Runner,
+    handles: &mut Handles,
+) -> Edge<'scope> {
+    let mut builder = OperatorBuilder::new("operator".into(), scope);
+    let mut inputs: Vec<_> = inputs.into_iter().map(|input| builder.new_input(input, Pipeline)).collect();
+    let (mut output, edge) = builder.new_output();
+    handles.tickers.push(scope.activator_for(builder.operator_info().address));
+    let mut waiting = BTreeMap::<Epoch, Vec<(usize, Packet)>>::new();
+    builder.build(move |mut capabilities| {
+        move |frontiers| {
+            for (port, input) in inputs.iter_mut().enumerate() {
+                input.for_each(|capability, packets| {
+                    let epoch = *capability.stamp().expect_singleton();
+                    waiting.entry(epoch).or_default().extend(packets.drain(..).map(|packet| (port, packet)));
+                });
+            }
+            loop {
+                let epoch = *capabilities[0].time();
+                let mut results = Vec::new();
+                for (port, packet) in waiting.remove(&epoch).unwrap_or_default() {
+                    results.extend(runner.accept(epoch, port, packet));
+                }
+                let is_whole = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch));
+                let step = runner.local.timeline.borrow().step(epoch).filter(|_| is_whole);
+                results.extend(step.iter().flat_map(|step| runner.end_epoch(step)));
+                if !results.is_empty() {
+                    output.activate().give(&capabilities[0], &mut results);
+                }
+                if step.is_none() {
+                    break;
+                }
+                capabilities[0].downgrade(&(epoch + 1));
+            }
+        }
+    });
+    edge
+}
+
+/// An operator, with what the engine does for it: restoring, saving, measuring and reading its state.
+struct Runner {
+    logic: Box<dyn AnyOperator>,
+    node: usize,
+    local: Rc<Local>,
+    clocks: Clocks,
+    state_bytes: u64,
+}
+
+impl Runner {
+    fn new(mut logic: Box<dyn AnyOperator>, node: usize, local: Rc<Local>, clocks: Clocks, restored: &[u8]) -> Self {
+        let mut names = state_names(&local.worker.nodes[node].name);
+        logic.state(&mut |state| {
+            segment::entries(restored, &names(), |entry| {
+                if entry.group.is_restored_by(local.thread) {
+                    state.load(entry);
+                }
+            });
+        });
+        logic.restored(&clocks);
+        drop(names);
+        Self { logic, node, local, clocks, state_bytes: 0 }
+    }
+
+    fn accept(&mut self, epoch: Epoch, port: usize, packet: Packet) -> Vec<Packet> {
+        self.local.run(self.node, epoch, packet.rows(), |effects| self.logic.accept(port, packet, effects, self.clocks))
+    }
+
+    fn end_epoch(&mut self, step: &Step) -> Vec<Packet> {
+        let (local, epoch) = (&*self.local, step.tick.epoch);
+        let output = local.run(self.node, epoch, 0, |effects| self.logic.end_epoch(&step.tick, effects, self.clocks));
+        self.clocks = step.tick.clocks;
+        for read in step.reads.iter().filter(|read| read.node == self.node) {
+            local
+                .worker
+                .post(read.worker, Mail::Answer { id: read.id, answer: self.logic.answer(&read.request).into() });
+        }
+        if step.checkpoint {
+            self.logic.checkpoint(step.number);
+            if local.saves_state {
+                self.save(epoch);
+            }
+        }
+        // Measuring walks every pane, which is too much for every epoch.
+        if step.checkpoint || epoch % 64 == 0 {
+            let mut bytes = 0;
+            self.logic.state(&mut |state| bytes += state.bytes() as u64);
+            let before = std::mem::replace(&mut self.state_bytes, bytes);
+            self.local
+                .worker
+                .metrics
+                .update(self.node, |status| status.state_bytes = status.state_bytes + bytes - before);
+        }
+        output
+    }
+
+    fn save(&mut self, epoch: Epoch) {
+        let local = &*self.local;
+        let mut residue = local.residue.borrow_mut();
+        let pieces = &mut residue.entry(epoch).or_default().state;
+        let mut names = state_names(&local.worker.nodes[self.node].name);
+        self.logic.state(&mut |state| {
+            let mut changes = Changes::without((local.thread.index > 0).then_some(KeyGroup::BROADCAST));
+            state.save(&mut changes, local.thread);
+            changes.finish(&names(), pieces);
+        });
+    }
+}
+
+/// Names an operator's pieces of state, in the order in which it shows them.
+fn state_names(operator: &str) -> impl FnMut() -> String {
+    let mut count = 0;
+    move || {
+        count += 1;
+        format!("{operator}#{count}")
+    }
+}

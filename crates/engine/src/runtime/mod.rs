@@ -1,0 +1,28 @@
+//! Runs a graph in one worker.
+//!
+//! ```text
+//! source threads ─▶ intake ─▶ Timely threads (driver, dataflow) ─▶ sink threads
+//!        └─▶ input log            │ state, dead letters, positions      │ prepared output
+//!                                 └────────────▶ checkpointer ◀─────────┘
+//! ```
+//!
+//! The intake divides input into epochs and writes a report on each. Reports travel to every thread of every worker as
+//! mail, and the timeline merges them into the same ticks everywhere. No Timely thread ever does I/O.
+
+mod checkpointer;
+pub mod dataflow;
+mod driver;
+pub mod erased;
+mod input_log;
+mod intake;
+mod network;
+mod partitions;
+mod sink_thread;
+mod start;
+mod timeline;
+mod worker;
+
+pub use erased::Packet;
+pub use partitions::PartitionId;
+pub use start::{Running, start};
+pub use worker::Worker;

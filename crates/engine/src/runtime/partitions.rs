@@ -1,0 +1,304 @@
+//! A worker's partitions: their watermarks, their positions, and which one should be read next.
+//!
+//! Each partition has two views. The *live* one moves as soon as a chunk and those before it are decoded, and stamps
+//! the next chunk. The *settled* one moves in the order in which all input entered, so between epochs it is a cut.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::erased::Chunk;
+use crate::checkpoint::{SourceChanges, SourceState};
+use crate::source::{EventTime, PartitionState, Position, Stamp, Summary};
+use crate::time::Mark;
+use crate::{Error, Result};
+
+/// An input whose first records are all bad, this many or all that it has, is surely being read the wrong way.
+const BAD_LEADING_MAX: u64 = 100;
+
+pub type PartitionId = u64;
+
+/// Something that a source did, in the order in which it did so.
+pub enum Event {
+    Opened(PartitionId),
+    Chunk(Pushed),
+    Idle(PartitionId),
+    Ended { id: PartitionId, forget: bool },
+    Forgot { source: usize, name: String },
+    Ready { source: usize },
+    Finished { source: usize },
+    Stopped,
+}
+
+pub struct Pushed {
+    pub id: PartitionId,
+    /// Until a thread takes it.
+    pub chunk: Option<Chunk>,
+    pub bytes: usize,
+    pub position: Position,
+    /// The log stream that holds it, and the count of entries up to it.
+    pub logged: Option<(String, u64)>,
+    pub replayed: bool,
+}
+
+pub struct Partition {
+    pub source: usize,
+    pub name: Arc<str>,
+    rank: u64,
+    live: PartitionState,
+    settled: PartitionState,
+    holds_clock: bool,
+    /// Bytes pushed and not yet stamped.
+    pub pending_bytes: usize,
+    /// The starting watermark and size of each chunk that the job's clock has not reached.
+    ahead: VecDeque<(i64, usize)>,
+    ahead_bytes: usize,
+    pub quiet_since: Option<Instant>,
+    pub idle: bool,
+}
+
+impl Partition {
+    pub fn number(&self) -> u32 {
+        self.live.number
+    }
+}
+
+pub struct Input {
+    pub name: String,
+    pub event_time: Option<EventTime>,
+    pub restored: SourceState,
+    pub queued_bytes: usize,
+    /// Entries that this process has logged.
+    pub logged: u64,
+    /// A source with no partition yet holds the clock until then, as a quiet partition would.
+    pub ready_at: Option<Instant>,
+    pub had_partitions: bool,
+    ready: bool,
+    finished: bool,
+    had_rows: bool,
+    bad_leading: u64,
+    complaint: Option<Error>,
+    warned_of_future: bool,
+}
+
+impl Input {
+    pub fn new(name: String, event_time: Option<EventTime>, restored: SourceState) -> Self {
+        Self {
+            name,
+            event_time,
+            had_rows: restored.had_rows,
+            restored,
+            queued_bytes: 0,
+            logged: 0,
+            ready_at: None,
+            had_partitions: false,
+            ready: false,
+            finished: false,
+            bad_leading: 0,
+            complaint: None,
+            warned_of_future: false,
+        }
+    }
+
+    fn unreadable(&mut self) -> Result<()> {
+        let Some(complaint) = self.complaint.take() else { return Ok(()) };
+        let records = match self.bad_leading {
+            1 => "its only record is".into(),
+            count if count < BAD_LEADING_MAX => format!("all of its {count} records are"),
+            _ => format!("its first {BAD_LEADING_MAX} records are all"),
+        };
+        Err(complaint.within(format!("cannot read the input \"{}\": {records} bad", self.name)))
+    }
+}
+
+pub struct Partitions {
+    pub inputs: Vec<Input>,
+    pub open: BTreeMap<PartitionId, Partition>,
+    next_id: PartitionId,
+    /// The job's event clock, as last heard.
+    pub clock: i64,
+    pub highest_watermark: i64,
+    /// By source, since the last report.
+    pub changes: BTreeMap<usize, SourceChanges>,
+}
+
+impl Partitions {
+    pub fn new(inputs: Vec<Input>, clock: i64) -> Self {
+        let restored = inputs.iter().flat_map(|input| input.restored.partitions.values());
+        let highest_watermark = restored.map(|state| state.watermark).fold(clock, i64::max);
+        Self { inputs, open: BTreeMap::new(), next_id: 0, clock, highest_watermark, changes: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, source: usize, name: &str, number: u32) -> PartitionId {
+        let new = PartitionState {
+            number,
+            position: Position::default(),
+            lines: 0,
+            rows: 0,
+            watermark: i64::MIN,
+            ended: false,
+        };
+        let input = &mut self.inputs[source];
+        input.had_partitions = true;
+        // Only the first partition of that name goes on from the checkpoint.
+        let state = PartitionState { number, ended: false, ..input.restored.partitions.remove(name).unwrap_or(new) };
+        let partition = Partition {
+            source,
+            name: name.into(),
+            rank: (source as u64 + 1) << 32 | u64::from(number),
+            live: state.clone(),
+            settled: state,
+            holds_clock: false,
+            pending_bytes: 0,
+            ahead: VecDeque::new(),
+            ahead_bytes: 0,
+            quiet_since: None,
+            idle: false,
+        };
+        self.next_id += 1;
+        self.open.insert(self.next_id, partition);
+        self.next_id
+    }
+
+    pub fn get(&mut self, id: PartitionId) -> &mut Partition {
+        self.open.get_mut(&id).expect("a partition stays until its end has settled")
+    }
+
+    /// The index in `ids` of the partition to read next, unless all are too far ahead or their source's queue is full.
+    pub fn most_wanted(
+        &mut self,
+        ids: &[PartitionId],
+        queued_bytes_max: usize,
+        ahead_bytes_max: usize,
+    ) -> Option<usize> {
+        let clock = self.clock;
+        let wanted = ids.iter().enumerate().filter_map(|(index, id)| {
+            let partition = self.open.get_mut(id)?;
+            while let Some((_, bytes)) = partition.ahead.pop_front_if(|(watermark, _)| *watermark <= clock) {
+                partition.ahead_bytes -= bytes;
+            }
+            let input = &self.inputs[partition.source];
+            let urgency = input.event_time.map(|_| (partition.live.watermark, partition.pending_bytes));
+            (input.queued_bytes < queued_bytes_max && partition.ahead_bytes < ahead_bytes_max)
+                .then_some((urgency, index))
+        });
+        wanted.min().map(|(_, index)| index)
+    }
+
+    /// Moves the live view past a decoded chunk. Returns the chunk's stamp, but for its wall time and ticket, and the
+    /// watermark after it.
+    pub fn stamp(&mut self, pushed: &Pushed, summary: &Summary, horizon: i64) -> (Stamp, i64) {
+        let partition = self.open.get_mut(&pushed.id).expect("a partition stays until its end has settled");
+        let live = &mut partition.live;
+        // This moves only a partition that is new or was idle: any other has held the clock back.
+        live.watermark = live.watermark.max(self.clock);
+        let stamp = Stamp {
+            partition: Arc::clone(&partition.name),
+            rank: partition.rank,
+            first_line: live.lines,
+            first_row: live.rows,
+            watermark: live.watermark,
+            horizon,
+            wall: 0,
+            ticket: 0,
+        };
+        partition.pending_bytes -= pushed.bytes;
+        if let Some(event_time) = self.inputs[partition.source].event_time {
+            if live.watermark > self.clock {
+                partition.ahead.push_back((live.watermark, pushed.bytes));
+                partition.ahead_bytes += pushed.bytes;
+            }
+            let reached = summary.time_max.map_or(i64::MIN, |time| time.saturating_sub(event_time.delay_ms));
+            live.watermark = live.watermark.max(reached);
+        }
+        live.lines += summary.lines;
+        live.rows += summary.rows;
+        (stamp, live.watermark)
+    }
+
+    /// Moves the settled view past a stamped chunk. Returns a warning for the user, if one is due.
+    pub fn settle_chunk(&mut self, pushed: Pushed, summary: Summary, watermark: i64) -> Result<Option<String>> {
+        let partition = self.get(pushed.id);
+        partition.holds_clock = true;
+        let settled = &mut partition.settled;
+        (settled.position, settled.watermark) = (pushed.position, watermark);
+        settled.lines += summary.lines;
+        settled.rows += summary.rows;
+        let (source, name) = (partition.source, Arc::clone(&partition.name));
+        self.highest_watermark = self.highest_watermark.max(watermark);
+        let changes = self.record(pushed.id);
+        changes.log.extend(pushed.logged);
+        changes.had_rows |= summary.rows > 0;
+
+        let input = &mut self.inputs[source];
+        // Failing on logged records would fail every restart too.
+        if !input.had_rows && !pushed.replayed {
+            input.bad_leading += summary.bad_leading;
+            input.complaint = input.complaint.take().or(summary.complaint.map(|complaint| complaint.within(&name)));
+            if input.bad_leading >= BAD_LEADING_MAX {
+                input.unreadable()?;
+            }
+        }
+        input.had_rows |= summary.rows > 0;
+        let warn = summary.time_in_future.filter(|_| !std::mem::replace(&mut input.warned_of_future, true));
+        Ok(warn.map(|time| {
+            let hours = time.saturating_sub(crate::time::now()) as f64 / 3_600_000.0;
+            format!(
+                "warning: {name} has a row stamped {hours:.1} hours in the future. Such rows are kept for their own \
+                 window but do not move the clock. Is the time zone of the input \"{}\" right?",
+                input.name
+            )
+        }))
+    }
+
+    /// Moves the settled view past anything but a chunk.
+    pub fn settle(&mut self, event: Event) -> Result<()> {
+        match event {
+            Event::Opened(id) => {
+                self.get(id).holds_clock = true;
+                self.record(id);
+            }
+            Event::Idle(id) => self.open.get_mut(&id).into_iter().for_each(|partition| partition.holds_clock = false),
+            Event::Ended { id, forget } => {
+                self.get(id).settled.ended = true;
+                self.record(id);
+                if let Some(partition) = self.open.remove(&id).filter(|_| forget) {
+                    self.settle(Event::Forgot { source: partition.source, name: partition.name.to_string() })?;
+                }
+            }
+            Event::Forgot { source, name } => _ = self.changes.entry(source).or_default().partitions.insert(name, None),
+            Event::Ready { source } => self.inputs[source].ready = true,
+            Event::Finished { source } => {
+                let input = &mut self.inputs[source];
+                input.finished = true;
+                if !input.had_rows {
+                    input.unreadable()?;
+                }
+            }
+            Event::Chunk(_) | Event::Stopped => {}
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, id: PartitionId) -> &mut SourceChanges {
+        let partition = &self.open[&id];
+        let changes = self.changes.entry(partition.source).or_default();
+        changes.partitions.insert(partition.name.to_string(), Some(partition.settled.clone()));
+        changes
+    }
+
+    pub fn all_finished(&self) -> bool {
+        self.inputs.iter().all(|input| input.finished)
+    }
+
+    /// The least settled watermark that holds the clock back.
+    pub fn held_at(&self) -> Option<Mark> {
+        let counts = |input: &Input| input.event_time.is_some() && !input.finished;
+        if self.inputs.iter().any(|input| counts(input) && !input.ready) {
+            return Some(Mark::START);
+        }
+        let holding =
+            self.open.values().filter(|partition| partition.holds_clock && counts(&self.inputs[partition.source]));
+        holding.map(|partition| Mark { time: partition.settled.watermark, rank: partition.rank }).min()
+    }
+}

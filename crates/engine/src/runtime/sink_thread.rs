@@ -1,0 +1,93 @@
+//! Drives one sink, off the Timely threads.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use super::erased::{AnyOperator, AnySink};
+use super::{Packet, Worker, checkpointer};
+use crate::Result;
+use crate::checkpoint::Unpublished;
+use crate::operator::Effects;
+use crate::time::{Clocks, Tick};
+
+pub enum Message {
+    /// Output that belongs to a checkpoint.
+    Write(u64, Packet),
+    /// One thread has sent all of its output for a checkpoint.
+    Barrier(u64),
+    /// A checkpoint is durable.
+    Commit(u64),
+    Exit,
+}
+
+/// The sink's place in the dataflow, on one thread.
+pub struct Sender {
+    pub worker: Arc<Worker>,
+    pub sink: usize,
+    pub checkpoint: u64,
+}
+
+impl AnyOperator for Sender {
+    fn accept(&mut self, _: usize, packet: Packet, effects: &mut Effects, _: Clocks) {
+        effects.ledger.written += packet.rows() as u64;
+        self.worker.intake.add_backlog(packet.bytes());
+        let _ = self.worker.sinks[self.sink].send(Message::Write(self.checkpoint, packet));
+    }
+
+    fn end_epoch(&mut self, _: &Tick, _: &mut Effects, _: Clocks) {}
+
+    fn checkpoint(&mut self, number: u64) {
+        self.checkpoint = number + 1;
+        let _ = self.worker.sinks[self.sink].send(Message::Barrier(number));
+    }
+}
+
+/// Serves the sink called `name`, whose first checkpoint is `next`.
+pub fn run(
+    worker: &Worker,
+    name: &str,
+    mut sink: Box<dyn AnySink>,
+    mut next: u64,
+    inbox: &Receiver<Message>,
+) -> Result<()> {
+    let mut unpublished = Unpublished::default();
+    let mut barriers = 0;
+    // What threads that have passed the barrier send while others have not.
+    let (mut early, mut again) = (VecDeque::new(), VecDeque::new());
+    loop {
+        let message = match again.pop_front().or_else(|| inbox.try_recv().ok()) {
+            Some(message) => message,
+            None if worker.is_exiting() => Message::Exit,
+            None => sink.flush().map(|()| inbox.recv().unwrap_or(Message::Exit))?,
+        };
+        match message {
+            Message::Exit => return Ok(()),
+            _ if worker.is_exiting() => return Ok(()),
+            Message::Write(number, _) | Message::Barrier(number) if number > next => early.push_back(message),
+            Message::Write(_, packet) => {
+                let bytes = packet.bytes();
+                sink.write(packet)?;
+                worker.intake.remove_backlog(bytes);
+            }
+            Message::Barrier(number) => {
+                barriers += 1;
+                if barriers == worker.threads {
+                    let prepared = unpublished.add(number, sink.prepare(number)?);
+                    let _ = worker.checkpointer.send(checkpointer::Message::Prepared {
+                        number,
+                        sink: name.into(),
+                        prepared,
+                    });
+                    (barriers, next) = (0, next + 1);
+                    early.append(&mut again);
+                    std::mem::swap(&mut early, &mut again);
+                }
+            }
+            Message::Commit(number) => {
+                unpublished.publish(number, |prepared| sink.commit(prepared))?;
+                let _ = worker.checkpointer.send(checkpointer::Message::Published(number));
+            }
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Starts a worker's threads, and waits for them.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+use std::thread::JoinHandle;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use timely::communication::WorkerGuards;
+
+use super::checkpointer::{Checkpointer, Store};
+use super::erased::{Kind, Node};
+use super::input_log::{self, Appender};
+use super::intake::Intake;
+use super::network::Network;
+use super::partitions::{Input, Partitions};
+use super::worker::Setup;
+use super::{Worker, driver, sink_thread};
+use crate::checkpoint::{self, Checkpoints, Manifest, Shape};
+use crate::job::{Durability, Options, Outcome, Resumed};
+use crate::metrics::Metrics;
+use crate::sink::Run;
+use crate::state::KeyGroup;
+use crate::{Error, Graph, Result, dead_letter};
+
+pub struct Running {
+    pub worker: Arc<Worker>,
+    pub resumed: Option<Resumed>,
+    timely: Option<WorkerGuards<()>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Running {
+    pub fn join(&mut self) -> Result<Outcome> {
+        if let Some(timely) = self.timely.take() {
+            // A lost link panics in Timely's own threads and again here. The drivers have already reported it.
+            let _ = catch_unwind(AssertUnwindSafe(|| timely.join()));
+            self.worker.fail(Error::new("the job's threads ended early"));
+            self.threads.drain(..).for_each(|thread| _ = thread.join());
+            self.worker.intake.wait_for_sources();
+        }
+        self.worker.result()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.worker.abort();
+        let _ = self.join();
+    }
+}
+
+fn names(nodes: &[Node], is_wanted: impl Fn(&Node) -> bool) -> Result<Vec<String>> {
+    let names: Vec<String> = nodes.iter().filter(|node| is_wanted(node)).map(|node| node.name.clone()).collect();
+    let mut seen = BTreeSet::new();
+    match names.iter().find(|&name| !seen.insert(name)) {
+        Some(name) => Err(Error::new(format!("two parts of the job are named \"{name}\""))),
+        None => Ok(names),
+    }
+}
+
+fn in_input(name: &str) -> impl Fn(Error) -> Error {
+    move |error| error.within(format!("input \"{name}\""))
+}
+
+fn in_output(name: &str) -> impl Fn(Error) -> Error {
+    move |error| error.within(format!("output \"{name}\""))
+}
+
+/// What a worker starts from.
+struct Recovered {
+    manifest: Manifest,
+    state: Bytes,
+    store: Store,
+    replays: Vec<Vec<input_log::Replay>>,
+}
+
+/// Everything that can refuse the start comes before the claim, so a refused start leaves storage as it was.
+fn recover(
+    graph: &mut Graph,
+    shape: &Shape,
+    sources: &[String],
+    options: &Options,
+    network: &Network,
+) -> Result<Recovered> {
+    let is_first = network.id.index == 0;
+    let manifest = match &options.durability {
+        _ if !is_first => network.hear(options.threads)?,
+        Durability::Checkpoints { storage, fresh, .. } => checkpoint::inspect(&**storage, shape, *fresh)?,
+        Durability::None { .. } => shape.new_run(0),
+    };
+    let checkpointed = matches!(options.durability, Durability::Checkpoints { .. });
+    let run = Run { id: manifest.run.clone(), worker: network.id, checkpointed };
+    for (source, name) in graph.sources.iter_mut().zip(sources).filter(|_| !manifest.finished) {
+        source.open(network.id).map_err(in_input(name))?;
+    }
+    for (sink, name) in graph.sinks.iter_mut().zip(&shape.sinks) {
+        sink.open(&run).map_err(in_output(name))?;
+    }
+
+    let (mut state, mut replays) = (Bytes::new(), Vec::new());
+    let store = match &options.durability {
+        Durability::Checkpoints { storage, interval, .. } => {
+            state = manifest.load_state(&**storage)?;
+            let mut checkpoints = None;
+            if is_first {
+                replays = input_log::load(&**storage, &manifest, sources)?;
+                checkpoints = Some(Box::new(Checkpoints::claim(Arc::clone(storage), manifest.clone())?));
+                storage.list(dead_letter::LATEST_RUN)?.iter().try_for_each(|name| storage.delete(name))?;
+            }
+            Store::Durable { storage: Arc::clone(storage), checkpoints, interval: *interval }
+        }
+        Durability::None { dead_letters } => {
+            dead_letters.iter().filter(|_| is_first).try_for_each(|folder| clear_dead_letters(folder))?;
+            Store::Transient { dead_letters: dead_letters.clone() }
+        }
+    };
+    for (sink, name) in graph.sinks.iter_mut().zip(&shape.sinks) {
+        let mut prepared = manifest.prepared.get(name).filter(|_| is_first).into_iter().flatten();
+        prepared.try_for_each(|prepared| sink.commit(prepared)).map_err(in_output(name))?;
+        sink.start(&run, manifest.generation).map_err(in_output(name))?;
+    }
+    if is_first {
+        network.announce(&manifest, options.threads)?;
+    }
+    replays.resize_with(sources.len(), Vec::new);
+    Ok(Recovered { manifest, state, store, replays })
+}
+
+fn clear_dead_letters(folder: &Path) -> Result<()> {
+    let folder = folder.join(dead_letter::LATEST_RUN);
+    match std::fs::remove_dir_all(&folder) {
+        Err(error) if folder.exists() => Err(Error::new(format!("cannot clear {}: {error}", folder.display()))),
+        _ => Ok(()),
+    }
+}
+
+pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
+    let network = Network::new(options.peers.take().map_or_else(|| vec![None], |peers| peers.links))?;
+    let (id, threads) = (network.id, options.threads);
+    if !(1..=KeyGroup::COUNT).contains(&threads.saturating_mul(id.count)) {
+        return Err(Error::new(format!("a job needs from 1 to {} threads in all", KeyGroup::COUNT)));
+    }
+    let source_names = names(&graph.nodes, |node| matches!(node.kind, Kind::Source { .. }))?;
+    let stateful = names(&graph.nodes, |node| node.signature().is_some())?;
+    let shape = Shape {
+        job: graph.name.clone(),
+        operators: stateful.into_iter().zip(graph.nodes.iter().filter_map(Node::signature).cloned()).collect(),
+        sinks: names(&graph.nodes, |node| matches!(node.kind, Kind::Sink { .. }))?,
+    };
+    let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &source_names, &options, &network)?;
+    let (allocators, links) = network.connect(threads)?;
+
+    let inputs = graph.nodes.iter().filter_map(|node| {
+        let Kind::Source { event_time, .. } = node.kind else { return None };
+        Some(Input::new(node.name.clone(), event_time, manifest.sources.get(&node.name).cloned().unwrap_or_default()))
+    });
+    let partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time);
+    let storage = if let Store::Durable { storage, .. } = &store { Some(Arc::clone(storage)) } else { None };
+    let (log, log_inbox) = Appender::new(&source_names, manifest.generation, id.index);
+    let (checkpointer, checkpointer_inbox) = channel();
+    let (sinks, sink_inboxes): (Vec<_>, Vec<_>) = graph.sinks.iter().map(|_| channel()).unzip();
+    let worker = Arc::new(Worker::new(Setup {
+        job: graph.name,
+        id,
+        threads,
+        intake: Intake::new(partitions, manifest.clocks.wall, id, threads),
+        metrics: Metrics::new(graph.nodes.iter().map(|node| node.name.as_str()), source_names.len()),
+        nodes: graph.nodes,
+        source_names,
+        notify: options.notify,
+        stay: options.stay,
+        checkpointer,
+        sinks,
+        log: storage.is_some().then_some(log),
+    }));
+
+    let Manifest { generation, number, ledger, finished, checkpoint, .. } = manifest;
+    let (shared, saves_state) = (Arc::clone(&worker), storage.is_some());
+    // Each thread takes its own handle, so the restored bytes are freed when the last has loaded them.
+    let states = Mutex::new(vec![state; threads]);
+    let timely = timely::execute::execute_from(allocators, links, Default::default(), move |timely| {
+        let state = states.lock().pop().unwrap_or_default();
+        driver::run(timely, &shared, &manifest, state, saves_state);
+    });
+    let timely = timely.map_err(|error| Error::new(format!("cannot start the job's threads: {error}")))?;
+
+    let mut helpers = Vec::new();
+    helpers.extend(worker.spawn("checkpointer", move |worker| {
+        Checkpointer::new(Arc::clone(worker), store, generation, ledger).run(&checkpointer_inbox)
+    }));
+    if let Some(storage) = storage {
+        helpers.extend(worker.spawn("input log", move |worker| input_log::write(worker, &*storage, &log_inbox)));
+    }
+    for ((sink, name), inbox) in graph.sinks.into_iter().zip(shape.sinks).zip(sink_inboxes) {
+        helpers.extend(worker.spawn("sink", move |worker| {
+            sink_thread::run(worker, &name, sink, number + 1, &inbox).map_err(in_output(&name))
+        }));
+    }
+    for ((index, source), replay) in graph.sources.into_iter().enumerate().zip(replays) {
+        worker.spawn("source", move |worker| {
+            if !finished {
+                // A failure must be on record before the source counts as ended.
+                worker.guard(|| {
+                    source.run(Arc::clone(worker), index, replay).map_err(in_input(&worker.source_names[index]))
+                });
+            }
+            worker.intake.source_returned(index);
+            Ok(())
+        });
+    }
+    let resumed = (checkpoint > 0).then_some(Resumed { checkpoint, ledger, finished });
+    Ok(Running { worker, resumed, timely: Some(timely), threads: helpers })
+}

@@ -1,0 +1,276 @@
+//! What all threads of one worker share.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::Sender;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Serialize};
+
+use super::erased::{Chunk, Node};
+use super::intake::Intake;
+use super::partitions::{PartitionId, Pushed};
+use super::timeline::{Read, Report};
+use super::{checkpointer, input_log, sink_thread};
+use crate::job::{Notify, Outcome};
+use crate::metrics::{Metrics, Status};
+use crate::query::{Cut, CutPosition, QueryError};
+use crate::source::{Position, WorkerId};
+use crate::time::Epoch;
+use crate::{Error, Result};
+
+/// What workers and threads tell each other beside the dataflow.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Mail {
+    Report(Report),
+    Share(checkpointer::Share),
+    Committed(checkpointer::Committed),
+    Answer { id: u64, answer: Bytes },
+    Positions { id: u64, epoch: Epoch, positions: Vec<CutPosition> },
+    Stop,
+    Failed(Error),
+}
+
+#[derive(Default)]
+struct Answers {
+    parts: Vec<Bytes>,
+    cut: Cut,
+    received: usize,
+}
+
+#[derive(Default)]
+struct Life {
+    failure: Option<Error>,
+    outcome: Option<Outcome>,
+    checkpoint: Option<u64>,
+    event_time: Option<i64>,
+    reads: HashMap<u64, Answers>,
+}
+
+/// The parts of a [`Worker`] that differ from job to job.
+pub struct Setup {
+    pub job: String,
+    pub id: WorkerId,
+    pub threads: usize,
+    pub nodes: Vec<Node>,
+    pub source_names: Vec<String>,
+    pub intake: Intake,
+    pub metrics: Metrics,
+    pub notify: Notify,
+    pub stay: bool,
+    pub checkpointer: Sender<checkpointer::Message>,
+    pub sinks: Vec<Sender<sink_thread::Message>>,
+    pub log: Option<input_log::Appender>,
+}
+
+pub struct Worker {
+    setup: Setup,
+    /// Mail from threads that are not Timely's, each with the worker that it is for.
+    outbox: Mutex<Vec<(usize, Mail)>>,
+    life: Mutex<Life>,
+    changed: Condvar,
+    exiting: AtomicBool,
+    next_read: AtomicU64,
+    /// Whether anything has happened since the last checkpoint.
+    pub dirty: AtomicBool,
+}
+
+impl std::ops::Deref for Worker {
+    type Target = Setup;
+
+    fn deref(&self) -> &Setup {
+        &self.setup
+    }
+}
+
+impl Worker {
+    pub fn new(setup: Setup) -> Self {
+        Self {
+            setup,
+            outbox: Mutex::default(),
+            life: Mutex::default(),
+            changed: Condvar::new(),
+            exiting: AtomicBool::new(false),
+            next_read: AtomicU64::new(0),
+            dirty: AtomicBool::new(false),
+        }
+    }
+
+    /// Runs part of the job. Its error or panic fails the whole job.
+    pub fn guard(&self, work: impl FnOnce() -> Result<()>) {
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            // Timely has no error for this: it poisons its queues, and whoever touches one panics.
+            Err(match text.unwrap_or("a panic") {
+                text if text.contains("poisoned") && self.id.count > 1 => {
+                    Error::new("the link to another worker was lost")
+                }
+                text => {
+                    Error::new(format!("internal error: {text}")).hint("this is a fault in downpour: please report it")
+                }
+            })
+        });
+        if let Err(error) = result {
+            self.fail(error);
+        }
+    }
+
+    pub fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        work: impl FnOnce(&Arc<Self>) -> Result<()> + Send + 'static,
+    ) -> Option<JoinHandle<()>> {
+        let worker = Arc::clone(self);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(move || worker.guard(|| work(&worker)));
+        spawned.inspect_err(|error| self.fail(Error::new(format!("cannot start a thread: {error}")))).ok()
+    }
+
+    pub fn push(&self, id: PartitionId, chunk: Chunk, bytes: usize, position: Position, logged: Option<Vec<u8>>) {
+        let pushed = Pushed { id, chunk: Some(chunk), bytes, position, logged: None, replayed: false };
+        self.intake.push(pushed, |pushed, partition, count| match self.log.as_ref().zip(logged) {
+            Some((log, encoded)) => log.append(pushed, partition, count, encoded),
+            None => 0,
+        });
+    }
+
+    pub fn post(&self, worker: usize, mail: Mail) {
+        self.outbox.lock().push((worker, mail));
+        self.intake.wake_threads();
+    }
+
+    pub fn post_to_all(&self, mail: &Mail) {
+        self.outbox.lock().extend((0..self.id.count).map(|worker| (worker, mail.clone())));
+        self.intake.wake_threads();
+    }
+
+    pub fn take_outbox(&self) -> Vec<(usize, Mail)> {
+        std::mem::take(&mut self.outbox.lock())
+    }
+
+    pub fn status(&self) -> Status {
+        let life = self.life.lock();
+        let finished = life.outcome.is_some_and(|outcome| outcome.finished);
+        Status {
+            job: self.job.clone(),
+            checkpoint: life.checkpoint,
+            event_time: life.event_time,
+            finished,
+            ..self.metrics.status()
+        }
+    }
+
+    pub fn set_checkpoint(&self, number: u64) {
+        self.life.lock().checkpoint = Some(number);
+    }
+
+    pub fn set_event_time(&self, time: i64) {
+        if time != i64::MIN && time != i64::MAX {
+            self.life.lock().event_time = Some(time);
+        }
+    }
+
+    pub fn stop(&self) {
+        self.post_to_all(&Mail::Stop);
+    }
+
+    pub fn stop_here(&self) {
+        self.intake.stop();
+        if self.life.lock().outcome.is_some() {
+            self.exit();
+        }
+    }
+
+    /// Notes that the last checkpoint's output is published.
+    pub fn finish(&self, outcome: Outcome) {
+        self.life.lock().outcome = Some(outcome);
+        if !self.stay || self.intake.is_stopping() {
+            self.exit();
+        }
+    }
+
+    pub fn abort(&self) {
+        self.fail(Error::new("the job was aborted"));
+    }
+
+    pub fn fail(&self, error: Error) {
+        let mut life = self.life.lock();
+        if life.failure.is_some() || life.outcome.is_some() && self.is_exiting() {
+            return;
+        }
+        life.failure = Some(error.clone());
+        drop(life);
+        self.post_to_all(&Mail::Failed(error));
+        self.exit();
+    }
+
+    fn exit(&self) {
+        self.exiting.store(true, Ordering::SeqCst);
+        self.intake.stop();
+        let _ = self.checkpointer.send(checkpointer::Message::Exit);
+        self.sinks.iter().for_each(|sink| _ = sink.send(sink_thread::Message::Exit));
+        self.log.iter().for_each(input_log::Appender::close);
+        let _life = self.life.lock();
+        self.changed.notify_all();
+    }
+
+    pub fn is_exiting(&self) -> bool {
+        self.exiting.load(Ordering::SeqCst)
+    }
+
+    pub fn result(&self) -> Result<Outcome> {
+        let life = self.life.lock();
+        life.failure
+            .clone()
+            .map_or_else(|| life.outcome.ok_or_else(|| Error::new("the job's threads ended early")), Err)
+    }
+
+    pub fn read(&self, operator: &str, request: Bytes, timeout: Duration) -> Result<(Vec<Bytes>, Cut), QueryError> {
+        let is_wanted = |node: &Node| node.name == operator && node.signature().is_some();
+        let node = self.nodes.iter().position(is_wanted);
+        let node = node.ok_or_else(|| QueryError::Unknown(format!("the job has no state named \"{operator}\"")))?;
+        let id = self.next_read.fetch_add(1, Ordering::Relaxed);
+        self.life.lock().reads.insert(id, Answers::default());
+        self.intake.request_read(Read { worker: self.id.index, id, node, request });
+        // Every thread answers, and every worker gives its positions.
+        let expected = self.id.count * (self.threads + 1);
+        let mut life = self.life.lock();
+        self.changed.wait_while_for(
+            &mut life,
+            |life| life.reads[&id].received < expected && !self.is_exiting(),
+            timeout,
+        );
+        let Answers { parts, mut cut, received } = life.reads.remove(&id).unwrap_or_default();
+        if received < expected {
+            return Err(if self.is_exiting() { QueryError::NotRunning } else { QueryError::Deadline(timeout) });
+        }
+        // Every worker knows the restored partitions; the one that reads a partition is the furthest.
+        cut.positions.sort_by(|a, b| b.cmp(a));
+        cut.positions.dedup_by(|a, b| (&a.input, &a.partition) == (&b.input, &b.partition));
+        cut.positions.reverse();
+        Ok((parts, cut))
+    }
+
+    pub fn receive_answer(&self, id: u64, answer: Bytes) {
+        self.receive(id, |answers| answers.parts.push(answer));
+    }
+
+    pub fn receive_positions(&self, id: u64, epoch: Epoch, positions: Vec<CutPosition>) {
+        self.receive(id, |answers| {
+            answers.cut.epoch = epoch;
+            answers.cut.positions.extend(positions);
+        });
+    }
+
+    fn receive(&self, id: u64, add: impl FnOnce(&mut Answers)) {
+        if let Some(answers) = self.life.lock().reads.get_mut(&id) {
+            add(answers);
+            answers.received += 1;
+            self.changed.notify_all();
+        }
+    }
+}

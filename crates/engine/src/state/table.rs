@@ -1,0 +1,243 @@
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Changes, Entry, Grouping, KeyIndex, Rows, Slot, State};
+use crate::operator::ThreadId;
+
+/// The values of a [`Table`], by slot, laid out as the operator likes: usually one column for each field.
+pub trait Values {
+    /// Makes room for `slots` values, or drops those past it. A new one is in its initial state.
+    fn resize(&mut self, slots: usize);
+
+    /// Puts a value back in its initial state.
+    fn reset(&mut self, slot: Slot);
+
+    /// Appends a value's bytes. They outlive the release that wrote them.
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>);
+
+    /// Sets a value that is in its initial state to what [`Values::save`] wrote.
+    fn load(&mut self, slot: Slot, saved: &[u8]);
+
+    /// The memory held.
+    fn bytes(&self) -> usize;
+}
+
+impl<T: Copy + Default + Serialize + DeserializeOwned> Values for Vec<T> {
+    fn resize(&mut self, slots: usize) {
+        Vec::resize(self, slots, T::default());
+    }
+
+    fn reset(&mut self, slot: Slot) {
+        self[slot as usize] = T::default();
+    }
+
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        postcard::to_io(&self[slot as usize], out).expect("plain data serializes");
+    }
+
+    fn load(&mut self, slot: Slot, saved: &[u8]) {
+        self[slot as usize] = postcard::from_bytes(saved).expect("the state's signature was checked");
+    }
+
+    fn bytes(&self) -> usize {
+        self.capacity() * size_of::<T>()
+    }
+}
+
+const CHANGED: u8 = 1;
+const SAVED: u8 = 2;
+
+/// A value for each key.
+pub struct Table<V> {
+    index: KeyIndex,
+    /// The values. Change only those whose slots were returned for writing, or touched, during this call.
+    pub values: V,
+    flags: Vec<u8>,
+    changed: Vec<Slot>,
+    /// Keys that a checkpoint holds and the table no longer does.
+    removed: Rows,
+    grouping: Grouping,
+}
+
+impl<V: Values> Table<V> {
+    /// An empty table.
+    pub fn new(values: V, grouping: Grouping) -> Self {
+        Self {
+            index: KeyIndex::default(),
+            values,
+            flags: Vec::new(),
+            changed: Vec::new(),
+            removed: Rows::default(),
+            grouping,
+        }
+    }
+
+    /// The keys, for reading.
+    pub fn keys(&self) -> &KeyIndex {
+        &self.index
+    }
+
+    /// The keys beside the values, for reading both.
+    pub fn parts(&mut self) -> (&KeyIndex, &mut V) {
+        (&self.index, &mut self.values)
+    }
+
+    /// The slot of a key, for writing. A new key gets a value in its initial state.
+    #[inline]
+    pub fn slot(&mut self, key: &[u8]) -> Slot {
+        let slot = self.index.intern(key);
+        self.fit();
+        self.touch(slot);
+        slot
+    }
+
+    /// [`Table::slot`] for the chosen rows of a batch. Replaces the contents of `slots`.
+    pub fn slots(&mut self, keys: &Rows, rows: impl ExactSizeIterator<Item = usize>, slots: &mut Vec<Slot>) {
+        self.index.intern_all(keys, rows, slots);
+        self.fit();
+        slots.iter().for_each(|&slot| self.touch(slot));
+    }
+
+    /// Says that a slot's value changes.
+    #[inline]
+    pub fn touch(&mut self, slot: Slot) {
+        let flags = &mut self.flags[slot as usize];
+        if *flags & CHANGED == 0 {
+            *flags |= CHANGED;
+            self.changed.push(slot);
+        }
+    }
+
+    /// Removes a key and its value.
+    pub fn remove(&mut self, slot: Slot) {
+        if self.flags[slot as usize] & SAVED != 0 {
+            self.removed.push(self.index.key(slot));
+        }
+        self.flags[slot as usize] &= !SAVED;
+        self.index.remove(slot);
+        self.values.reset(slot);
+    }
+
+    #[inline]
+    fn fit(&mut self) {
+        let slots = self.index.slot_count();
+        if slots > self.flags.len() {
+            self.flags.resize(slots, 0);
+            self.values.resize(slots);
+        }
+    }
+
+    fn save_pane(&mut self, pane: i64, changes: &mut Changes) {
+        for key in std::mem::take(&mut self.removed).iter() {
+            changes.delete(pane, self.grouping.group(key), key);
+        }
+        let mut value = Vec::new();
+        // In order, the reads below are sequential.
+        self.changed.sort_unstable();
+        for slot in self.changed.drain(..) {
+            self.flags[slot as usize] = 0;
+            if self.index.is_live(slot) {
+                self.flags[slot as usize] = SAVED;
+                let key = self.index.key(slot);
+                value.clear();
+                self.values.save(slot, &mut value);
+                changes.put(pane, self.grouping.group(key), key, &value);
+            }
+        }
+    }
+}
+
+impl<V: Values> State for Table<V> {
+    fn load(&mut self, entry: Entry<'_>) {
+        let slot = self.index.intern(entry.key);
+        self.fit();
+        self.flags[slot as usize] = SAVED;
+        self.values.load(slot, entry.value);
+    }
+
+    fn save(&mut self, changes: &mut Changes, _: ThreadId) {
+        self.save_pane(0, changes);
+    }
+
+    fn bytes(&self) -> usize {
+        self.index.bytes()
+            + self.values.bytes()
+            + self.flags.capacity()
+            + self.changed.capacity() * 4
+            + self.removed.memory()
+    }
+}
+
+/// A [`Table`] for each window, in the order of a time that names it. That order serves as the windows' timers.
+pub struct Panes<V> {
+    /// Each with whether a checkpoint holds any of it.
+    tables: BTreeMap<i64, (Table<V>, bool)>,
+    dropped: Vec<i64>,
+    spare: Option<Table<V>>,
+    new_values: Box<dyn Fn() -> V>,
+    grouping: Grouping,
+}
+
+impl<V: Values> Panes<V> {
+    /// No panes yet.
+    pub fn new(new_values: impl Fn() -> V + 'static, grouping: Grouping) -> Self {
+        Self { tables: BTreeMap::new(), dropped: Vec::new(), spare: None, new_values: Box::new(new_values), grouping }
+    }
+
+    /// A pane's table, which is made if there is none.
+    pub fn open(&mut self, pane: i64) -> &mut Table<V> {
+        &mut self.entry(pane).0
+    }
+
+    fn entry(&mut self, pane: i64) -> &mut (Table<V>, bool) {
+        self.tables.entry(pane).or_insert_with(|| {
+            (self.spare.take().unwrap_or_else(|| Table::new((self.new_values)(), self.grouping.clone())), false)
+        })
+    }
+
+    /// A pane's table, if there is one.
+    pub fn get(&mut self, pane: i64) -> Option<&mut Table<V>> {
+        self.tables.get_mut(&pane).map(|(table, _)| table)
+    }
+
+    /// The panes in a range, in order.
+    pub fn range(&self, range: impl RangeBounds<i64>) -> impl DoubleEndedIterator<Item = i64> {
+        self.tables.range(range).map(|(&pane, _)| pane)
+    }
+
+    /// Drops a pane whole, at no cost for each key.
+    pub fn remove(&mut self, pane: i64) {
+        if let Some((mut table, saved)) = self.tables.remove(&pane) {
+            self.dropped.extend(saved.then_some(pane));
+            table.index.clear();
+            table.values.resize(0);
+            table.flags.clear();
+            table.changed.clear();
+            table.removed.clear();
+            self.spare = Some(table);
+        }
+    }
+}
+
+impl<V: Values> State for Panes<V> {
+    fn load(&mut self, entry: Entry<'_>) {
+        let (table, saved) = self.entry(entry.pane);
+        *saved = true;
+        table.load(entry);
+    }
+
+    fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
+        self.dropped.drain(..).for_each(|pane| self.grouping.drop_pane(pane, changes, thread));
+        for (&pane, (table, saved)) in &mut self.tables {
+            *saved = true;
+            table.save_pane(pane, changes);
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.tables.values().map(|(table, _)| table.bytes()).sum()
+    }
+}

@@ -1,0 +1,62 @@
+//! Epochs and the job's clocks. All times are milliseconds since 1970.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+/// The number of a slice of input, a millisecond or less wide. Numbers restart with the process.
+pub type Epoch = u64;
+
+/// A point in the order of rows: by time, then by partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    /// No partition that holds the clock back will bring an earlier row.
+    pub time: i64,
+    /// The lowest partition that may still bring a row at exactly `time`.
+    pub rank: u64,
+}
+
+impl Mark {
+    /// Before every row.
+    pub const START: Self = Self { time: i64::MIN, rank: 0 };
+    /// After every row.
+    pub const END: Self = Self::after(i64::MAX);
+
+    /// After every row at `time`.
+    pub const fn after(time: i64) -> Self {
+        Self { time, rank: u64::MAX }
+    }
+}
+
+/// Where the job's two clocks stand. Neither goes back, even across a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Clocks {
+    /// The least watermark among the partitions that are neither idle nor ended.
+    pub event: Mark,
+    /// The wall clock of the slowest worker.
+    pub wall: i64,
+}
+
+impl Default for Clocks {
+    fn default() -> Self {
+        Self { event: Mark::START, wall: i64::MIN }
+    }
+}
+
+/// What every operator is told at the end of an epoch. It is the same on all threads of all workers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tick {
+    /// The epoch that has ended.
+    pub epoch: Epoch,
+    /// The clocks after that epoch.
+    pub clocks: Clocks,
+    /// A checkpoint or a query looks at this epoch: whatever is held outside state must be sent on now.
+    pub cut: bool,
+    /// Every input has ended. This is true of one tick only.
+    pub end: bool,
+}
+
+/// The system's wall clock.
+pub fn now() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
