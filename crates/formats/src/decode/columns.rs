@@ -167,6 +167,7 @@ pub(crate) fn typed<T: Native>(
     Box::new(Typed { ty, column: Values::default(), quick, full })
 }
 
+#[cold]
 #[inline(never)]
 fn parse_fully<T: Native>(
     full: &impl Fn(&[u8]) -> Parsed<T>,
@@ -218,39 +219,44 @@ where
 /// The longest string that lies in its view.
 const INLINE_MAX: usize = 12;
 
-/// For each length, which of a string's first bytes go into its view; and, for longer ones, its offset.
-const VIEW_MASKS: [(u128, u64); INLINE_MAX + 2] = {
-    let mut masks = [(u32::MAX as u128, u64::MAX); INLINE_MAX + 2];
+/// For each length, which bits of a view's halves are the string's bytes, and which say where it lies.
+const VIEW_MASKS: [[u64; 4]; INLINE_MAX + 2] = {
+    let mut masks = [[u64::MAX << 32, 0, u64::MAX, 0]; INLINE_MAX + 2];
     let mut length = 0;
     while length <= INLINE_MAX {
-        masks[length] = ((1 << (8 * length)) - 1, 0);
+        let bytes = ((1u128 << (8 * length)) - 1) << 32;
+        masks[length] = [bytes as u64, (bytes >> 64) as u64, 0, 0];
         length += 1;
     }
     masks
 };
 
-/// The view of a string that starts with `head`. `place` is its buffer, and above that its offset.
+/// The view of a string that starts four bytes into `window`. `place` is its buffer, and above that its offset.
 #[inline(always)]
-fn view(head: &[u8; 16], length: u32, place: u64) -> u128 {
-    let (head_mask, place_mask) = VIEW_MASKS[(length as usize).min(INLINE_MAX + 1)];
-    (u128::from_le_bytes(*head) & head_mask) << 32 | u128::from(length) | u128::from(place & place_mask) << 64
+fn view(window: &[u8; 16], length: u32, place: u64) -> u128 {
+    let [low_mask, high_mask, place_mask, _] = VIEW_MASKS[(length as usize).min(INLINE_MAX + 1)];
+    let halves = window.as_chunks().0;
+    let low = u64::from_le_bytes(halves[0]) & low_mask | u64::from(length);
+    let high = u64::from_le_bytes(halves[1]) & high_mask | place & place_mask;
+    u128::from(high) << 64 | u128::from(low)
 }
 
-/// For a string that is rewritten or too near the end of the text to load sixteen bytes.
+/// For a string that is rewritten, or too near an end of the text to load sixteen bytes.
+#[cold]
 #[inline(never)]
 fn view_by_copy(fields: &Fields, span: Span) -> u128 {
     let bytes = span.bytes(fields.text, fields.rewritten);
-    let mut head = [0; 16];
-    let length = bytes.len().min(head.len());
-    head[..length].copy_from_slice(&bytes[..length]);
-    view(&head, span.len, u64::from(span.start & !Span::REWRITTEN) << 32 | u64::from(span.start >= Span::REWRITTEN))
+    let mut window = [0; 16];
+    let length = bytes.len().min(INLINE_MAX);
+    window[4..4 + length].copy_from_slice(&bytes[..length]);
+    view(&window, span.len, u64::from(span.start & !Span::REWRITTEN) << 32 | u64::from(span.start >= Span::REWRITTEN))
 }
 
 /// Builds views into the chunk, copying no string that does not fit in its view.
 #[derive(Default)]
 pub(crate) struct Strings {
     column: Values<u128>,
-    longest: u32,
+    has_long: bool,
 }
 
 impl Builder for Strings {
@@ -261,18 +267,17 @@ impl Builder for Strings {
     fn append(&mut self, fields: Fields, _: &mut Vec<(usize, Span)>) {
         let Values { values, null_rows } = &mut self.column;
         let (text, start) = (fields.text, values.len());
-        let (mut shortest, mut longest) = (u32::MAX, self.longest);
+        let mut lengths_seen = 0u32;
         values.resize(start + fields.spans().len(), 0);
         for (value, span) in values[start..].iter_mut().zip(fields.spans()) {
-            (shortest, longest) = (shortest.min(span.len), longest.max(span.len));
-            let at = span.start as usize;
-            *value = match text.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-                Some(head) => view(head, span.len, u64::from(span.start) << 32),
+            lengths_seen |= 1 << (span.len as usize).min(INLINE_MAX + 1);
+            *value = match text.get(..span.start as usize + INLINE_MAX).and_then(<[u8]>::last_chunk) {
+                Some(window) => view(window, span.len, u64::from(span.start) << 32),
                 None => view_by_copy(&fields, span),
             };
         }
-        self.longest = longest;
-        if shortest == 0 {
+        self.has_long |= lengths_seen >> (INLINE_MAX + 1) != 0;
+        if lengths_seen & 1 != 0 {
             let nulls = fields.spans().enumerate().filter(|&(_, span)| span.len == 0 && span != Span::EMPTY_STRING);
             null_rows.extend(nulls.map(|(row, _)| fields.first_row + row));
         }
@@ -285,7 +290,7 @@ impl Builder for Strings {
     fn finish(&mut self, dropped: &[usize], texts: &Arc<[Buffer]>) -> ArrayRef {
         let (views, nulls) = self.column.finish(dropped);
         // A column of short strings need not keep the chunk in memory.
-        let texts = if std::mem::take(&mut self.longest) as usize > INLINE_MAX { texts.clone() } else { Arc::from([]) };
+        let texts = if std::mem::take(&mut self.has_long) { texts.clone() } else { Arc::from([]) };
         debug_assert!(StringViewArray::try_new(views.clone().into(), texts.clone(), nulls.clone()).is_ok());
         // SAFETY: each view was made from a span of `texts`. Tokenizers cut only between characters,
         // and the rows of lines that are not valid UTF-8 are among `dropped`.

@@ -1,21 +1,9 @@
 //! Reads the common spelling of numbers sixteen bytes at a time. Anything else is left to [`crate::text`].
 
 use super::table::Span;
+use super::window::{digit_bits, equal_bits, value};
 
-const LANES: u64 = 0x0101_0101_0101_0101;
-
-/// `LAST_BYTES[n]` keeps the last `n` bytes of a little-endian window.
-const LAST_BYTES: [u128; 17] = {
-    let mut masks = [0; 17];
-    let mut n = 1;
-    while n <= 16 {
-        masks[n] = u128::MAX << (128 - 8 * n);
-        n += 1;
-    }
-    masks
-};
-
-/// A number spelt as an optional minus, and up to sixteen digits of which one may be a point instead.
+/// A number of at most sixteen bytes: an optional minus, and digits with at most one point.
 #[derive(Clone, Copy)]
 pub(super) struct Plain {
     pub negative: bool,
@@ -31,54 +19,50 @@ impl Plain {
     }
 }
 
-/// The sign, the value of each byte as a digit with zeros before the first, and the length without the sign.
-#[inline(always)]
-fn window(text: &[u8], span: Span) -> Option<(bool, u128, usize)> {
-    let (start, length) = (span.start as usize, span.len as usize);
-    let bytes = text.get(..start + length)?.last_chunk::<16>()?;
-    let negative = *bytes.get(16usize.wrapping_sub(length))? == b'-';
-    let length = length - usize::from(negative);
-    let values = u128::from_le_bytes(*bytes) ^ u128::from_le_bytes([b'0'; 16]);
-    (length > 0).then_some((negative, values & LAST_BYTES[length], length))
+/// The sixteen bytes that end with a field.
+struct Field<'a> {
+    window: &'a [u8; 16],
+    length: usize,
+    negative: bool,
+    /// A bit for each of the field's bytes that is neither a digit nor its sign.
+    others: u32,
 }
 
-/// Sets the top bit of each byte that is not a digit, and perhaps of the byte after a non-ASCII one.
-#[inline(always)]
-fn non_digits(values: u128) -> u128 {
-    let half = |values: u64| u128::from((values.wrapping_add(0x76 * LANES) | values) & (0x80 * LANES));
-    half(values as u64) | half((values >> 64) as u64) << 64
-}
+/// `FIELD_BITS[n - 1]` has a bit for each byte of a field of `n`, and one for its first byte.
+const FIELD_BITS: [(u32, u32); 16] = {
+    let mut bits = [(0, 0); 16];
+    let mut n = 0;
+    while n < 16 {
+        bits[n] = (0xFFFF_8000 >> n & 0xFFFF, 0x8000 >> n);
+        n += 1;
+    }
+    bits
+};
 
-/// Joins digits into pairs, fours and eights, each step with one multiplication.
 #[inline(always)]
-fn join(values: u128) -> u64 {
-    let eight = |digits: u64| {
-        let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
-        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-        fours.wrapping_mul(10_000 << 32 | 1) >> 32
-    };
-    eight(values as u64) * 100_000_000 + eight((values >> 64) as u64)
+fn field(text: &[u8], span: Span) -> Option<Field<'_>> {
+    let length = span.len as usize;
+    let &(all, first) = FIELD_BITS.get(length.wrapping_sub(1))?;
+    let window = text.get(..span.start as usize + length)?.last_chunk()?;
+    let (digits, minus) = (digit_bits(window) & all, equal_bits(window, b'-') & first);
+    (digits != 0).then_some(Field { window, length, negative: minus != 0, others: all ^ digits ^ minus })
 }
 
 #[inline(always)]
 pub(super) fn integer(text: &[u8], span: Span) -> Option<i64> {
-    let (negative, values, _) = window(text, span)?;
-    (non_digits(values) == 0).then(|| Plain { negative, digits: join(values), scale: 0 }.signed())
+    let Field { window, length, negative, others: 0 } = field(text, span)? else { return None };
+    Some(Plain { negative, digits: value(window, length, None), scale: 0 }.signed())
 }
 
 #[inline(always)]
 pub(super) fn plain(text: &[u8], span: Span) -> Option<Plain> {
-    let (negative, values, length) = window(text, span)?;
-    let others = non_digits(values);
+    let Field { window, length, negative, others } = field(text, span)?;
     if others == 0 {
-        return Some(Plain { negative, digits: join(values), scale: 0 });
+        return Some(Plain { negative, digits: value(window, length, None), scale: 0 });
     }
-    let scale = others.leading_zeros() as usize / 8;
-    let (fraction, whole) = (LAST_BYTES[scale], !LAST_BYTES[scale + 1]);
-    let is_point = text[(span.start + span.len) as usize - scale - 1] == b'.';
-    (is_point && others & whole == 0 && length > 1).then(|| Plain {
-        negative,
-        digits: join(values & fraction | (values & whole) << 8),
-        scale,
-    })
+    let point = others.trailing_zeros() as usize % 16;
+    if others & (others - 1) != 0 || window[point] != b'.' {
+        return None;
+    }
+    Some(Plain { negative, digits: value(window, length, Some(15 - point)), scale: 15 - point })
 }

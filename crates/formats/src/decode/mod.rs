@@ -8,6 +8,7 @@ mod digits;
 mod origins;
 pub(crate) mod spelling;
 pub(crate) mod table;
+mod window;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

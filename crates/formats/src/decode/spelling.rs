@@ -61,12 +61,16 @@ impl Spelling {
                 from_text(ty, quick, text::parse_double)
             }
             Type::Decimal { precision, scale } => {
-                let limit = POWERS_OF_TEN[usize::from(precision.min(Decimal::DIGITS))] as u128;
+                // For each scale that a field may have: its factor, and the least digits that are too many.
+                let limit = POWERS_OF_TEN[usize::from(precision.min(18))];
+                let by_scale: [(i64, u64); 16] = std::array::from_fn(|written| {
+                    let factor = POWERS_OF_TEN.get(usize::from(scale).wrapping_sub(written));
+                    factor.map_or((0, 0), |&factor| (factor as i64, (limit / factor) as u64))
+                });
                 let quick = move |text: &[u8], span| {
                     let number = digits::plain(text, span)?;
-                    let factor = *POWERS_OF_TEN[..19].get(usize::from(scale).wrapping_sub(number.scale))? as u64;
-                    let magnitude = u128::from(number.digits) * u128::from(factor);
-                    (magnitude < limit).then(|| with_sign(number, magnitude as i128))
+                    let (factor, too_many) = by_scale[number.scale];
+                    (number.digits < too_many).then(|| i128::from(number.signed() * factor))
                 };
                 from_text(ty, quick, move |text| text::parse_fixed_decimal(text, precision, scale))
             }

@@ -18,6 +18,7 @@ pub(crate) struct Span {
 
 impl Span {
     pub const REWRITTEN: u32 = 1 << 31;
+    /// Any span without length is NULL. This one starts at 0, as no value that follows a key does.
     pub const NULL: Span = Span { start: 0, len: 0 };
     /// The one span without length that is not NULL.
     pub const EMPTY_STRING: Span = Span { start: Span::REWRITTEN, len: 0 };

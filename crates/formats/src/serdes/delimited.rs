@@ -4,8 +4,9 @@
 //! verdict on a bad one, is left to the exact reader, so the two cannot disagree on what is bad.
 
 use encoding_rs::UTF_8;
+use fearless_simd::Level;
 
-use super::scan::Scanner;
+use super::scan::{Scan, Scanner};
 use super::text_format::TextFormat;
 use super::{counted, diagnose, names};
 use crate::decode::excerpt;
@@ -34,7 +35,7 @@ struct Exact {
 impl Delimited {
     pub fn new(format: &TextFormat) -> Delimited {
         let scanner = match *format.separator.as_bytes() {
-            [separator] => Some(Scanner::new(separator, format.quote)),
+            [separator] => Some(Scanner::new(Level::new(), separator, format.quote)),
             _ => None,
         };
         let exact = Exact {
@@ -70,20 +71,25 @@ impl Tokenizer for Delimited {
     fn fill(&mut self, text: &[u8], mut at: usize, table: &mut Table) -> usize {
         let (width, quote) = (self.exact.width, self.exact.dialect.quote);
         while at < text.len() && table.room() > 0 {
-            let mut places = match &mut self.scanner {
+            let mut scan = match &mut self.scanner {
                 Some(scanner) => scanner.scan(text, at, table.room() * width),
-                None => &[],
+                None => Scan::default(),
             };
+            let mut rows = if is_all_regular(text, at, scan, width) { scan.newlines } else { 0 };
             loop {
-                let rows = regular_rows(text, &mut at, places, width, quote, table.free());
+                if rows == 0 {
+                    rows = count_regular(text, at, scan.places, width);
+                }
+                rows = rows.min(table.room());
+                let (regular, rest) = scan.places.split_at(rows * width);
+                at = fill_spans(text, at, Scan { places: regular, ..scan }, width, quote, table.free());
                 table.accept(rows);
                 if at == text.len() || table.room() == 0 {
                     return at;
                 }
                 at = self.exact.record(text, at, table);
-                places = &places[rows * width..];
-                places = &places[places.iter().take_while(|&&place| (place as usize) < at).count()..];
-                if places.len() < width {
+                (scan.places, rows) = (&rest[rest.iter().take_while(|&&place| (place as usize) < at).count()..], 0);
+                if scan.places.len() < width {
                     break;
                 }
             }
@@ -92,41 +98,48 @@ impl Tokenizer for Delimited {
     }
 }
 
-/// Fills `rows` from the delimiters at `places` for as long as each line has `width` fields and is not
-/// empty. Moves `at` past those lines and returns their number.
-fn regular_rows(
-    text: &[u8],
-    at: &mut usize,
-    places: &[u32],
-    width: usize,
-    quote: Option<u8>,
-    rows: &mut [Span],
-) -> usize {
-    let quote = quote.map_or(u32::MAX, u32::from);
-    let (mut line_start, mut count) = (*at as u32, 0);
-    let unquoted = |start: u32, end: u32| {
-        let quoted = u32::from(u32::from(text[start as usize]) == quote);
-        Span { start: start + quoted, len: end - start - 2 * quoted }
-    };
-    for (row, places) in rows.chunks_exact_mut(width).zip(places.chunks_exact(width)) {
-        let (Some((last, others)), Some((&newline, separators))) = (row.split_last_mut(), places.split_last()) else {
-            break;
-        };
-        let (mut start, mut is_regular) = (line_start, text[newline as usize] == b'\n');
-        for (span, &end) in others.iter_mut().zip(separators) {
-            is_regular &= text[end as usize] != b'\n';
-            *span = unquoted(start, end);
-            start = end + 1;
-        }
-        let end = newline - u32::from(newline > start && text[newline as usize - 1] == b'\r');
-        if !is_regular || end == line_start {
-            break;
-        }
-        *last = unquoted(start, end);
-        (line_start, count) = (newline + 1, count + 1);
+/// Whether each line of the scan has `width` fields and is not empty, judged by one byte of each.
+fn is_all_regular(text: &[u8], at: usize, scan: Scan, width: usize) -> bool {
+    match scan.places.get(..scan.newlines * width) {
+        Some(places) if width == 1 => count_regular(text, at, places, width) == scan.newlines,
+        Some(places) => places.chunks_exact(width).all(|row| text[row[width - 1] as usize] == b'\n'),
+        None => false,
     }
-    *at = line_start as usize;
-    count
+}
+
+/// How many lines from `at` on have `width` fields and are not empty.
+fn count_regular(text: &[u8], mut at: usize, places: &[u32], width: usize) -> usize {
+    let is_regular = |row: &&[u32]| {
+        let end = row[width - 1] as usize + 1;
+        row.iter().position(|&place| text[place as usize] == b'\n') == Some(width - 1)
+            && !without_line_end(&text[std::mem::replace(&mut at, end)..end]).is_empty()
+    };
+    places.chunks_exact(width).take_while(is_regular).count()
+}
+
+/// Makes a span of each field of the regular lines from `at` on, and returns where they end.
+fn fill_spans(text: &[u8], at: usize, scan: Scan, width: usize, quote: Option<u8>, spans: &mut [Span]) -> usize {
+    let Some((&first, later)) = scan.places.split_first() else { return at };
+    let spans = &mut spans[..scan.places.len()];
+    // Where fields are all alike this reads no text, and the compiler vectorizes it.
+    let margin = u32::from(scan.any_quoted && !scan.any_plain);
+    let between = |start: u32, end: u32| Span { start: start + margin, len: end - start - 2 * margin };
+    spans[0] = between(at as u32, first);
+    for ((span, &before), &end) in spans[1..].iter_mut().zip(scan.places).zip(later) {
+        *span = between(before + 1, end);
+    }
+    if let Some(quote) = quote.filter(|_| scan.any_quoted && scan.any_plain) {
+        for span in &mut *spans {
+            let margin = u32::from(text[span.start as usize] == quote);
+            *span = Span { start: span.start + margin, len: span.len - 2 * margin };
+        }
+    }
+    for (row, places) in spans.chunks_exact_mut(width).zip(scan.places.chunks_exact(width)) {
+        if text[places[width - 1] as usize - 1] == b'\r' {
+            row[width - 1].len -= 1;
+        }
+    }
+    scan.places[later.len()] as usize + 1
 }
 
 impl Exact {
@@ -235,14 +248,14 @@ pub(super) struct WholeLines(Scanner);
 
 impl WholeLines {
     pub fn new() -> WholeLines {
-        WholeLines(Scanner::new(b'\n', None))
+        WholeLines(Scanner::new(Level::new(), b'\n', None))
     }
 }
 
 impl Tokenizer for WholeLines {
     fn fill(&mut self, text: &[u8], mut at: usize, table: &mut Table) -> usize {
         let last = [text.len() as u32];
-        let ends = Some(self.0.scan(text, at, table.room())).filter(|ends| !ends.is_empty()).unwrap_or(&last);
+        let ends = Some(self.0.scan(text, at, table.room()).places).filter(|ends| !ends.is_empty()).unwrap_or(&last);
         let mut rows = 0;
         for (span, &end) in table.free().iter_mut().zip(ends) {
             let line = &text[at..end as usize];

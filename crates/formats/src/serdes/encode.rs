@@ -1,7 +1,10 @@
 //! Writes rows as lines of text. A value that would not read back as it was refuses its row.
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, StringViewArray};
 use encoding_rs::UTF_8;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x32};
 use memchr::memmem;
 
 use super::text_format::{Kind, TextFormat};
@@ -19,7 +22,6 @@ enum Care {
     None,
     /// Quoting, or refusal, if it holds a special byte.
     Delimit,
-    JsonBare,
     /// Quotes round `NaN` and `Infinity`, which JSON lacks.
     JsonFloat,
     JsonString,
@@ -31,27 +33,68 @@ struct Field {
     care: Care,
 }
 
+/// One batch of a column.
+struct Source<'a> {
+    field: &'a Field,
+    writer: TextWriter<'a>,
+    strings: Option<&'a StringViewArray>,
+}
+
+/// The bytes that a value cannot simply be left to hold: these, and any below the blank.
+struct Special([u8; 2]);
+
+impl Special {
+    fn is_in(&self, value: &[u8]) -> bool {
+        value.iter().fold(false, |found, &byte| found | (byte < b' ') | (byte == self.0[0]) | (byte == self.0[1]))
+    }
+
+    /// Appends a string if none of its bytes is special, and says whether it did. It checks and copies in whole
+    /// vectors, so it also declines a string that is too near the end of its buffer.
+    #[inline(always)]
+    fn copy_plain<S: Simd>(&self, simd: S, strings: &StringViewArray, row: usize, out: &mut Vec<u8>) -> bool {
+        let view = strings.views()[row];
+        let (start, length) = (out.len(), view as u32 as usize);
+        let source = match length {
+            ..=12 => &strings.views().inner()[row * 16 + 4..],
+            _ => &strings.data_buffers()[(view >> 64) as u32 as usize][(view >> 96) as usize..],
+        };
+        let mut copied = 0;
+        for window in source.as_chunks::<32>().0 {
+            let bytes = u8x32::from_slice(simd, window);
+            let special = (bytes.simd_lt(b' ') | bytes.simd_eq(self.0[0]) | bytes.simd_eq(self.0[1])).to_bitmask();
+            let plain = (special as u32).trailing_zeros() as usize;
+            out.extend_from_slice(window);
+            copied += plain;
+            if copied >= length || plain < 32 {
+                break;
+            }
+        }
+        out.truncate(if copied >= length { start + length } else { start });
+        copied >= length
+    }
+}
+
 pub(super) struct TextEncoder {
+    level: Level,
     format: TextFormat,
     fields: Vec<Field>,
     ending: Vec<u8>,
-    /// The bytes that a value cannot simply be left to hold.
-    special: [bool; 256],
+    special: Special,
 }
 
 impl TextEncoder {
     pub fn new(format: &TextFormat) -> TextEncoder {
-        let mut special = [false; 256];
+        let special = Special(match format.kind {
+            Kind::Json => *b"\"\\",
+            Kind::KeyValue => [format.separator.as_bytes()[0], b'='],
+            _ => [format.separator.as_bytes()[0], format.quote.unwrap_or(b'\n')],
+        });
         let (mut fields, mut ending) = (Vec::new(), Vec::new());
         if format.kind == Kind::Json {
-            (0..b' ').chain(*b"\"\\").for_each(|byte| special[usize::from(byte)] = true);
             let members: Vec<_> = format.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
             lay_out_object(&members, &format.columns, &mut fields, &mut ending);
         } else {
-            let equals = (format.kind == Kind::KeyValue).then_some(b'=');
-            let bytes = [format.separator.bytes().next(), format.quote, equals, Some(b'\n'), Some(b'\r')];
-            bytes.into_iter().flatten().for_each(|byte| special[usize::from(byte)] = true);
-            let typed_is_safe = !bytes.into_iter().flatten().any(can_be_in_typed_text);
+            let typed_is_safe = !special.0.into_iter().any(can_be_in_typed_text);
             for (index, column) in format.columns.iter().enumerate() {
                 let mut before = if index == 0 { String::new() } else { format.separator.clone() };
                 if format.kind == Kind::KeyValue {
@@ -63,7 +106,7 @@ impl TextEncoder {
             }
         }
         ending.push(b'\n');
-        TextEncoder { format: format.clone(), fields, ending, special }
+        TextEncoder { level: Level::new(), format: format.clone(), fields, ending, special }
     }
 
     /// The line of column names.
@@ -80,67 +123,74 @@ impl TextEncoder {
         self.format.framing.encoding.encode(&String::from_utf8_lossy(&line)).0.into_owned()
     }
 
-    #[inline]
-    fn has_special(&self, value: &[u8]) -> bool {
-        value.iter().fold(false, |found, &byte| found | self.special[usize::from(byte)])
-    }
-
-    #[inline]
-    fn write_row(&self, writers: &[TextWriter], row: usize, out: &mut Vec<u8>) -> Result<(), String> {
+    #[inline(always)]
+    fn write_row<S: Simd>(&self, simd: S, sources: &[Source], row: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let row_start = out.len();
-        for (field, writer) in self.fields.iter().zip(writers) {
+        for Source { field, writer, strings } in sources {
             append(&field.before, out);
+            if writer.is_null(row) {
+                append(if self.format.kind == Kind::Json { b"null" } else { b"" }, out);
+                continue;
+            }
+            if field.care == Care::JsonString {
+                out.push(b'"');
+            }
             let start = out.len();
-            match field.care {
-                Care::None => writer.write(row, out),
-                Care::Delimit => {
-                    writer.write(row, out);
-                    if self.has_special(&out[start..]) {
-                        self.delimit(start, out).map_err(|why| self.refusal(field, &out[start..], why))?;
-                    }
+            let is_copied = matches!(strings, Some(strings) if self.special.copy_plain(simd, strings, row, out));
+            if !is_copied {
+                writer.write(row, out);
+                if field.care != Care::None {
+                    self.take_care(field, start, out)?;
                 }
-                _ if writer.is_null(row) => out.extend_from_slice(b"null"),
-                Care::JsonBare => writer.write(row, out),
-                Care::JsonFloat => {
-                    writer.write(row, out);
-                    if !out.last().is_some_and(u8::is_ascii_digit) {
-                        out.insert(start, b'"');
-                        out.push(b'"');
-                    }
-                }
-                Care::JsonString => {
-                    out.push(b'"');
-                    writer.write(row, out);
-                    if self.has_special(&out[start + 1..]) {
-                        let value = out.split_off(start + 1);
-                        out.pop();
-                        write_json_string(&String::from_utf8_lossy(&value), out);
-                    } else {
-                        out.push(b'"');
-                    }
-                }
+            }
+            if field.care == Care::JsonString {
+                out.push(b'"');
             }
         }
         append(&self.ending, out);
         if self.format.framing.encoding == UTF_8 { Ok(()) } else { self.transcode(row_start, out) }
     }
 
+    /// Puts right the value that has been written from `start` on, or refuses it.
+    fn take_care(&self, field: &Field, start: usize, out: &mut Vec<u8>) -> Result<(), String> {
+        match field.care {
+            Care::Delimit if self.special.is_in(&out[start..]) => {
+                self.delimit(start, out).map_err(|why| self.refusal(field, &out[start..], why))?;
+            }
+            Care::JsonFloat if !out.last().is_some_and(u8::is_ascii_digit) => {
+                out.insert(start, b'"');
+                out.push(b'"');
+            }
+            Care::JsonString if self.special.is_in(&out[start..]) => {
+                // Escaping brings its own quotes, in place of the caller's.
+                let value = out.split_off(start);
+                out.pop();
+                write_json_string(&String::from_utf8_lossy(&value), out);
+                out.pop();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     /// Quotes the value from `start` on if it needs that, or says what it holds that cannot be written.
     fn delimit(&self, start: usize, out: &mut Vec<u8>) -> Result<(), &'static str> {
         let TextFormat { kind, quote, separator, columns, framing, .. } = &self.format;
         let value = &out[start..];
+        let mark = separator.as_bytes();
         // A value that ends like the start of a long separator would also move the cut.
-        let has_separator =
-            memmem::find(&[value, separator.as_bytes()].concat(), separator.as_bytes()) != Some(value.len());
+        let overlaps = |length| value.ends_with(&mark[..length]) && mark.starts_with(&mark[length..]);
+        let has_separator = memmem::find(value, mark).is_some() || (1..mark.len()).any(overlaps);
         let has_break = value.contains(&b'\n');
         match *quote {
             Some(_) if has_break && framing.multiline.is_none() => Err("a line break"),
             Some(quote) if has_separator || has_break || value.contains(&quote) || value.contains(&b'\r') => {
-                let value = out.split_off(start);
-                out.push(quote);
-                for byte in value {
-                    out.extend(std::iter::repeat_n(byte, if byte == quote { 2 } else { 1 }));
+                if value.contains(&quote) {
+                    for byte in out.split_off(start) {
+                        out.extend(std::iter::repeat_n(byte, if byte == quote { 2 } else { 1 }));
+                    }
                 }
+                out.insert(start, quote);
                 out.push(quote);
                 Ok(())
             }
@@ -175,7 +225,7 @@ impl TextEncoder {
 }
 
 /// Most text between values is one byte or none, for which a call to copy costs more than the copy.
-#[inline]
+#[inline(always)]
 fn append(bytes: &[u8], out: &mut Vec<u8>) {
     match *bytes {
         [] => {}
@@ -208,7 +258,7 @@ fn lay_out_object(members: &[(&str, usize)], columns: &[Column], fields: &mut Ve
             let care = match columns[column].ty {
                 Type::String | Type::Date | Type::Time | Type::Timestamp => Care::JsonString,
                 Type::Float | Type::Double => Care::JsonFloat,
-                _ => Care::JsonBare,
+                _ => Care::None,
             };
             fields.push(Field { before: std::mem::take(pending), column, care });
         } else {
@@ -224,6 +274,7 @@ fn split_path(name: &str) -> Option<(&str, &str)> {
 }
 
 /// Writes each row with `write`, and takes back the bytes of those that it refuses.
+#[inline(always)]
 pub(super) fn encode_rows(
     rows: usize,
     out: &mut Vec<u8>,
@@ -253,11 +304,14 @@ impl Encoder for TextEncoder {
         ends: &mut Vec<u32>,
     ) -> Vec<(usize, String)> {
         let TextFormat { columns, spelling, .. } = &self.format;
-        let writer = |field: &Field| {
-            TextWriter::new(&arrays[field.column], columns[field.column].ty, &spelling.zone)
-                .with_patterns(spelling.date.as_ref(), spelling.timestamp.as_ref())
-        };
-        let writers: Vec<TextWriter> = self.fields.iter().map(writer).collect();
-        encode_rows(rows, out, ends, |row, out| self.write_row(&writers, row, out))
+        let sources = Vec::from_iter(self.fields.iter().map(|field| {
+            let array = &arrays[field.column];
+            let writer = TextWriter::new(array, columns[field.column].ty, &spelling.zone)
+                .with_patterns(spelling.date.as_ref(), spelling.timestamp.as_ref());
+            Source { field, writer, strings: array.as_string_view_opt() }
+        }));
+        dispatch!(self.level, simd => {
+            encode_rows(rows, out, ends, #[inline(always)] |row, out| self.write_row(simd, &sources, row, out))
+        })
     }
 }

@@ -13,62 +13,99 @@ pub(super) struct Scanner {
     level: Level,
     separator: u8,
     quote: Option<u8>,
+    /// The delimiters of each block.
+    blocks: Vec<u64>,
     places: Vec<u32>,
 }
 
-/// What one block tells the next, each in bit 0 except `in_quotes`, which is in all.
-struct Carry {
-    in_quotes: u64,
-    after_delimiter: u64,
-    after_closing: u64,
-    after_closing_return: u64,
+/// What a scan found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Scan<'a> {
+    /// Where the delimiters are.
+    pub places: &'a [u32],
+    /// How many of them are line feeds.
+    pub newlines: usize,
+    /// Whether any of the fields that they end may be quoted, and whether any may not be.
+    pub any_quoted: bool,
+    pub any_plain: bool,
 }
 
+/// What one block tells the next.
+struct Carry {
+    /// All ones or all zeros.
+    in_quotes: u64,
+    /// Bit 0 only.
+    after_delimiter: u64,
+    after_closing: u64,
+}
+
+/// How many blocks are marked before their places are listed. As separate loops, neither waits for the other.
+const BATCH_BLOCKS: usize = 64;
+
 impl Scanner {
-    pub fn new(separator: u8, quote: Option<u8>) -> Scanner {
-        Scanner { level: Level::new(), separator, quote, places: Vec::new() }
+    pub fn new(level: Level, separator: u8, quote: Option<u8>) -> Scanner {
+        Scanner { level, separator, quote, blocks: vec![0; BATCH_BLOCKS], places: Vec::new() }
     }
 
     /// The places of the delimiters from `start`, which begins a record: `wanted` or a few more, unless the
     /// text or its regular quoting ends first.
-    pub fn scan(&mut self, text: &[u8], start: usize, wanted: usize) -> &[u32] {
+    pub fn scan(&mut self, text: &[u8], start: usize, wanted: usize) -> Scan<'_> {
         if self.places.len() < wanted + 64 {
             self.places.resize(wanted + 64, 0);
         }
-        let found = dispatch!(self.level, simd => self.scan_with(simd, text, start, wanted));
-        &self.places[..found]
+        dispatch!(self.level, simd => self.scan_with(simd, text, start, wanted))
     }
 
     #[inline(always)]
-    fn scan_with<S: Simd>(&mut self, simd: S, text: &[u8], start: usize, wanted: usize) -> usize {
-        let (separator, quote, places) = (self.separator, self.quote, &mut self.places[..]);
-        let mut carry = Carry { in_quotes: 0, after_delimiter: 1, after_closing: 0, after_closing_return: 0 };
-        let (mut at, mut found) = (start, 0);
+    fn scan_with<S: Simd>(&mut self, simd: S, text: &[u8], mut at: usize, wanted: usize) -> Scan<'_> {
+        let (separator, quote) = (self.separator, self.quote);
+        let mut carry = Carry { in_quotes: 0, after_delimiter: 1, after_closing: 0 };
+        let (mut found, mut lines, mut all_quotes, mut plain_starts, mut irregular) = (0, 0, 0, 0, 0);
         let mut padded = [PADDING; 64];
-        while found < wanted && at < text.len() {
-            let block = text[at..].first_chunk::<64>().unwrap_or_else(|| {
+        while found < wanted && at < text.len() && irregular == 0 {
+            let mut blocks = text[at..].as_chunks::<64>().0;
+            if blocks.is_empty() {
                 padded[..text.len() - at].copy_from_slice(&text[at..]);
-                &padded
-            });
-            let bytes = u8x64::from_slice(simd, block);
-            let newlines = find(bytes, b'\n');
-            let mut delimiters = newlines | find(bytes, separator);
-            let mut irregular = 0;
-            if let Some(quote) = quote {
-                let quotes = find(bytes, quote);
-                if quotes | carry.in_quotes | carry.after_closing | carry.after_closing_return != 0 {
-                    irregular = carry.follow(quotes, newlines, find(bytes, b'\r'), &mut delimiters);
+                blocks = std::slice::from_ref(&padded);
+            }
+            let (mut marked, mut expected) = (0, found);
+            for (block, slot) in blocks.iter().zip(&mut self.blocks) {
+                marked += 1;
+                let bytes = u8x64::from_slice(simd, block);
+                let newlines = find(bytes, b'\n');
+                let mut delimiters = newlines | find(bytes, separator);
+                let quotes = if let Some(quote) = quote { find(bytes, quote) } else { 0 };
+                if quotes | carry.in_quotes | carry.after_closing == 0 {
+                    plain_starts = 1;
+                } else {
+                    let inside = odd_prefixes(simd, quotes) ^ carry.in_quotes;
+                    let (opening, closing) = (quotes & inside, quotes & !inside);
+                    delimiters &= !inside;
+                    let starts = delimiters << 1 | carry.after_delimiter;
+                    let next_is_newline = u64::from(text.get(at + marked * 64) == Some(&b'\n'));
+                    let ends = delimiters | find(bytes, b'\r') & (newlines >> 1 | next_is_newline << 63);
+                    irregular = opening & !starts | (closing << 1 | carry.after_closing) & !ends | newlines & inside;
+                    (carry.in_quotes, carry.after_closing) = ((inside as i64 >> 63) as u64, closing >> 63);
+                    delimiters &= irregular.wrapping_sub(1) & !irregular;
+                    all_quotes |= quotes;
+                    plain_starts |= starts & !opening;
                 }
                 carry.after_delimiter = delimiters >> 63;
+                lines += (delimiters & newlines).count_ones() as usize;
+                expected += delimiters.count_ones() as usize;
+                *slot = delimiters;
+                if irregular != 0 || expected >= wanted {
+                    break;
+                }
             }
-            let before_irregular = irregular.wrapping_sub(1) & !irregular;
-            found += flatten(delimiters & before_irregular, at as u32, &mut places[found..found + 64]);
-            if irregular != 0 {
-                break;
+            for &delimiters in &self.blocks[..marked] {
+                list(simd, delimiters, at as u32, &mut self.places[found..found + 64]);
+                found += delimiters.count_ones() as usize;
+                at += 64;
             }
-            at += 64;
         }
-        found
+        let (any_quoted, any_plain) = (all_quotes != 0, plain_starts != 0);
+        Scan { places: &self.places[..found], newlines: lines, any_quoted, any_plain }
     }
 }
 
@@ -77,34 +114,39 @@ fn find<S: Simd>(bytes: u8x64<S>, byte: u8) -> u64 {
     bytes.simd_eq(byte).to_bitmask()
 }
 
-impl Carry {
-    /// Removes the delimiters that are inside quotes, and returns the places of irregular quoting.
-    #[inline(always)]
-    fn follow(&mut self, quotes: u64, newlines: u64, returns: u64, delimiters: &mut u64) -> u64 {
-        let mut inside = quotes;
-        for shift in [1, 2, 4, 8, 16, 32] {
-            inside ^= inside << shift;
-        }
-        inside ^= self.in_quotes;
-        *delimiters &= !inside;
-        let (opening, closing) = (quotes & inside, quotes & !inside);
-        let after_closing = closing << 1 | self.after_closing;
-        let closing_returns = after_closing & returns;
-        let irregular = opening & !(*delimiters << 1 | self.after_delimiter)
-            | after_closing & !(*delimiters | returns)
-            | (closing_returns << 1 | self.after_closing_return) & !newlines
-            | newlines & inside;
-        self.in_quotes = (inside as i64 >> 63) as u64;
-        self.after_closing = closing >> 63;
-        self.after_closing_return = closing_returns >> 63;
-        irregular
+/// Sets each bit at or below which an odd number are set.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn odd_prefixes<S: Simd>(simd: S, bits: u64) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        return multiply_by_ones(avx512, bits);
     }
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
-/// Writes the place of each set bit. It writes in groups, past the last, since a branch for each would be mispredicted.
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    #[inline(always)]
+    fn multiply_by_ones(avx512: Avx512, bits: u64) -> u64 {
+        use std::arch::x86_64::{_mm_clmulepi64_si128, _mm_cvtsi64_si128, _mm_cvtsi128_si64, _mm_set1_epi8};
+        _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(_mm_cvtsi64_si128(bits as i64), _mm_set1_epi8(-1))) as u64
+    }
+);
+
+/// Writes the place of each set bit. It writes in groups, past the last, as a branch for each would be mispredicted.
 #[inline(always)]
-fn flatten(mut bits: u64, base: u32, places: &mut [u32]) -> usize {
-    let count = bits.count_ones() as usize;
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn list<S: Simd>(simd: S, mut bits: u64, base: u32, places: &mut [u32]) {
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx512().is_some() && bits.count_ones() <= 16 {
+        let offsets = u8x64::from_fn(simd, |offset| offset as u8);
+        let offsets = simd.compress_u8x64(offsets, fearless_simd::mask8x64::from_bitmask(simd, bits));
+        for (place, &offset) in places[..16].iter_mut().zip(offsets.as_slice()) {
+            *place = base + u32::from(offset);
+        }
+        return;
+    }
     for group in places.as_chunks_mut::<8>().0 {
         for place in group {
             *place = base + bits.trailing_zeros();
@@ -114,5 +156,4 @@ fn flatten(mut bits: u64, base: u32, places: &mut [u32]) -> usize {
             break;
         }
     }
-    count
 }

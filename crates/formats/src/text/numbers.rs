@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use crate::Decimal;
+use crate::decimal::POWERS_OF_TEN;
 
 /// Reads `true/false`, `t/f`, `yes/no` or `1/0` in any case.
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {
@@ -102,13 +103,41 @@ pub fn write_boolean(value: bool, out: &mut Vec<u8>) {
 /// Writes the digits.
 #[inline]
 pub fn write_int(value: i32, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    write_long(value.into(), out);
 }
 
 /// Writes the digits.
 #[inline]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    if value < 0 {
+        out.push(b'-');
+    }
+    write_digits(value.unsigned_abs(), 1, out);
+}
+
+/// Writes at least `least` digits, from one to eight, in stores of fixed size that need no call to copy.
+#[inline]
+fn write_digits(value: u64, least: u8, out: &mut Vec<u8>) {
+    const EIGHT: u64 = 100_000_000;
+    let mut write = |value: u64, least: u8| {
+        // Splits in halves, quarters and digits, each step dividing all the parts by one multiplication.
+        let fours = (value / 10_000) | (value % 10_000) << 32;
+        let hundreds = (fours * 10_486) >> 20 & 0x0000_007F_0000_007F;
+        let pairs = hundreds | (fours - hundreds * 100) << 16;
+        let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+        let digits = tens | (pairs - tens * 10) << 8;
+        let zeros = (digits.trailing_zeros() / 8).min(8 - u32::from(least));
+        let end = out.len() + 8 - zeros as usize;
+        out.extend_from_slice(&((digits | u64::from_le_bytes([b'0'; 8])) >> (8 * zeros)).to_le_bytes());
+        out.truncate(end);
+    };
+    if value >= EIGHT * EIGHT {
+        write(value / (EIGHT * EIGHT), 1);
+    }
+    if value >= EIGHT {
+        write(value / EIGHT % EIGHT, if value >= EIGHT * EIGHT { 8 } else { 1 });
+    }
+    write(value % EIGHT, if value >= EIGHT { 8 } else { least });
 }
 
 /// As [`write_double`], with the shortest digits that read back as this FLOAT.
@@ -144,6 +173,15 @@ pub fn write_decimal(value: Decimal, out: &mut Vec<u8>) {
 
 /// Writes a `DECIMAL(p, scale)` with `scale` digits after the point, never in exponent form.
 pub fn write_fixed_decimal(unscaled: i128, scale: u8, out: &mut Vec<u8>) {
+    if let (Ok(magnitude), 1..=8) = (u64::try_from(unscaled.unsigned_abs()), scale) {
+        let one = POWERS_OF_TEN[usize::from(scale)] as u64;
+        if unscaled < 0 {
+            out.push(b'-');
+        }
+        write_digits(magnitude / one, 1, out);
+        out.push(b'.');
+        return write_digits(magnitude % one, scale, out);
+    }
     let mut buffer = itoa::Buffer::new();
     let digits = write_sign(unscaled, &mut buffer, out);
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale.into()));

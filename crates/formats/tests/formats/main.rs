@@ -6,6 +6,10 @@ mod harness;
 mod json;
 mod properties;
 mod random;
+#[path = "../../src/serdes/scan.rs"]
+mod scan;
 mod splitting;
 mod values;
+#[path = "../../src/decode/window.rs"]
+mod window;
 mod writing;

@@ -1,10 +1,13 @@
 //! Properties that hold for any input, tried on seeded random ones.
 
 use fastrand::Rng;
+use fearless_simd::Level;
 
 use downpour_formats::{Decimal, Zone, text};
 
 use crate::harness::{Log, Stream, stream};
+use crate::scan::Scanner;
+use crate::window::{self, portable};
 
 /// `FORMATS_SEEDS` asks for a longer search.
 fn for_seeds(mut check: impl FnMut(&mut Rng)) {
@@ -31,12 +34,14 @@ fn jumble(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
 
 /// Mostly well-formed lines of two fields, with every kind of stray quote.
 fn csv_text(rng: &mut Rng) -> String {
-    let noise = rng.u8(..12);
+    let noise = pick(rng, &[0, 0, 1, 3, 10]);
+    let kinds = rng.choice([0..3, 3..6, 0..8]).unwrap();
     let line = |_| {
-        let fields = ["a", "", "\"b,c\"", "\"\"", "\"d\"\"\"", "\"e\nf\"", "北京 is more than twelve bytes", "\"g\""];
+        let fields = &["a", "", "北京 is more than twelve bytes", "\"b,c\"", "\"\"", "\"g\"", "\"d\"\"\"", "\"e\nf\""]
+            [kinds.clone()];
         match rng.u8(..10) < noise {
             true => jumble(rng, &["\"", "\"", ",", "\n", "\r", "x", " ", "\",\"", "0123456789"], 8),
-            false => [pick(rng, &fields), ",", pick(rng, &fields), pick(rng, &["\n", "\n", "\r\n"])].concat(),
+            false => [pick(rng, fields), ",", pick(rng, fields), pick(rng, &["\n", "\n", "\r\n"])].concat(),
         }
     };
     (0..40).map(line).collect()
@@ -173,6 +178,15 @@ fn csv_agrees_with_a_simple_model() {
 }
 
 #[test]
+fn the_scan_is_the_same_with_the_fewest_vector_instructions() {
+    let [mut best, mut least] = [Level::new(), Level::baseline()].map(|level| Scanner::new(level, b',', Some(b'"')));
+    for_seeds(|rng| {
+        let (text, wanted) = (csv_text(rng), rng.usize(1..100));
+        assert_eq!(best.scan(text.as_bytes(), 0, wanted), least.scan(text.as_bytes(), 0, wanted));
+    });
+}
+
+#[test]
 fn json_read_by_shape_agrees_with_the_general_reader_and_with_serde_json() {
     for_seeds(|rng| {
         let json = stream(
@@ -221,6 +235,36 @@ fn numbers_in_columns_agree_with_the_text_functions() {
             {
                 assert_eq!(outcome.row.clone().ok(), expected(ty, &outcome.bytes), "{ty} {outcome:?}");
             }
+        }
+    });
+}
+
+#[test]
+fn the_portable_digit_window_agrees_with_this_cpus() {
+    for_seeds(|rng| {
+        let mut bytes: [u8; 16] = std::array::from_fn(|_| if rng.bool() { rng.u8(..) } else { rng.u8(b','..b'<') });
+        assert_eq!(portable::digit_bits(&bytes), window::digit_bits(&bytes));
+        assert_eq!(portable::equal_bits(&bytes, b'-'), window::equal_bits(&bytes, b'-'));
+        let length = rng.usize(1..=16);
+        let scale = Some(rng.usize(..length)).filter(|_| rng.bool());
+        bytes[16 - length..].fill_with(|| rng.u8(b'0'..=b'9'));
+        bytes[16 - length] = pick(rng, b"-9");
+        scale.inspect(|scale| bytes[15 - scale] = b'.');
+        assert_eq!(portable::value(&bytes, length, scale), window::value(&bytes, length, scale));
+    });
+}
+
+#[test]
+fn digits_are_written_as_the_standard_library_writes_them() {
+    for_seeds(|rng| {
+        let round = 10i64.pow(rng.u32(..19));
+        for value in [rng.i64(..) >> rng.u32(..64), round, round - 1, -round - 1, i64::MIN] {
+            let (mut out, scale) = (Vec::new(), rng.usize(1..12));
+            text::write_long(value, &mut out);
+            text::write_fixed_decimal(value.into(), scale as u8, &mut out);
+            let (sign, one) = (if value < 0 { "-" } else { "" }, 10u64.pow(scale as u32));
+            let (whole, fraction) = (value.unsigned_abs() / one, value.unsigned_abs() % one);
+            assert_eq!(String::from_utf8(out).unwrap(), format!("{value}{sign}{whole}.{fraction:0scale$}"));
         }
     });
 }

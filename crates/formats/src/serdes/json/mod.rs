@@ -4,6 +4,7 @@
 //! A later record with the same text between its values needs only those read, and no key looked up.
 
 mod lexer;
+mod marks;
 mod shape;
 
 use fearless_simd::{Level, Simd, dispatch};
@@ -13,6 +14,7 @@ use crate::decode::excerpt;
 use crate::decode::table::{Span, Table, Tokenizer};
 use crate::split::framing::line_at;
 use lexer::{Unexpected, expected, skip_blanks};
+use marks::Marks;
 use shape::Shape;
 
 /// How deep objects and arrays may lie inside each other, the record itself included.
@@ -35,6 +37,7 @@ pub(super) struct JsonTokenizer {
     /// The most recently matched first.
     shapes: Vec<Shape>,
     draft: Shape,
+    marks: Marks,
     path: Vec<u8>,
     is_given: Vec<bool>,
 }
@@ -67,6 +70,7 @@ impl JsonTokenizer {
             targets: targets.into_iter().map(|((_, path), target)| (path, target)).collect(),
             shapes: Vec::new(),
             draft: Shape::default(),
+            marks: Marks::default(),
             path: Vec::new(),
             is_given: vec![false; columns.len()],
         }
@@ -74,11 +78,14 @@ impl JsonTokenizer {
 
     #[inline(always)]
     fn fill_with<S: Simd>(&mut self, simd: S, text: &[u8], mut at: usize, table: &mut Table) -> usize {
+        if at == 0 {
+            self.marks.scan(simd, text);
+        }
         'records: while at < text.len() && table.room() > 0 {
             for (index, shape) in self.shapes.iter().enumerate() {
                 let (row, rewritten) = table.next_row();
                 let length = rewritten.len();
-                if let Some(next) = shape.read(simd, text, at, row, rewritten) {
+                if let Some(next) = shape.read(simd, text, &self.marks, at, row, rewritten) {
                     table.accept(1);
                     at = next;
                     if index > 0 {

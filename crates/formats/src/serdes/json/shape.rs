@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
+use super::marks::Marks;
 use super::{Target, value};
 use crate::decode::table::Span;
 
@@ -86,16 +87,23 @@ impl Shape {
         &self,
         simd: S,
         text: &[u8],
+        marks: &Marks,
         mut at: usize,
         row: &mut [Span],
         rewritten: &mut Vec<u8>,
     ) -> Option<usize> {
         for step in &self.steps {
             at = self.pass(&step.before, text, at)?;
-            if step.target.has_columns_inside && text.get(at) == Some(&b'{') {
-                return None;
-            }
-            let Ok((span, end)) = value(simd, text, at, step.depth, rewritten) else { return None };
+            let (span, end) = match *text.get(at)? {
+                b'"' if let Some(end) = marks.string_end(text, at)
+                    && end > at + 2 =>
+                {
+                    (Span::of(at + 1..end - 1), end)
+                }
+                b'1'..=b'9' if let Some(end) = marks.digits_end(text, at) => (Span::of(at..end), end),
+                b'{' if step.target.has_columns_inside => return None,
+                _ => other_value(simd, text, at, step.depth, rewritten)?,
+            };
             if let Some(column) = step.target.column {
                 row[column] = span;
             }
@@ -103,4 +111,19 @@ impl Shape {
         }
         self.pass(&self.ending, text, at)
     }
+}
+
+/// Kept out of line so that the loop over the commonest values has its registers to itself.
+#[inline(never)]
+fn other_value<S: Simd>(
+    simd: S,
+    text: &[u8],
+    at: usize,
+    depth: usize,
+    rewritten: &mut Vec<u8>,
+) -> Option<(Span, usize)> {
+    simd.vectorize(
+        #[inline(always)]
+        || value(simd, text, at, depth, rewritten).ok(),
+    )
 }
