@@ -18,10 +18,10 @@ use crate::{Diagnostic, Span, Token, TokenKind, Variables, literal, tokenize};
 
 /// The most levels that an expression may have. Each operator of a chain like `a + b + c` is a level;
 /// chains of `AND` or `OR`, lists after `IN` and branches of `CASE` may have any length.
-pub const EXPRESSION_DEPTH_MAX: usize = 200;
+pub const EXPRESSION_DEPTH_MAX: usize = 128;
 
 /// The most subqueries that may stand one inside another.
-pub const SUBQUERY_DEPTH_MAX: usize = 32;
+pub const SUBQUERY_DEPTH_MAX: usize = 16;
 
 type Parsed<T> = Result<T, Diagnostic>;
 

@@ -12,8 +12,8 @@ fn nesting_is_limited_before_the_stack_is() {
             format!("{}{inner}{}", "SELECT * FROM (".repeat(subqueries), ")".repeat(subqueries))
         };
         parse(&script(SUBQUERY_DEPTH_MAX, EXPRESSION_DEPTH_MAX - 1)).unwrap();
-        assert!(parse(&script(0, 10_000)).unwrap_err().message.contains("at most 200 levels"));
-        assert!(parse(&script(1_000, 1)).unwrap_err().message.contains("at most 32 deep"));
+        assert!(parse(&script(0, 10_000)).unwrap_err().message.contains("at most 128 levels"));
+        assert!(parse(&script(1_000, 1)).unwrap_err().message.contains("at most 16 deep"));
     }
     parse_expression(&vec!["a = 1"; 2_000].join(" OR ")).unwrap();
 }

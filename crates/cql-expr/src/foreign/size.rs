@@ -1,0 +1,56 @@
+//! Keeps a row from asking a function for more text than memory can hold.
+
+use arrow_buffer::BooleanBuffer;
+use downpour_formats::Type;
+
+use crate::batch::Batch;
+use crate::coerce::is_integer;
+
+/// The most bytes by which a function may lengthen one value.
+const GROWTH_BYTES_MAX: u64 = 1 << 20;
+
+/// How many bytes a function would add to its first argument in each row, if the rows can make that large.
+fn growth<'a>(name: &str, batch: &Batch<'a>) -> Option<Box<dyn Fn(usize) -> u64 + 'a>> {
+    let args = batch.args;
+    let string = |index: usize| args.get(index).filter(|arg| arg.ty == Type::String).map(|arg| arg.strings());
+    let count = || args.get(1).filter(|arg| is_integer(arg.ty)).map(|arg| arg.integers());
+    match name {
+        "repeat" => {
+            let (text, count) = (string(0)?, count()?);
+            Some(Box::new(move |row| (text(row).len() as u64).saturating_mul(count(row).max(1) as u64 - 1)))
+        }
+        "lpad" | "rpad" => {
+            let count = count()?;
+            Some(Box::new(move |row| count(row).max(0) as u64))
+        }
+        "replace" => {
+            let (text, from, to) = (string(0)?, string(1)?, string(2)?);
+            Some(Box::new(move |row| match to(row).len().saturating_sub(from(row).len()) as u64 {
+                each if each * (text(row).len() as u64 + 1) <= GROWTH_BYTES_MAX => 0,
+                each => each * text(row).matches(from(row)).count() as u64,
+            }))
+        }
+        "regexp_replace" => {
+            // The matches cannot be counted beforehand, so this supposes one in every 256 bytes.
+            let (text, to) = (string(0)?, string(2)?);
+            Some(Box::new(move |row| (text(row).len() / 256) as u64 * to(row).len() as u64))
+        }
+        _ => None,
+    }
+}
+
+/// The rows that `name` should be given, with an error for each selected row that is left out.
+pub(super) fn affordable_rows(name: &str, batch: &mut Batch) -> Option<BooleanBuffer> {
+    let Some(growth) = growth(name, batch) else { return batch.selection.cloned() };
+    let nulls = batch.nulls();
+    Some(BooleanBuffer::collect_bool(batch.rows, |row| {
+        if batch.selection.is_some_and(|selection| !selection.value(row)) {
+            return false;
+        }
+        let affordable = growth(row) <= GROWTH_BYTES_MAX;
+        if !affordable && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            batch.errors.push((row, format!("{name}: the result would grow by more than 1 MiB")));
+        }
+        affordable
+    }))
+}
