@@ -32,6 +32,9 @@ const EXCERPT_CHARS_MAX: usize = 60;
 pub(crate) const IS_UTF_16: &str =
     "the input is UTF-16, which cannot be read; convert it, as with iconv -f UTF-16 -t UTF-8";
 
+pub(crate) const HAS_CARRIAGE_RETURNS: &str =
+    "the lines end in a carriage return alone; convert them, as with tr '\\r' '\\n'";
+
 /// A value in quotes for a message, shortened and with its control characters escaped.
 pub(crate) fn excerpt(value: &[u8]) -> String {
     let text = String::from_utf8_lossy(&value[..value.len().min(EXCERPT_CHARS_MAX * 4 + 4)]);
@@ -88,6 +91,7 @@ impl TableDecoder {
         let encoding = framing.encoding;
         let header = match (chunk.mark, &chunk.header) {
             (Some(Mark::Utf16), _) => return Err(IS_UTF_16.into()),
+            (Some(Mark::CarriageReturns), _) => return Err(HAS_CARRIAGE_RETURNS.into()),
             (Some(Mark::Utf8), _) if encoding != UTF_8 => {
                 return Err(format!("the input is marked as UTF-8, but encoding is \"{}\"", encoding.name()));
             }

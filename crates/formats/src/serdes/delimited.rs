@@ -41,11 +41,7 @@ impl Delimited {
         let exact = Exact {
             format: format.clone(),
             dialect: format.dialect(),
-            framing: LineFraming {
-                bytes_max: usize::MAX,
-                encoding: UTF_8,
-                multiline: format.framing.multiline.clone(),
-            },
+            framing: LineFraming { bytes_max: usize::MAX, encoding: UTF_8, ..LineFraming::clone(&format.framing) },
             seen: Lookahead::default(),
             width: format.columns.len(),
             width_is_from_header: false,
@@ -81,6 +77,9 @@ impl Tokenizer for Delimited {
                     rows = count_regular(text, at, scan.places, width);
                 }
                 rows = rows.min(table.room());
+                if self.exact.framing.blank_row_separator.is_some() {
+                    rows = count_filled(at, &scan.places[..rows * width], width);
+                }
                 let (regular, rest) = scan.places.split_at(rows * width);
                 at = fill_spans(text, at, Scan { places: regular, ..scan }, width, quote, table.free());
                 table.accept(rows);
@@ -117,6 +116,15 @@ fn count_regular(text: &[u8], mut at: usize, places: &[u32], width: usize) -> us
     places.chunks_exact(width).take_while(is_regular).count()
 }
 
+/// How many of these regular lines are too long to hold only separators and a line end.
+fn count_filled(mut at: usize, places: &[u32], width: usize) -> usize {
+    let is_filled = |row: &&[u32]| {
+        let end = row[width - 1] as usize + 1;
+        end - std::mem::replace(&mut at, end) > width + 1
+    };
+    places.chunks_exact(width).take_while(is_filled).count()
+}
+
 /// Makes a span of each field of the regular lines from `at` on, and returns where they end.
 fn fill_spans(text: &[u8], at: usize, scan: Scan, width: usize, quote: Option<u8>, spans: &mut [Span]) -> usize {
     let Some((&first, later)) = scan.places.split_first() else { return at };
@@ -148,7 +156,8 @@ impl Exact {
         let (line, mut next) = line_at(text, at);
         let (mut ending, mut fields) = self.split(line, at, table);
         let mut lines = 1;
-        if line.is_empty() || (fields != self.width && line.trim_ascii().is_empty()) {
+        if line.is_empty() || self.framing.is_blank_row(line) || (fields != self.width && line.trim_ascii().is_empty())
+        {
             table.skip(1);
             return next;
         }

@@ -5,7 +5,7 @@ use encoding_rs::{GB18030, UTF_8};
 use super::delimited::field_texts;
 use super::text_format::{Kind, TextFormat};
 use super::{counted, names};
-use crate::decode::{IS_UTF_16, strictly};
+use crate::decode::{HAS_CARRIAGE_RETURNS, IS_UTF_16, strictly};
 use crate::split::framing::Dialect;
 use crate::{Column, nearest};
 
@@ -27,7 +27,7 @@ pub(super) fn likely_cause(format: &TextFormat, record: &[u8]) -> Option<String>
         });
     };
     if line.contains('\r') && !line.contains('\n') {
-        return Some("the lines end in a carriage return alone; convert them, as with tr '\\r' '\\n'".into());
+        return Some(HAS_CARRIAGE_RETURNS.into());
     }
     match format.kind {
         Kind::Line => None,

@@ -147,6 +147,12 @@ impl TextEncoder {
                 out.push(b'"');
             }
         }
+        if let Some(quote) = self.format.quote
+            && self.format.framing.is_blank_row(&out[row_start..])
+        {
+            // Bare separators would be skipped when they are read back.
+            out.extend_from_slice(&[quote; 2]);
+        }
         append(&self.ending, out);
         if self.format.framing.encoding == UTF_8 { Ok(()) } else { self.transcode(row_start, out) }
     }

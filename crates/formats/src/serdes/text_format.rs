@@ -69,7 +69,8 @@ impl TextFormat {
             return Err(properties.invalid("maxRecordSize", "must be from 16 bytes to 256MiB"));
         }
         let multiline = multiline.then(|| Dialect::new(&separator, quote));
-        let framing = Arc::new(LineFraming { bytes_max: bytes_max as usize, encoding, multiline });
+        let blank_row_separator = has_header.then(|| separator.clone().into_bytes());
+        let framing = Arc::new(LineFraming { bytes_max: bytes_max as usize, encoding, multiline, blank_row_separator });
         let spelling = Spelling { zone, timestamp, date };
         Ok(TextFormat { kind, columns: columns.into(), spelling, framing, separator, quote, has_header, titles })
     }

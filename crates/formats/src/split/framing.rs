@@ -104,6 +104,8 @@ pub(crate) struct LineFraming {
     pub encoding: &'static Encoding,
     /// The dialect, if a quoted field may hold line breaks.
     pub multiline: Option<Dialect>,
+    /// The separator, if a line of nothing else is a spreadsheet's blank row rather than a row of NULLs.
+    pub blank_row_separator: Option<Vec<u8>>,
 }
 
 /// What following an open quote has found so far. Every open quote sees the later lines alike, so
@@ -134,6 +136,12 @@ impl LineFraming {
     /// Whether these lines are over the size limit.
     pub fn is_too_long(&self, lines: &[u8]) -> bool {
         lines.len() - usize::from(lines.ends_with(b"\n")) > self.bytes_max
+    }
+
+    /// Whether a line without its line end is a spreadsheet's blank row.
+    pub fn is_blank_row(&self, line: &[u8]) -> bool {
+        let is_made_of = |separator: &Vec<u8>| line.chunks(separator.len()).all(|part| part == separator);
+        self.blank_row_separator.as_ref().is_some_and(is_made_of)
     }
 
     fn line_end(&self, dialect: &Dialect, line: &[u8], in_quotes: bool) -> LineEnd {

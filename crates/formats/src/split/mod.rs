@@ -16,7 +16,8 @@ use pool::Buffer;
 pub(crate) const OVERSIZE_BYTES_KEPT: usize = 1024;
 
 /// Whole records, and what a decoder must know about the partition they come from.
-#[derive(Clone, Debug, Default)]
+/// Input logs store its serialized form, as checkpoints do that of [`SplitPosition`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chunk {
     /// Whole records; less than 1 GiB. Empty if the chunk only reports lines that were skipped or refused.
     pub bytes: Bytes,
@@ -53,11 +54,13 @@ pub(crate) enum Header {
     TooLong,
 }
 
-/// The byte-order mark that a partition starts with.
+/// What shows how a whole partition was saved: its byte-order mark, or its line ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Mark {
     Utf8,
     Utf16,
+    /// It ended without a line feed, but has carriage returns inside.
+    CarriageReturns,
 }
 
 const MARKS: [(&[u8], Mark); 3] =
@@ -228,6 +231,12 @@ impl Splitter {
             return;
         }
         let held = self.held().len();
+        if at_end && held <= framing.bytes_max && self.has_only_carriage_returns() {
+            // As a title or a header, it would vanish without a word.
+            self.position.mark = Some(Mark::CarriageReturns);
+            chunk.bytes = self.detach(held);
+            return;
+        }
         if at_end {
             self.whole = held;
         } else if let Some(newline) = memrchr(b'\n', &self.held()[self.searched..]) {
@@ -259,9 +268,9 @@ impl Splitter {
             return false;
         }
         self.position.offset += oversize.discarded;
-        if self.position.titles_skipped < self.titles {
+        if newline.is_some() && self.position.titles_skipped < self.titles {
             self.position.titles_skipped += 1;
-        } else if self.awaits_header() {
+        } else if newline.is_some() && self.awaits_header() {
             self.position.header = Some(Header::TooLong);
         } else {
             chunk.oversize = Some(oversize.start);
@@ -283,6 +292,15 @@ impl Splitter {
         at_end || !MARKS.iter().any(|(bytes, _)| bytes.starts_with(self.held()))
     }
 
+    /// Whether what is held is the whole partition, and its lines end in carriage returns alone.
+    fn has_only_carriage_returns(&self) -> bool {
+        let is_whole = match self.position.mark {
+            None => self.position.offset == 0,
+            Some(mark) => mark == Mark::Utf8 && self.position.offset == MARKS[0].0.len() as u64,
+        };
+        is_whole && memchr(b'\n', self.held()).is_none() && memchr(b'\r', self.held().trim_ascii()).is_some()
+    }
+
     fn awaits_header(&self) -> bool {
         self.has_header && self.position.header.is_none()
     }
@@ -294,6 +312,10 @@ impl Splitter {
             if lines.is_empty() {
                 return false;
             }
+            // A last line that is too long may be a whole file with other line ends, so it is a bad record.
+            if more.is_none() && memchr(b'\n', lines).is_none() && framing.is_too_long(lines) {
+                return true;
+            }
             let length = if self.position.titles_skipped < self.titles {
                 self.position.titles_skipped += 1;
                 line_at(lines, 0).1
@@ -302,7 +324,7 @@ impl Splitter {
                 let header = without_line_end(&lines[..end]);
                 if framing.is_too_long(&lines[..end]) {
                     self.position.header = Some(Header::TooLong);
-                } else if !header.trim_ascii().is_empty() {
+                } else if !header.trim_ascii().is_empty() && !framing.is_blank_row(header) {
                     self.position.header = Some(Header::Line(Bytes::copy_from_slice(header)));
                 }
                 end

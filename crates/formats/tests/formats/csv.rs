@@ -38,6 +38,35 @@ fn a_spreadsheet_export_reads_cleanly() {
 }
 
 #[test]
+fn under_a_header_bare_separators_are_a_blank_row() {
+    for (name, separator) in [("CSVSerDe", ","), ("SimpleSerDe", "\t"), ("SimpleSerDe", "||")] {
+        let sheet = stream(name, "id INT, city STRING", &[("header", "true"), ("separator", separator)]);
+        let input = ",\nid,city\n1,Oslo\n,\n2,\n,\r\n,,,\n,a\n,".replace(',', separator);
+        assert_eq!(sheet.read(input), ["1|Oslo", "2|∅", "∅|a"]);
+    }
+    let plain = stream("CSVSerDe", "id INT, city STRING", &[]);
+    assert_eq!(plain.read(",\n"), ["∅|∅"]);
+    let sheet = stream("CSVSerDe", "id INT, city STRING", &[("header", "true")]);
+    let written = [sheet.format.preamble().unwrap(), sheet.write(&plain.decode(",\n")).0].concat();
+    assert_eq!(sheet.read(written), ["∅|∅"]);
+}
+
+#[test]
+fn lines_that_end_in_a_carriage_return_alone_never_pass_as_one() {
+    let cases =
+        [("LineSerDe", ("skipLines", "0")), ("CSVSerDe", ("header", "true")), ("JsonSerDe", ("skipLines", "1"))];
+    for (name, property) in cases {
+        for input in ["t\ra\rb\r", "\u{feff}t\ra"] {
+            let rows = stream(name, "t STRING", &[property]).read(input);
+            assert_eq!(rows, [r"line 1: the lines end in a carriage return alone; convert them, as with tr '\r' '\n'"]);
+        }
+        let rows = stream(name, "t STRING", &[property, ("maxRecordSize", "16")]).read("t\r".repeat(20));
+        assert_eq!(rows, ["line 1: the record is too long: maxRecordSize is 16 bytes"]);
+    }
+    assert_eq!(stream("LineSerDe", "t STRING", &[]).read("10%\r20%\ndone\r"), ["10%\r20%", "done"]);
+}
+
+#[test]
 fn a_wrong_header_makes_its_records_bad() {
     let csv = stream("CSVSerDe", "id INT, city STRING", &[("header", "true")]);
     let reason = |header: &str| csv.read(format!("{header}\n1,Oslo\n")).concat();
