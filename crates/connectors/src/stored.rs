@@ -1,0 +1,24 @@
+//! Values that go into checkpoints. They outlive the release that wrote them, so each starts with a version.
+
+use bytes::Bytes;
+use downpour_engine::{Error, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) const VERSION: u8 = 1;
+
+pub(crate) fn encode(value: &impl Serialize) -> Bytes {
+    postcard::to_extend(value, vec![VERSION]).expect("plain data serializes").into()
+}
+
+/// `what` completes "the checkpoint's ...".
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> {
+    match bytes {
+        [VERSION, rest @ ..] => postcard::from_bytes(rest).map_err(|_| {
+            Error::new(format!("the checkpoint's {what} was written by another kind of source or sink"))
+                .hint("undo the change to the script, or start a new run with --fresh")
+        }),
+        _ => Err(Error::new(format!("the checkpoint's {what} is in a form that this release does not know"))
+            .hint("use the release that wrote it, or start a new run with --fresh")),
+    }
+}
