@@ -16,7 +16,11 @@ use crate::{Expr, common_type};
 /// `left op right`, or `None` if the types have no arithmetic.
 pub(crate) fn arithmetic(op: BinaryOp, left: Expr, right: Expr, zone: &Zone) -> Option<Expr> {
     let is_interval = |expr: &Expr| matches!(expr.role(), Role::Interval(_));
-    if matches!(left.ty, Type::Date | Type::Timestamp) && is_interval(&right) {
+    let is_movable = |expr: &Expr| matches!(expr.ty, Type::Date | Type::Timestamp);
+    if op == BinaryOp::Add && is_interval(&left) && is_movable(&right) {
+        return arithmetic(op, right, left, zone);
+    }
+    if is_movable(&left) && is_interval(&right) {
         let shifts = matches!(op, BinaryOp::Add | BinaryOp::Subtract);
         return shifts.then(|| binary(op, Type::Timestamp, left.widen(Type::Timestamp, zone), right));
     }

@@ -35,7 +35,7 @@ pub(crate) enum Role {
 
 impl PartialEq for Constant {
     fn eq(&self, other: &Self) -> bool {
-        *self.array == *other.array && self.role == other.role
+        *self.array == *other.array && (self.role == Role::UntypedNull) == (other.role == Role::UntypedNull)
     }
 }
 

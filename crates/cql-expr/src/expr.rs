@@ -66,12 +66,17 @@ impl Operation {
         Operation { volatile, ..self }
     }
 
+    /// The node, never replaced by its value.
+    pub fn unfolded(self, ty: Type, args: Vec<Expr>) -> Expr {
+        Expr { ty, kind: Kind::Apply(Arc::new(self), args) }
+    }
+
     /// The node, or its value if that is known already. A constant that fails is left to fail in each
     /// row that reaches it, since there may be none.
     pub fn apply(self, ty: Type, args: Vec<Expr>) -> Expr {
         let foldable = !self.volatile && args.iter().all(|arg| arg.as_constant().is_some());
         let from_variable = args.iter().filter_map(Expr::as_constant).any(|constant| constant.written.is_some());
-        let expr = Expr { ty, kind: Kind::Apply(Arc::new(self), args) };
+        let expr = self.unfolded(ty, args);
         if !foldable {
             return expr;
         }

@@ -94,6 +94,9 @@ impl Prepared {
             "array_agg" | "approx_distinct" => Type::String,
             _ => Type::Double,
         };
+        if let ("nth_value", [_, place]) = (name, &mut arguments[..]) {
+            *place = place.clone().assign(Type::Long, &Zone::default()).ok_or("nth_value counts with a number")?;
+        }
         let bridge = Bridge::new(&**function, &mut arguments, bare, &Zone::default())?;
         let result = function.return_field(&bridge.fields).map_err(|error| format!("{name}: {}", reason(error)))?;
         let ty = our_type(result.data_type()).ok_or_else(|| refusal(name, &arguments))?;

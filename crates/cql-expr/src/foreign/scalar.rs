@@ -61,7 +61,7 @@ pub(crate) fn bind_scalar(name: &str, mut args: Vec<Expr>, span: Span, zone: &Zo
             None => error,
         }
     })?;
-    let volatile = function.signature().volatility == Volatility::Volatile || must_stay_a_call(function.name());
+    let volatile = function.signature().volatility == Volatility::Volatile;
     let (ty, name) = (call.ty, name.to_owned());
     let operation = Operation::new(Form::Function(function.name().to_owned()), move |batch| {
         let wanted = affordable_rows(call.function.name(), batch);
@@ -69,7 +69,8 @@ pub(crate) fn bind_scalar(name: &str, mut args: Vec<Expr>, span: Span, zone: &Zo
             call.invoke(rows, |index| call.bridge.send(index, &args[index].clone().into_array(rows)))
         })
     });
-    Ok(operation.fallible(true).volatile(volatile).apply(ty, args))
+    let operation = operation.fallible(true).volatile(volatile);
+    Ok(if must_stay_a_call(function.name()) { operation.unfolded(ty, args) } else { operation.apply(ty, args) })
 }
 
 struct Prepared {

@@ -237,7 +237,7 @@ fn from_unixtime(mut call: Call) -> Bound {
 }
 
 fn date_format(mut call: Call) -> Bound {
-    if call.args[1].constant_text().is_none_or(|pattern| pattern.contains('%')) {
+    if call.args[1].constant_text().is_some_and(|pattern| pattern.contains('%')) {
         return call.delegate();
     }
     let accepts = |ty| ty == Type::String || is_time(ty) || is_integer(ty);
