@@ -11,7 +11,7 @@ use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Type, Zone};
 
 use super::bridge::{Bridge, must_stay_a_call, our_type, reason, refusal};
-use super::size::affordable_rows;
+use super::size::{affordable_rows, at_least_zero};
 use crate::Expr;
 use crate::bind::Bound;
 use crate::describe::Form;
@@ -54,6 +54,9 @@ pub(crate) fn is_scalar(name: &str) -> bool {
 /// Binds a call of a function for which [`is_scalar`] holds.
 pub(crate) fn bind_scalar(name: &str, mut args: Vec<Expr>, span: Span, zone: &Zone) -> Bound {
     let function = &FUNCTIONS[name];
+    if let ("lpad" | "rpad", [_, length, ..]) = (name, &mut args[..]) {
+        *length = at_least_zero(length.clone());
+    }
     let call = contain(|| Prepared::new(function, &mut args, zone)).map_err(|message| {
         let error = Diagnostic::new(span, message);
         match function.documentation().and_then(|page| page.syntax_example.lines().next()) {

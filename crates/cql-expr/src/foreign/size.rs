@@ -3,8 +3,11 @@
 use arrow_buffer::BooleanBuffer;
 use downpour_formats::Type;
 
+use crate::Expr;
 use crate::batch::Batch;
 use crate::coerce::is_integer;
+use crate::describe::Form;
+use crate::expr::Operation;
 
 /// The most bytes by which a function may lengthen one value.
 const GROWTH_BYTES_MAX: u64 = 1 << 20;
@@ -53,4 +56,16 @@ pub(super) fn affordable_rows(name: &str, batch: &mut Batch) -> Option<BooleanBu
         }
         affordable
     }))
+}
+
+/// DataFusion takes a negative length of padding for a huge one when it reserves memory.
+pub(super) fn at_least_zero(length: Expr) -> Expr {
+    if !is_integer(length.ty) {
+        return length;
+    }
+    let operation = Operation::new(Form::Function("at_least_zero".to_owned()), |batch| {
+        let lengths = batch.args[0].integers();
+        batch.map(|row| Ok(lengths(row).max(0)))
+    });
+    operation.apply(Type::Long, vec![length])
 }

@@ -13,7 +13,9 @@ fn values(cells: Vec<Cell>) -> Vec<Option<String>> {
 
 fn assert_rows_are_independent(table: &mut Table, text: &str, seed: u64) {
     let expr = table.bind(text).unwrap();
-    let together = values(table.eval(&expr));
+    let cells = table.eval(&expr);
+    assert!(!cells.iter().any(|cell| cell.as_ref().is_err_and(|why| why.contains("panicked"))), "{text}: {cells:?}");
+    let together = values(cells);
     let alone: Vec<_> = (0..table.rows).flat_map(|row| values(table.slice(row, 1).eval(&expr))).collect();
     assert!(together == alone || expr.is_volatile(), "seed {seed}: {text}\n{together:?}\n{alone:?}");
     assert_eq!(table.slice(0, 0).eval(&expr), []);
