@@ -91,6 +91,8 @@ impl Follower<'_> {
                 Some(_) => {
                     // It was truncated, so its descriptor now reads another file's records.
                     tail.cursor.close();
+                    let path = tail.cursor.path.display();
+                    self.feed.notify(&format!("{path} was truncated or rewritten, and is read from its start"));
                     missing.push(index);
                 }
                 None if tail.place == Place::Gone => {}

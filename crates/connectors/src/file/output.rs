@@ -104,6 +104,10 @@ impl Sink<Records> for FileOutput {
 
     fn open(&mut self, run: &Run) -> Result<()> {
         self.run = Some(run.clone());
+        if self.folder.is_file() {
+            let message = format!("{} is a file, but FileOutput writes to a folder", self.folder.display());
+            return Err(Error::new(message).hint("give the path of a folder; it is made if it is missing"));
+        }
         make_folder(&self.folder).map_err(|error| failed("make the folder", &self.folder, &error))?;
         let foreign = self.names()?.into_iter().filter(|name| run_of(name).is_some_and(|id| id != run.id)).min();
         if let Some(name) = foreign {

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -111,6 +111,18 @@ impl Sink<Records> for TcpClientOutput {
             self.send(&[])?;
         }
         Ok(None)
+    }
+}
+
+impl Drop for TcpClientOutput {
+    /// A reply to a closed socket resets the connection, and discards the rows that are still on their way.
+    /// So this waits until the server closes too, or falls silent.
+    fn drop(&mut self) {
+        let Some(Link { socket, .. }) = &mut self.link else { return };
+        if socket.shutdown(Shutdown::Write).and_then(|()| socket.set_read_timeout(Some(IN_FLIGHT_TIME))).is_ok() {
+            let (started, mut replies) = (Instant::now(), [0; 4096]);
+            while started.elapsed() < self.remote.timeout && socket.read(&mut replies).is_ok_and(|bytes| bytes > 0) {}
+        }
     }
 }
 
