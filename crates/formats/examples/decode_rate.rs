@@ -1,10 +1,15 @@
 //! Prints how many rows one core splits, decodes and encodes in a second, for a few kinds of line.
 //! Each figure is from the fastest of many short passes, which a busy machine disturbs least.
+//! An argument such as `Json` picks the lines whose title holds it.
 
 use std::hint::black_box;
 use std::time::Instant;
 
 use downpour_formats::{Column, Properties, Type, Zone, serde};
+
+/// The command's allocator. The system's hands each chunk's columns back, and page faults take a third of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const ROWS: usize = 20_000;
 const READ_BYTES: usize = 256 << 10;
@@ -45,6 +50,10 @@ fn measure(
     wanted: &[usize],
     line: impl Fn(usize) -> String,
 ) {
+    let title = format!("{name} {what}");
+    if std::env::args().nth(1).is_some_and(|wanted| !title.contains(&wanted)) {
+        return;
+    }
     let input: String = (0..ROWS).map(|i| line(i) + "\n").collect();
     let columns: Vec<_> = columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect();
     let pairs = Vec::from_iter(separator.map(|separator| ("separator".to_owned(), separator.to_owned())));
@@ -70,7 +79,7 @@ fn measure(
         }
     };
     let (split, decode, encode) = (rate(split), rate(decode), rate(encode));
-    println!("{name:12} {what:14} M rows/s: split {split:5.0}, decode {decode:6.1}, encode {encode:5.1}");
+    println!("{title:26} M rows/s: split {split:5.0}, decode {decode:6.1}, encode {encode:5.1}");
 }
 
 fn rate<T>(mut pass: impl FnMut() -> T) -> f64 {
