@@ -1,6 +1,6 @@
 //! ConsoleOutput. Rows are printed at once, so a crash prints those since the last checkpoint again.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -23,12 +23,7 @@ pub struct Console(Arc<Mutex<dyn Write + Send>>);
 impl Console {
     /// The process's standard output.
     pub fn stdout() -> Self {
-        if io::stdout().is_terminal() { Self::terminal(io::stdout()) } else { Self::to(io::stdout()) }
-    }
-
-    /// A writer that would obey control characters, so all but tabs and line feeds are shown as escapes.
-    pub fn terminal(writer: impl Write + Send + 'static) -> Self {
-        Self::to(Escaping(writer))
+        Self::to(io::stdout())
     }
 
     /// Any writer.
@@ -48,29 +43,6 @@ impl Console {
 impl Default for Console {
     fn default() -> Self {
         Self::stdout()
-    }
-}
-
-struct Escaping<W>(W);
-
-impl<W: Write> Write for Escaping<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut shown = Vec::with_capacity(bytes.len());
-        for piece in bytes.utf8_chunks() {
-            for letter in piece.valid().chars() {
-                if letter.is_control() && !matches!(letter, '\t' | '\n') {
-                    write!(shown, "{}", letter.escape_default())?;
-                } else {
-                    write!(shown, "{letter}")?;
-                }
-            }
-            shown.extend_from_slice(piece.invalid());
-        }
-        self.0.write_all(&shown).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
     }
 }
 

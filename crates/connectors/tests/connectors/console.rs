@@ -21,16 +21,6 @@ fn every_nth_row_is_printed_under_one_header() {
 }
 
 #[test]
-fn control_characters_are_escaped_on_a_terminal_only() {
-    let row = "1,\u{1b}[2J\u{9b}\t北京\r\n";
-    let (piped, shown) = (Shared::default(), Shared::default());
-    print(&Console::to(piped.clone()), &[], &[&[row]]).unwrap();
-    print(&Console::terminal(shown.clone()), &[], &[&[row]]).unwrap();
-    assert_eq!(piped.text(), format!("id,text\n{row}"));
-    assert_eq!(shown.text(), "id,text\n1,\\u{1b}[2J\\u{9b}\t北京\\r\n");
-}
-
-#[test]
 fn a_reader_that_has_gone_is_told_from_other_failures() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
