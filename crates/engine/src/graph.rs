@@ -128,9 +128,22 @@ impl Graph {
         event_time: Option<EventTime>,
         decoder: impl Fn() -> D + Send + Sync + 'static,
     ) -> Stream<D::Output> {
-        let kind = Kind::Source { index: self.sources.len(), event_time, decoder: erased::decoder(decoder) };
+        let kind = Kind::Source { event_time, loads_first: false, decoder: erased::decoder(decoder) };
         self.sources.push(Box::new(erased::Typed(source)));
         self.add(name, Vec::new(), kind)
+    }
+
+    /// Makes a source a table: each worker reads it to its present end before it takes anything from the other
+    /// sources, whose rows then come in later epochs. The end is reached when the source has returned, or is ready
+    /// and each of its partitions has ended or [caught up](crate::source::Partition::caught_up).
+    ///
+    /// # Panics
+    /// If `stream` is not one that [`Graph::source`] returned.
+    pub fn load_first<D>(&mut self, stream: Stream<D>) {
+        let Kind::Source { loads_first, .. } = &mut self.nodes[stream.node].kind else {
+            panic!("only a source can be loaded first")
+        };
+        *loads_first = true;
     }
 
     /// Adds a step that remembers nothing, and so need not wait for epochs to end. `build` is called on each thread.

@@ -54,6 +54,8 @@ pub struct Tick {
     pub cut: bool,
     /// Every input has ended. This is true of one tick only.
     pub end: bool,
+    /// The highest event time that any input has brought, up to the horizon. At the end, event time stops here.
+    pub latest_event: i64,
 }
 
 /// The system's wall clock.

@@ -31,6 +31,8 @@ pub struct Manifest {
     pub finished: bool,
     /// The clocks at the cut.
     pub clocks: Clocks,
+    /// The highest event time up to the cut, see [`crate::time::Tick::latest_event`].
+    pub latest_event: Option<i64>,
     /// The run's ledger up to the cut.
     pub ledger: Ledger,
     /// Each source's positions.
@@ -101,12 +103,15 @@ impl Manifest {
     /// The newest manifest in `storage`. A damaged one is an error: going back to an older one would repeat output.
     pub fn latest(storage: &dyn Storage) -> Result<Option<Self>> {
         let mut vanished = None;
-        while let Some(newest) = Object::list(storage, Folder::Manifests)?.pop() {
+        // A listing can miss both of two manifests while a running job replaces one with the other.
+        let list = || Object::list(storage, Folder::Manifests).map(|mut manifests| manifests.pop());
+        while let Some(newest) = list()?.map_or_else(list, |newest| Ok(Some(newest)))? {
             let name = newest.to_string();
             match storage.get(&name)? {
                 Some(object) => {
                     let body = frame::open(storage, &name, frame::MANIFEST, &object)?;
                     return serde_json::from_slice(&body)
+                        .map(Some)
                         .map_err(|error| frame::damaged(storage, &name, &error.to_string()));
                 }
                 // A running job has just replaced it.

@@ -17,12 +17,16 @@ use crate::{Error, Result};
 
 /// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
 const MERGE_WIDTH: usize = 8;
+/// How often a start races a running process for the next manifest before it gives up.
+const TAKE_OVER_TRIES: usize = 100;
 
 /// What a checkpoint must agree with.
 #[derive(Clone, Debug, Default)]
 pub struct Shape {
     /// The job's name.
     pub job: String,
+    /// The sources' names.
+    pub sources: Vec<String>,
     /// The signature of each operator with state.
     pub operators: BTreeMap<String, String>,
     /// The sinks' names.
@@ -54,8 +58,14 @@ impl Shape {
             None => Some(format!("it holds state for \"{name}\", which the job no longer has")),
             Some(now) => (now != was).then(|| format!("the state of \"{name}\" was: {was}\n  but is now: {now}")),
         });
+        // A renamed input would be read from its start, into state that already counts it.
+        let input = stored.sources.keys().find(|name| !self.sources.contains(name));
+        let input =
+            input.map(|name| format!("it holds positions for the input \"{name}\", which the job no longer has"));
         let output = stored.prepared.keys().find(|name| !self.sinks.contains(name));
-        state.or(output.map(|name| format!("it holds rows for the output \"{name}\", which the job no longer has")))
+        state
+            .or(input)
+            .or(output.map(|name| format!("it holds rows for the output \"{name}\", which the job no longer has")))
     }
 }
 
@@ -91,6 +101,8 @@ pub struct Part {
     pub prepared: BTreeMap<String, Vec<Prepared>>,
     /// What it has counted since the last checkpoint.
     pub ledger: Ledger,
+    /// The highest event time so far.
+    pub latest_event: Option<i64>,
     segment: Option<SegmentFile>,
     dead_letter_files: u64,
 }
@@ -130,8 +142,37 @@ impl Checkpoints {
     /// Starts a generation with the manifest that [`inspect`] returned, which fences any earlier process.
     pub fn claim(storage: Arc<dyn Storage>, manifest: Manifest) -> Result<Self> {
         let checkpoints = Self { storage, manifest, compacting: None, compacted: None };
-        checkpoints.write_manifest()?;
+        checkpoints.write_manifest(None)?;
         Ok(checkpoints)
+    }
+
+    /// For a start that failed with `error` between [`inspect`] and [`Checkpoints::claim`]. If the cause may be that an
+    /// earlier process still runs and has moved on from `inspected`, claims its newest checkpoint instead.
+    pub fn take_over(
+        storage: &Arc<dyn Storage>,
+        shape: &Shape,
+        fresh: bool,
+        inspected: &Manifest,
+        mut error: Error,
+    ) -> Result<Self> {
+        let mut number = inspected.number;
+        for _ in 0..TAKE_OVER_TRIES {
+            let manifests = Object::list(&**storage, Folder::Manifests).unwrap_or_default();
+            if manifests.last().is_none_or(|newest| newest.number < number) {
+                break;
+            }
+            // The sinks have been opened for the run that was inspected, so no other will do.
+            let next = inspect(&**storage, shape, fresh)?;
+            if !fresh && next.run != inspected.run {
+                break;
+            }
+            number = next.number;
+            match Self::claim(Arc::clone(storage), Manifest { run: inspected.run.clone(), ..next }) {
+                Ok(checkpoints) => return Ok(checkpoints),
+                Err(failure) => error = failure,
+            }
+        }
+        Err(error)
     }
 
     /// The newest checkpoint.
@@ -157,19 +198,25 @@ impl Checkpoints {
                 manifest.prepared.entry(name).or_default().extend(prepared);
             }
             manifest.ledger += part.ledger;
+            manifest.latest_event = manifest.latest_event.max(part.latest_event);
             manifest.segments.extend(part.segment);
             if part.dead_letter_files > 0 {
                 manifest.dead_letters.insert(manifest.generation, manifest.number);
             }
         }
-        self.write_manifest()
+        manifest.prepared.values_mut().for_each(|prepared| prepared.sort_by_key(|prepared| prepared.checkpoint));
+        let previous = Object::manifest(manifest.number - 1);
+        self.write_manifest(Some(previous))
     }
 
-    fn write_manifest(&self) -> Result<()> {
+    fn write_manifest(&self, previous: Option<Object>) -> Result<()> {
         let (storage, object) = (&*self.storage, Object::manifest(self.manifest.number));
         object.create(storage, frame::seal(frame::MANIFEST, vec![self.manifest.to_json().into()]))?;
-        // The name may have been free only because a newer process has already deleted its own.
-        if Object::list(storage, Folder::Manifests)?.last() == Some(&object) { Ok(()) } else { Err(fenced(storage)) }
+        // The name may have been free only because a newer process has already deleted its own. A listing can miss
+        // that process's manifests while it replaces them, but it has then deleted the previous one too.
+        let manifests = Object::list(storage, Folder::Manifests)?;
+        let is_alone = manifests.last() == Some(&object) && previous.is_none_or(|object| manifests.contains(&object));
+        if is_alone { Ok(()) } else { Err(fenced(storage)) }
     }
 
     /// Deletes what nobody needs any more.
@@ -217,7 +264,12 @@ pub struct Compaction {
 impl Compaction {
     /// Writes the merged segment, and returns it with the range of segments that it replaces.
     pub fn run(self) -> Result<(Range<usize>, SegmentFile)> {
-        let merged = segment::merge_files(&*self.storage, &self.inputs, self.first == 0)?;
+        let merged = segment::merge_files(&*self.storage, &self.inputs, self.first == 0);
+        // Segments go missing without damage when another process has taken over and merged them itself.
+        let merged = merged.map_err(|error| match Manifest::latest(&*self.storage) {
+            Ok(Some(newest)) if newest.generation > self.target.generation => fenced(&*self.storage),
+            _ => error,
+        })?;
         Ok((self.first..self.first + self.inputs.len(), store_segment(&*self.storage, self.target, vec![merged])?))
     }
 }

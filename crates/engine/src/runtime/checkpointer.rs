@@ -22,7 +22,7 @@ use crate::dead_letter::{self, DeadLetter};
 use crate::job::Outcome;
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
-use crate::time::Clocks;
+use crate::time::{Clocks, Tick};
 
 /// Dead letters are written out when this many bytes wait, without waiting for their checkpoint.
 const DEAD_LETTER_BYTES_MAX: usize = 4 << 20;
@@ -42,7 +42,7 @@ pub enum Message {
     Sources {
         number: u64,
         changes: BTreeMap<String, SourceChanges>,
-        clocks: Clocks,
+        tick: Tick,
         phase: Phase,
     },
     Prepared {
@@ -125,9 +125,12 @@ impl Checkpointer {
 
     fn serve(&mut self, inbox: &Receiver<Message>) -> Result<()> {
         self.tidy()?;
+        // Runs too short for any checkpoint but their last would otherwise only ever add segments.
+        self.compact();
         while !self.worker.is_exiting() {
             let wait = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-            match inbox.recv_timeout(wait) {
+            // A steady flow of messages must not put the checkpoint off.
+            match if wait.is_zero() { Err(RecvTimeoutError::Timeout) } else { inbox.recv_timeout(wait) } {
                 Ok(message) => self.handle(message)?,
                 Err(RecvTimeoutError::Timeout) => self.ask(),
                 Err(RecvTimeoutError::Disconnected) => break,
@@ -164,11 +167,10 @@ impl Checkpointer {
                 gathering.state.extend(state);
                 gathering.share.part.ledger += ledger;
             }),
-            Message::Sources { number, changes, clocks, phase } => {
-                self.gather(number, |Gathering { share, .. }| {
-                    (share.part.sources, share.clocks, share.phase) = (changes, clocks, phase);
-                })
-            }
+            Message::Sources { number, changes, tick, phase } => self.gather(number, |Gathering { share, .. }| {
+                (share.part.sources, share.clocks, share.phase) = (changes, tick.clocks, phase);
+                share.part.latest_event = Some(tick.latest_event).filter(|&time| time != i64::MIN);
+            }),
             Message::Prepared { number, sink, prepared } => {
                 self.gather(number, |gathering| _ = gathering.share.part.prepared.insert(sink, prepared))
             }
@@ -286,6 +288,7 @@ impl Checkpointer {
 
     fn compact(&mut self) {
         if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
+            && !checkpoints.manifest().finished
             && let Some(compaction) = checkpoints.plan_compaction()
         {
             self.compactor = self.worker.spawn("compactor", |worker| {

@@ -262,7 +262,7 @@ impl Positions {
             let _ = worker.checkpointer.send(Message::Sources {
                 number: step.number,
                 changes,
-                clocks: step.tick.clocks,
+                tick: step.tick,
                 phase: step.phase,
             });
         }

@@ -73,7 +73,7 @@ pub struct Node {
 }
 
 pub enum Kind {
-    Source { index: usize, event_time: Option<EventTime>, decoder: Build<dyn AnyDecoder> },
+    Source { event_time: Option<EventTime>, loads_first: bool, decoder: Build<dyn AnyDecoder> },
     Map(Build<AnyMap>),
     Operator { signature: Option<String>, build: Build<dyn AnyOperator> },
     Exchange(for<'scope> fn(Edge<'scope>) -> Edge<'scope>),

@@ -90,8 +90,9 @@ impl Appender {
 pub fn write(worker: &Arc<Worker>, storage: &dyn Storage, receiver: &Receiver<Message>) -> Result<()> {
     let streams = &worker.log.as_ref().expect("the thread is started with the log").streams;
     while let Ok(Some(first)) = receiver.recv() {
-        std::thread::sleep(GATHER);
-        if worker.is_exiting() {
+        worker.intake.sleep(GATHER);
+        // A job that ends well has all of its input in its last checkpoint, unless some never had its turn.
+        if worker.result().is_ok() && !worker.intake.is_loading() {
             break;
         }
         let mut by_source = BTreeMap::<usize, Vec<Entry>>::new();
@@ -125,6 +126,10 @@ pub fn load(storage: &dyn Storage, manifest: &Manifest, sources: &[String]) -> R
         let entries: Vec<Entry> = frame::read_value(storage, &object.to_string(), frame::LOG)?;
         let stream = object.log_stream();
         let covered = manifest.log_covered(&stream);
+        let before = replays[source].last().filter(|(other, _)| *other == stream);
+        if entries.first().is_some_and(|first| first.count > before.map_or(covered, |(_, entry)| entry.count) + 1) {
+            return Err(frame::damaged(storage, &object.to_string(), "the part of the log before it is missing"));
+        }
         replays[source]
             .extend(entries.into_iter().filter(|entry| entry.count > covered).map(|entry| (stream.clone(), entry)));
     }

@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, VecDeque};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use super::erased::Chunk;
 use super::partitions::{Event, PartitionId, Partitions, Pushed};
 use super::timeline::{Phase, Read, Report, Step};
+use crate::Result;
 use crate::checkpoint::SourceChanges;
 use crate::source::{PartitionState, Stamp, Summary, WorkerId};
 use crate::time::{self, Epoch};
-use crate::{Error, Result};
 
 const EPOCH_AGE_MAX: Duration = Duration::from_millis(1);
 const EPOCHS_IN_FLIGHT_MAX: usize = 64;
-/// These three are for each thread of the worker.
-const QUEUED_BYTES_MAX: usize = 2 << 20;
+/// For each thread of the worker.
 const IN_FLIGHT_BYTES_MAX: usize = 6 << 20;
-const AHEAD_BYTES_MAX: usize = 6 << 20;
+/// What a chunk or a piece of output costs beyond its own bytes, so that tiny ones cannot pile up unseen.
+pub const ITEM_OVERHEAD_BYTES: usize = 256;
 /// Output, dead letters and log entries that wait for I/O.
 const BACKLOG_BYTES_MAX: usize = 32 << 20;
 /// How long stopping sources have to hand over what they hold.
@@ -63,6 +63,8 @@ struct Admitted {
 struct Inner {
     partitions: Partitions,
     queue: VecDeque<Event>,
+    /// What waits for the sources that load first. A job that stops before then leaves it to the next start.
+    held: Vec<Event>,
     admitted: VecDeque<Admitted>,
     /// The serial number of the first of `admitted`.
     settled: u64,
@@ -90,6 +92,8 @@ struct Inner {
     sources_running: usize,
     closed: bool,
     stopped: bool,
+    /// Whether the last checkpoint has been cut, after which the clocks stand still.
+    over: bool,
     threads: Vec<Option<Thread>>,
 }
 
@@ -109,6 +113,7 @@ impl Intake {
             sources_running: partitions.inputs.len(),
             partitions,
             queue: VecDeque::new(),
+            held: Vec::new(),
             admitted: VecDeque::new(),
             settled: 0,
             stamps: vec![Vec::new(); threads],
@@ -129,6 +134,7 @@ impl Intake {
             stop_deadline: None,
             closed: false,
             stopped: false,
+            over: false,
             threads: vec![None; threads],
         };
         Self { inner: Mutex::new(inner), room: Condvar::new(), lifecycle: Condvar::new(), worker, threads }
@@ -166,6 +172,7 @@ impl Intake {
     pub fn ready(&self, source: usize) {
         self.change(|inner| {
             let input = &mut inner.partitions.inputs[source];
+            input.said_ready = true;
             match input.event_time.filter(|_| !input.had_partitions) {
                 Some(event_time) => {
                     input.ready_at = Instant::now().checked_add(event_time.idle_timeout);
@@ -173,15 +180,15 @@ impl Intake {
                 }
                 None => inner.enqueue(Event::Ready { source }),
             }
+            inner.release_held();
         });
     }
 
     pub fn wait_for(&self, ids: &[PartitionId], timeout: Duration) -> Option<usize> {
-        let deadline = Instant::now() + timeout;
+        let deadline = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
         let mut inner = self.inner.lock();
         while inner.stop_deadline.is_none() {
-            let wanted =
-                inner.partitions.most_wanted(ids, QUEUED_BYTES_MAX * self.threads, AHEAD_BYTES_MAX * self.threads);
+            let wanted = inner.partitions.most_wanted(ids);
             if wanted.is_some() || self.room.wait_until(&mut inner, deadline).timed_out() {
                 return wanted;
             }
@@ -192,6 +199,7 @@ impl Intake {
     /// Queues a chunk. `log` is called under the lock, so that the log has the queue's order, with the partition's
     /// source, name and number and the source's count of logged entries; it returns the bytes that now wait for I/O.
     pub fn push(&self, mut pushed: Pushed, log: impl FnOnce(&mut Pushed, (usize, &str, u32), &mut u64) -> usize) {
+        pushed.bytes += ITEM_OVERHEAD_BYTES;
         self.change(|inner| {
             let Some(partition) = inner.partitions.open.get_mut(&pushed.id).filter(|_| !inner.closed) else { return };
             partition.pending_bytes += pushed.bytes;
@@ -200,25 +208,32 @@ impl Intake {
             input.queued_bytes += pushed.bytes;
             inner.backlog_bytes +=
                 log(&mut pushed, (partition.source, &partition.name, partition.number()), &mut input.logged);
-            inner.queue.push_back(Event::Chunk(pushed));
+            inner.enqueue(Event::Chunk(pushed));
         });
     }
 
     pub fn caught_up(&self, id: PartitionId) {
         let inner = &mut *self.inner.lock();
         let Some(partition) = inner.partitions.open.get_mut(&id) else { return };
-        let Some(event_time) = inner.partitions.inputs[partition.source].event_time else { return };
-        if partition.quiet_since.is_none() {
+        partition.reached_end = true;
+        if let Some(event_time) = inner.partitions.inputs[partition.source].event_time
+            && partition.quiet_since.is_none()
+        {
             let due = partition.quiet_since.insert(Instant::now()).checked_add(event_time.idle_timeout);
             if due.is_some() && (inner.idle_check.is_none() || due < inner.idle_check) {
                 inner.idle_check = due;
                 inner.wake_threads();
             }
         }
+        inner.release_held();
     }
 
     pub fn end_partition(&self, id: PartitionId, forget: bool) {
-        self.change(|inner| inner.enqueue(Event::Ended { id, forget }));
+        self.change(|inner| {
+            inner.partitions.get(id).reached_end = true;
+            inner.enqueue(Event::Ended { id, forget });
+            inner.release_held();
+        });
     }
 
     pub fn forget(&self, source: usize, name: &str) {
@@ -244,7 +259,9 @@ impl Intake {
         self.change(|inner| {
             inner.sources_running -= 1;
             if inner.stop_deadline.is_none() {
+                inner.partitions.inputs[source].returned = true;
                 inner.enqueue(Event::Finished { source });
+                inner.release_held();
             }
         });
         self.lifecycle.notify_all();
@@ -262,6 +279,10 @@ impl Intake {
         if let Some(deadline) = inner.stop_deadline {
             self.lifecycle.wait_while_until(&mut inner, |inner| inner.sources_running > 0, deadline);
         }
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.inner.lock().partitions.loading
     }
 
     pub fn request_checkpoint(&self) {
@@ -301,16 +322,18 @@ impl Intake {
             && !inner.peer_congested;
         while has_room && task.is_none() {
             let Some(event) = inner.queue.pop_front() else { break };
-            task = inner.admit(event, thread);
+            if matches!(event, Event::Loaded) {
+                // Only epochs order the input of an operator.
+                inner.seal();
+            } else {
+                task = inner.admit(event, thread);
+            }
         }
         let is_old = |since: Instant| !has_room || inner.queue.is_empty() || since.elapsed() >= EPOCH_AGE_MAX;
         if inner.open_since.is_some_and(is_old) {
             inner.seal();
         }
-        // Waking the source only when half of its queue is gone lets it read several chunks in a row.
-        let half_empty =
-            |task: &Task| inner.partitions.inputs[task.source].queued_bytes <= QUEUED_BYTES_MAX * self.threads / 2;
-        if task.as_ref().is_some_and(half_empty) {
+        if task.as_ref().is_some_and(|task| inner.partitions.has_room(task.source)) {
             self.room.notify_all();
         }
         task
@@ -348,7 +371,7 @@ impl Intake {
         Ok(news)
     }
 
-    fn settle(inner: &mut MutexGuard<'_, Inner>, news: &mut News) -> Result<(), Error> {
+    fn settle(inner: &mut Inner, news: &mut News) -> Result<()> {
         while let Some(epoch) = inner.sealed.front().map(|report| report.epoch) {
             while inner.admitted.front().is_some_and(|admitted| admitted.epoch == epoch) {
                 let is_ready = |admitted: &mut Admitted| {
@@ -367,6 +390,7 @@ impl Intake {
             let mut report = inner.sealed.pop_front().expect("just seen");
             (report.held_at, report.highest_watermark) =
                 (inner.partitions.held_at(), inner.partitions.highest_watermark);
+            report.latest_event = inner.partitions.latest_event;
             if inner.partitions.all_finished() {
                 report.phase = Phase::Ended;
             } else if inner.stopped {
@@ -393,9 +417,8 @@ impl Intake {
         }
         let moved =
             std::mem::replace(&mut inner.partitions.clock, step.tick.clocks.event.time) < step.tick.clocks.event.time;
-        if moved
-            && inner.partitions.inputs.iter().any(|input| input.queued_bytes <= QUEUED_BYTES_MAX * self.threads / 2)
-        {
+        inner.over = step.phase != Phase::Reading;
+        if moved && (0..inner.partitions.inputs.len()).any(|source| inner.partitions.has_room(source)) {
             self.room.notify_all();
         }
         inner.unconfirmed.pop_front().expect("a step follows this worker's report")
@@ -421,8 +444,18 @@ impl Inner {
     }
 
     fn enqueue(&mut self, event: Event) {
-        if !self.closed {
-            self.queue.push_back(event);
+        match event {
+            _ if self.closed => {}
+            event if self.partitions.must_wait(&event) => self.held.push(event),
+            event => self.queue.push_back(event),
+        }
+    }
+
+    fn release_held(&mut self) {
+        if !self.closed && self.partitions.finish_loading() {
+            self.queue.push_back(Event::Loaded);
+            self.queue.extend(std::mem::take(&mut self.held));
+            self.wake_threads();
         }
     }
 
@@ -468,14 +501,18 @@ impl Inner {
     fn keep_time(&mut self) -> Option<Instant> {
         let now = Instant::now();
         if self.idle_check.is_some_and(|due| due <= now) {
-            self.find_idle(now);
+            let (events, next) = self.partitions.find_idle(now);
+            self.idle_check = next;
+            events.into_iter().for_each(|event| self.enqueue(event));
         }
         if !self.closed && self.stop_deadline.is_some_and(|deadline| deadline <= now || self.sources_running == 0) {
             self.enqueue(Event::Stopped);
             self.closed = true;
         }
         let wall = self.read_wall();
-        if self.wake_at.take_if(|wake_at| *wake_at <= wall).is_some() {
+        // Timers make output too, so they wait for a slow sink as input does.
+        let keeps_timers = !self.over && !self.is_congested() && !self.peer_congested;
+        if self.wake_at.take_if(|wake_at| keeps_timers && *wake_at <= wall).is_some() {
             self.open.active = true;
         }
         let open = &self.open;
@@ -489,30 +526,10 @@ impl Inner {
         while self.open.epoch < self.peer_epoch {
             self.seal();
         }
-        let wake = self.wake_at.map(|wake_at| now + Duration::from_millis(wake_at.abs_diff(wall).min(60_000)));
+        let wake = self
+            .wake_at
+            .filter(|_| keeps_timers)
+            .map(|wake_at| now + Duration::from_millis(wake_at.abs_diff(wall).min(60_000)));
         [self.idle_check, self.stop_deadline.filter(|_| !self.closed), wake].into_iter().flatten().min()
-    }
-
-    fn find_idle(&mut self, now: Instant) {
-        let (mut events, mut next) = (Vec::new(), None);
-        let mut is_due = |due: Option<Instant>| {
-            next = next.into_iter().chain(due.filter(|&due| due > now)).min();
-            due.is_some_and(|due| due <= now)
-        };
-        for (&id, partition) in self.partitions.open.iter_mut().filter(|(_, partition)| !partition.idle) {
-            let quiet = partition.quiet_since.zip(self.partitions.inputs[partition.source].event_time);
-            if is_due(quiet.and_then(|(since, event_time)| since.checked_add(event_time.idle_timeout))) {
-                partition.idle = true;
-                events.push(Event::Idle(id));
-            }
-        }
-        for (source, input) in self.partitions.inputs.iter_mut().enumerate() {
-            if is_due(input.ready_at) {
-                input.ready_at = None;
-                events.push(Event::Ready { source });
-            }
-        }
-        self.idle_check = next;
-        events.into_iter().for_each(|event| self.enqueue(event));
     }
 }

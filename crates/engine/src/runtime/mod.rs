@@ -15,6 +15,7 @@ mod driver;
 pub mod erased;
 mod input_log;
 mod intake;
+mod link;
 mod network;
 mod partitions;
 mod sink_thread;

@@ -1,16 +1,22 @@
 //! Links a worker's threads to each other and to other workers.
 
-use std::any::Any;
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+use timely::communication::allocator::zero_copy::initialize::{CommsGuard, initialize_networking_from_sockets};
 use timely::communication::allocator::{AllocatorBuilder, ProcessBuilder};
 use timely::communication::{Config, Hooks};
 
+use super::Worker;
+use super::link::Link;
 use crate::checkpoint::Manifest;
 use crate::source::WorkerId;
 use crate::{Error, Result};
+
+/// How long a worker that has failed waits for the others to hear why.
+const GOODBYE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Network {
     links: Vec<Option<TcpStream>>,
@@ -54,15 +60,43 @@ impl Network {
         serde_json::from_slice(&json).map_err(broken)
     }
 
-    /// One allocator for each thread, and whatever must outlive them.
-    pub fn connect(self, threads: usize) -> Result<(Vec<AllocatorBuilder>, Box<dyn Any + Send>)> {
+    /// One allocator for each thread, and the links that must outlive them.
+    pub fn connect(self, worker: &Arc<Worker>) -> Result<(Vec<AllocatorBuilder>, Links)> {
+        let threads = worker.threads;
         if self.id.count == 1 {
-            return Config::Process(threads).try_build().map_err(Error::new);
+            let (builders, _) = Config::Process(threads).try_build().map_err(Error::new)?;
+            return Ok((builders, Links::default()));
         }
-        let hooks = Hooks::default();
+        let sockets: Vec<_> = self.links.into_iter().map(|link| link.map(Arc::new)).collect();
+        let link = |(peer, socket): (usize, &Option<_>)| Some(Link::new(socket.clone()?, peer, Arc::clone(worker)));
+        let (links, hooks) = (sockets.iter().enumerate().map(link).collect(), Hooks::default());
         let local = ProcessBuilder::new_typed_vector(threads, hooks.refill.clone(), hooks.spill.clone());
         let (builders, guard) =
-            initialize_networking_from_sockets(local, self.links, self.id.index, threads, hooks).map_err(broken)?;
-        Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), Box::new(guard)))
+            initialize_networking_from_sockets(local, links, self.id.index, threads, hooks).map_err(broken)?;
+        let links = Links { sockets: sockets.into_iter().flatten().collect(), guard: Some(guard) };
+        Ok((builders.into_iter().map(AllocatorBuilder::Tcp).collect(), links))
+    }
+}
+
+/// The connections of a running worker.
+#[derive(Default)]
+pub struct Links {
+    sockets: Vec<Arc<TcpStream>>,
+    /// Dropping it waits until every other worker has said goodbye.
+    guard: Option<CommsGuard>,
+}
+
+impl Links {
+    /// Waits for the other workers to end too. After a failure, one that does not answer is left behind.
+    pub fn close(self, ended_well: bool) {
+        let (closed, is_closed) = mpsc::channel::<()>();
+        if !ended_well && self.guard.is_some() {
+            let _ = std::thread::Builder::new().name("goodbye".into()).spawn(move || {
+                let _ = is_closed.recv_timeout(GOODBYE_GRACE);
+                self.sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+            });
+        }
+        drop(self.guard);
+        drop(closed);
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::erased::Chunk;
 use crate::checkpoint::{SourceChanges, SourceState};
@@ -16,6 +16,12 @@ use crate::{Error, Result};
 /// An input whose first records are all bad, this many or all that it has, is surely being read the wrong way.
 const BAD_LEADING_MAX: u64 = 100;
 
+/// These two are for each thread of the worker.
+const QUEUED_BYTES_MAX: usize = 2 << 20;
+const AHEAD_BYTES_MAX: usize = 6 << 20;
+/// Keeps a tiny idle timeout from turning the watch on a paused partition into a busy loop.
+const PAUSED_CHECK_MIN: Duration = Duration::from_millis(10);
+
 pub type PartitionId = u64;
 
 /// Something that a source did, in the order in which it did so.
@@ -23,10 +29,22 @@ pub enum Event {
     Opened(PartitionId),
     Chunk(Pushed),
     Idle(PartitionId),
-    Ended { id: PartitionId, forget: bool },
-    Forgot { source: usize, name: String },
-    Ready { source: usize },
-    Finished { source: usize },
+    Ended {
+        id: PartitionId,
+        forget: bool,
+    },
+    Forgot {
+        source: usize,
+        name: String,
+    },
+    Ready {
+        source: usize,
+    },
+    Finished {
+        source: usize,
+    },
+    /// The sources that load first have done so.
+    Loaded,
     Stopped,
 }
 
@@ -55,17 +73,29 @@ pub struct Partition {
     ahead_bytes: usize,
     pub quiet_since: Option<Instant>,
     pub idle: bool,
+    /// Whether its source was last told not to read it.
+    paused: bool,
+    /// Whether it has ever caught up, or has ended.
+    pub reached_end: bool,
 }
 
 impl Partition {
     pub fn number(&self) -> u32 {
         self.live.number
     }
+
+    /// Time for which it may not be read is no proof that it is quiet.
+    fn set_paused(&mut self, paused: bool) {
+        if (std::mem::replace(&mut self.paused, paused) || paused) && self.quiet_since.is_some() {
+            self.quiet_since = Some(Instant::now());
+        }
+    }
 }
 
 pub struct Input {
     pub name: String,
     pub event_time: Option<EventTime>,
+    loads_first: bool,
     pub restored: SourceState,
     pub queued_bytes: usize,
     /// Entries that this process has logged.
@@ -73,6 +103,9 @@ pub struct Input {
     /// A source with no partition yet holds the clock until then, as a quiet partition would.
     pub ready_at: Option<Instant>,
     pub had_partitions: bool,
+    /// What the source has said and done. `ready` and `finished` follow when that has settled.
+    pub said_ready: bool,
+    pub returned: bool,
     ready: bool,
     finished: bool,
     had_rows: bool,
@@ -82,16 +115,19 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(name: String, event_time: Option<EventTime>, restored: SourceState) -> Self {
+    pub fn new(name: String, event_time: Option<EventTime>, loads_first: bool, restored: SourceState) -> Self {
         Self {
             name,
             event_time,
+            loads_first,
             had_rows: restored.had_rows,
             restored,
             queued_bytes: 0,
             logged: 0,
             ready_at: None,
             had_partitions: false,
+            said_ready: false,
+            returned: false,
             ready: false,
             finished: false,
             bad_leading: 0,
@@ -115,18 +151,24 @@ pub struct Partitions {
     pub inputs: Vec<Input>,
     pub open: BTreeMap<PartitionId, Partition>,
     next_id: PartitionId,
+    threads: usize,
+    /// Whether the sources that load first are still doing so.
+    pub loading: bool,
     /// The job's event clock, as last heard.
     pub clock: i64,
     pub highest_watermark: i64,
+    pub latest_event: i64,
     /// By source, since the last report.
     pub changes: BTreeMap<usize, SourceChanges>,
 }
 
 impl Partitions {
-    pub fn new(inputs: Vec<Input>, clock: i64) -> Self {
+    pub fn new(inputs: Vec<Input>, clock: i64, threads: usize) -> Self {
         let restored = inputs.iter().flat_map(|input| input.restored.partitions.values());
         let highest_watermark = restored.map(|state| state.watermark).fold(clock, i64::max);
-        Self { inputs, open: BTreeMap::new(), next_id: 0, clock, highest_watermark, changes: BTreeMap::new() }
+        let loading = inputs.iter().any(|input| input.loads_first);
+        let (open, changes) = Default::default();
+        Self { inputs, open, next_id: 0, threads, loading, clock, highest_watermark, latest_event: i64::MIN, changes }
     }
 
     pub fn add(&mut self, source: usize, name: &str, number: u32) -> PartitionId {
@@ -154,6 +196,8 @@ impl Partitions {
             ahead_bytes: 0,
             quiet_since: None,
             idle: false,
+            paused: false,
+            reached_end: false,
         };
         self.next_id += 1;
         self.open.insert(self.next_id, partition);
@@ -165,24 +209,84 @@ impl Partitions {
     }
 
     /// The index in `ids` of the partition to read next, unless all are too far ahead or their source's queue is full.
-    pub fn most_wanted(
-        &mut self,
-        ids: &[PartitionId],
-        queued_bytes_max: usize,
-        ahead_bytes_max: usize,
-    ) -> Option<usize> {
-        let clock = self.clock;
-        let wanted = ids.iter().enumerate().filter_map(|(index, id)| {
-            let partition = self.open.get_mut(id)?;
-            while let Some((_, bytes)) = partition.ahead.pop_front_if(|(watermark, _)| *watermark <= clock) {
-                partition.ahead_bytes -= bytes;
-            }
-            let input = &self.inputs[partition.source];
-            let urgency = input.event_time.map(|_| (partition.live.watermark, partition.pending_bytes));
-            (input.queued_bytes < queued_bytes_max && partition.ahead_bytes < ahead_bytes_max)
-                .then_some((urgency, index))
+    pub fn most_wanted(&mut self, ids: &[PartitionId]) -> Option<usize> {
+        let wanted = ids.iter().enumerate().filter_map(|(index, &id)| {
+            let partition = self.review(id).filter(|partition| !partition.paused)?;
+            let (source, urgency) = (partition.source, (partition.live.watermark, partition.pending_bytes));
+            Some((self.inputs[source].event_time.map(|_| urgency), index))
         });
         wanted.min().map(|(_, index)| index)
+    }
+
+    /// Decides anew whether a partition is paused.
+    fn review(&mut self, id: PartitionId) -> Option<&Partition> {
+        let partition = self.open.get_mut(&id)?;
+        while let Some((_, bytes)) = partition.ahead.pop_front_if(|(watermark, _)| *watermark <= self.clock) {
+            partition.ahead_bytes -= bytes;
+        }
+        let input = &self.inputs[partition.source];
+        // Waiting for the clock would never end if the clock waits for this source.
+        let can_wait = input.said_ready && !(self.loading && input.loads_first);
+        let is_ahead = can_wait && partition.ahead_bytes >= AHEAD_BYTES_MAX * self.threads;
+        partition.set_paused(is_ahead || input.queued_bytes >= QUEUED_BYTES_MAX * self.threads);
+        Some(partition)
+    }
+
+    /// Whether to wake a source. Waiting until half of its queue is gone lets it read several chunks in a row.
+    pub fn has_room(&self, source: usize) -> bool {
+        self.inputs[source].queued_bytes <= QUEUED_BYTES_MAX * self.threads / 2
+    }
+
+    /// The events that have fallen due because partitions or sources were quiet, and when the next may.
+    pub fn find_idle(&mut self, now: Instant) -> (Vec<Event>, Option<Instant>) {
+        let paused: Vec<_> = self.open.iter().filter(|(_, partition)| partition.paused).map(|(&id, _)| id).collect();
+        paused.into_iter().for_each(|id| _ = self.review(id));
+        let (mut events, mut next) = (Vec::new(), None);
+        let mut is_due = |due: Option<Instant>| {
+            next = next.into_iter().chain(due.filter(|&due| due > now)).min();
+            due.is_some_and(|due| due <= now)
+        };
+        for (&id, partition) in self.open.iter_mut().filter(|(_, partition)| !partition.idle) {
+            let quiet = partition.quiet_since.zip(self.inputs[partition.source].event_time);
+            let least = if partition.paused { PAUSED_CHECK_MIN } else { Duration::ZERO };
+            if is_due(quiet.and_then(|(since, event_time)| since.checked_add(event_time.idle_timeout.max(least)))) {
+                partition.idle = true;
+                events.push(Event::Idle(id));
+            }
+        }
+        for (source, input) in self.inputs.iter_mut().enumerate() {
+            if is_due(input.ready_at) {
+                input.ready_at = None;
+                events.push(Event::Ready { source });
+            }
+        }
+        (events, next)
+    }
+
+    /// Whether an event must wait for the sources that load first.
+    pub fn must_wait(&self, event: &Event) -> bool {
+        let source = match event {
+            _ if !self.loading => return false,
+            Event::Opened(id) | Event::Idle(id) | Event::Ended { id, .. } | Event::Chunk(Pushed { id, .. }) => {
+                self.open[id].source
+            }
+            Event::Forgot { source, .. } | Event::Ready { source } | Event::Finished { source } => *source,
+            Event::Loaded | Event::Stopped => return false,
+        };
+        !self.inputs[source].loads_first
+    }
+
+    /// Whether the sources that load first have reached their present ends just now.
+    pub fn finish_loading(&mut self) -> bool {
+        let is_loaded = |(source, input): (usize, &Input)| {
+            let mut partitions = self.open.values().filter(|partition| partition.source == source);
+            !input.loads_first
+                || input.returned
+                || input.said_ready && partitions.all(|partition| partition.reached_end)
+        };
+        let finished = self.loading && self.inputs.iter().enumerate().all(is_loaded);
+        self.loading &= !finished;
+        finished
     }
 
     /// Moves the live view past a decoded chunk. Returns the chunk's stamp, but for its wall time and ticket, and the
@@ -226,6 +330,7 @@ impl Partitions {
         settled.rows += summary.rows;
         let (source, name) = (partition.source, Arc::clone(&partition.name));
         self.highest_watermark = self.highest_watermark.max(watermark);
+        self.latest_event = self.latest_event.max(summary.time_max.unwrap_or(i64::MIN));
         let changes = self.record(pushed.id);
         changes.log.extend(pushed.logged);
         changes.had_rows |= summary.rows > 0;
@@ -275,7 +380,7 @@ impl Partitions {
                     input.unreadable()?;
                 }
             }
-            Event::Chunk(_) | Event::Stopped => {}
+            Event::Chunk(_) | Event::Loaded | Event::Stopped => {}
         }
         Ok(())
     }

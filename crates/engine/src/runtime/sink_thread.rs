@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use super::erased::{AnyOperator, AnySink};
+use super::intake::ITEM_OVERHEAD_BYTES;
 use super::{Packet, Worker, checkpointer};
 use crate::Result;
 use crate::checkpoint::Unpublished;
@@ -31,7 +32,7 @@ pub struct Sender {
 impl AnyOperator for Sender {
     fn accept(&mut self, _: usize, packet: Packet, effects: &mut Effects, _: Clocks) {
         effects.ledger.written += packet.rows() as u64;
-        self.worker.intake.add_backlog(packet.bytes());
+        self.worker.intake.add_backlog(packet.bytes() + ITEM_OVERHEAD_BYTES);
         let _ = self.worker.sinks[self.sink].send(Message::Write(self.checkpoint, packet));
     }
 
@@ -66,7 +67,7 @@ pub fn run(
             _ if worker.is_exiting() => return Ok(()),
             Message::Write(number, _) | Message::Barrier(number) if number > next => early.push_back(message),
             Message::Write(_, packet) => {
-                let bytes = packet.bytes();
+                let bytes = packet.bytes() + ITEM_OVERHEAD_BYTES;
                 sink.write(packet)?;
                 worker.intake.remove_backlog(bytes);
             }

@@ -1,7 +1,6 @@
 //! Starts a worker's threads, and waits for them.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::channel;
@@ -15,7 +14,7 @@ use super::checkpointer::{Checkpointer, Store};
 use super::erased::{Kind, Node};
 use super::input_log::{self, Appender};
 use super::intake::Intake;
-use super::network::Network;
+use super::network::{Links, Network};
 use super::partitions::{Input, Partitions};
 use super::worker::Setup;
 use super::{Worker, driver, sink_thread};
@@ -29,18 +28,18 @@ use crate::{Error, Graph, Result, dead_letter};
 pub struct Running {
     pub worker: Arc<Worker>,
     pub resumed: Option<Resumed>,
-    timely: Option<WorkerGuards<()>>,
+    timely: Option<(WorkerGuards<()>, Links)>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Running {
     pub fn join(&mut self) -> Result<Outcome> {
-        if let Some(timely) = self.timely.take() {
-            // A lost link panics in Timely's own threads and again here. The drivers have already reported it.
-            let _ = catch_unwind(AssertUnwindSafe(|| timely.join()));
+        if let Some((timely, links)) = self.timely.take() {
+            timely.join();
             self.worker.fail(Error::new("the job's threads ended early"));
             self.threads.drain(..).for_each(|thread| _ = thread.join());
             self.worker.intake.wait_for_sources();
+            links.close(self.worker.result().is_ok());
         }
         self.worker.result()
     }
@@ -79,15 +78,9 @@ struct Recovered {
 }
 
 /// Everything that can refuse the start comes before the claim, so a refused start leaves storage as it was.
-fn recover(
-    graph: &mut Graph,
-    shape: &Shape,
-    sources: &[String],
-    options: &Options,
-    network: &Network,
-) -> Result<Recovered> {
-    let is_first = network.id.index == 0;
-    let manifest = match &options.durability {
+fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &Network) -> Result<Recovered> {
+    let (is_first, sources) = (network.id.index == 0, &shape.sources);
+    let mut manifest = match &options.durability {
         _ if !is_first => network.hear(options.threads)?,
         Durability::Checkpoints { storage, fresh, .. } => checkpoint::inspect(&**storage, shape, *fresh)?,
         Durability::None { .. } => shape.new_run(0),
@@ -103,13 +96,24 @@ fn recover(
 
     let (mut state, mut replays) = (Bytes::new(), Vec::new());
     let store = match &options.durability {
-        Durability::Checkpoints { storage, interval, .. } => {
-            state = manifest.load_state(&**storage)?;
+        Durability::Checkpoints { storage, interval, fresh } => {
             let mut checkpoints = None;
             if is_first {
-                replays = input_log::load(&**storage, &manifest, sources)?;
-                checkpoints = Some(Box::new(Checkpoints::claim(Arc::clone(storage), manifest.clone())?));
+                let mut load = |manifest: &Manifest| {
+                    state = manifest.load_state(&**storage)?;
+                    replays = input_log::load(&**storage, manifest, sources)?;
+                    Ok(())
+                };
+                let claimed = load(&manifest).and_then(|()| Checkpoints::claim(Arc::clone(storage), manifest.clone()));
+                let claimed = claimed.or_else(|error| {
+                    let claimed = Checkpoints::take_over(storage, shape, *fresh, &manifest, error)?;
+                    load(claimed.manifest()).map(|()| claimed)
+                })?;
+                manifest = claimed.manifest().clone();
+                checkpoints = Some(Box::new(claimed));
                 storage.list(dead_letter::LATEST_RUN)?.iter().try_for_each(|name| storage.delete(name))?;
+            } else {
+                state = manifest.load_state(&**storage)?;
             }
             Store::Durable { storage: Arc::clone(storage), checkpoints, interval: *interval }
         }
@@ -148,17 +152,18 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     let stateful = names(&graph.nodes, |node| node.signature().is_some())?;
     let shape = Shape {
         job: graph.name.clone(),
+        sources: source_names.clone(),
         operators: stateful.into_iter().zip(graph.nodes.iter().filter_map(Node::signature).cloned()).collect(),
         sinks: names(&graph.nodes, |node| matches!(node.kind, Kind::Sink { .. }))?,
     };
-    let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &source_names, &options, &network)?;
-    let (allocators, links) = network.connect(threads)?;
+    let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &options, &network)?;
 
     let inputs = graph.nodes.iter().filter_map(|node| {
-        let Kind::Source { event_time, .. } = node.kind else { return None };
-        Some(Input::new(node.name.clone(), event_time, manifest.sources.get(&node.name).cloned().unwrap_or_default()))
+        let Kind::Source { event_time, loads_first, .. } = node.kind else { return None };
+        let restored = manifest.sources.get(&node.name).cloned().unwrap_or_default();
+        Some(Input::new(node.name.clone(), event_time, loads_first, restored))
     });
-    let partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time);
+    let partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time, threads);
     let storage = if let Store::Durable { storage, .. } = &store { Some(Arc::clone(storage)) } else { None };
     let (log, log_inbox) = Appender::new(&source_names, manifest.generation, id.index);
     let (checkpointer, checkpointer_inbox) = channel();
@@ -179,10 +184,14 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     }));
 
     let Manifest { generation, number, ledger, finished, checkpoint, .. } = manifest;
+    if checkpoint > 0 {
+        worker.set_checkpoint(checkpoint);
+    }
+    let (allocators, links) = network.connect(&worker)?;
     let (shared, saves_state) = (Arc::clone(&worker), storage.is_some());
     // Each thread takes its own handle, so the restored bytes are freed when the last has loaded them.
     let states = Mutex::new(vec![state; threads]);
-    let timely = timely::execute::execute_from(allocators, links, Default::default(), move |timely| {
+    let timely = timely::execute::execute_from(allocators, Box::new(()), Default::default(), move |timely| {
         let state = states.lock().pop().unwrap_or_default();
         driver::run(timely, &shared, &manifest, state, saves_state);
     });
@@ -213,5 +222,5 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         });
     }
     let resumed = (checkpoint > 0).then_some(Resumed { checkpoint, ledger, finished });
-    Ok(Running { worker, resumed, timely: Some(timely), threads: helpers })
+    Ok(Running { worker, resumed, timely: Some((timely, links)), threads: helpers })
 }

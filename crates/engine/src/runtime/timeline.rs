@@ -34,6 +34,7 @@ pub struct Report {
     /// The least watermark among the partitions that hold the clock back, if any does.
     pub held_at: Option<Mark>,
     pub highest_watermark: i64,
+    pub latest_event: i64,
     pub wall: i64,
     pub phase: Phase,
     /// Whether anything happened that a checkpoint should record.
@@ -65,6 +66,7 @@ pub struct Timeline {
     steps: VecDeque<Rc<Step>>,
     next: Epoch,
     clocks: Clocks,
+    latest_event: i64,
     number: u64,
     had_ended: bool,
     took_last: bool,
@@ -78,6 +80,7 @@ impl Timeline {
             steps: VecDeque::new(),
             next: 0,
             clocks: restored.clocks,
+            latest_event: restored.latest_event.unwrap_or(i64::MIN),
             number: restored.number + 1,
             had_ended: restored.finished,
             took_last: false,
@@ -93,10 +96,11 @@ impl Timeline {
         self.reports.get(&self.next).filter(|reports| reports.len() == self.workers)?;
         let reports = self.reports.remove(&self.next)?;
         let any = |test: fn(&Report) -> bool| reports.iter().any(test);
-        let phase = reports.iter().map(|report| report.phase).min()?;
+        // A run that has ended stays so, even if this process is stopped before its sources have returned.
+        let phase = if self.had_ended { Phase::Ended } else { reports.iter().map(|report| report.phase).min()? };
         let last = phase != Phase::Reading && !self.took_last;
         let checkpoint = last || (any(|report| report.checkpoint) && !self.took_last);
-        if !self.took_last {
+        if !self.took_last && !self.had_ended {
             let highest = Mark::after(reports.iter().map(|report| report.highest_watermark).max()?);
             let event = reports.iter().filter_map(|report| report.held_at).min().unwrap_or(highest);
             self.clocks.event = self.clocks.event.max(if phase == Phase::Ended { Mark::END } else { event });
@@ -104,8 +108,10 @@ impl Timeline {
         }
         let reads: Vec<Read> = reports.iter().flat_map(|report| report.reads.clone()).collect();
         let end = last && phase == Phase::Ended && !self.had_ended;
+        let cut = checkpoint || !reads.is_empty();
+        self.latest_event = reports.iter().map(|report| report.latest_event).fold(self.latest_event, i64::max);
         let step = Rc::new(Step {
-            tick: Tick { epoch: self.next, clocks: self.clocks, cut: checkpoint || !reads.is_empty(), end },
+            tick: Tick { epoch: self.next, clocks: self.clocks, cut, end, latest_event: self.latest_event },
             number: self.number,
             checkpoint,
             phase,

@@ -105,15 +105,8 @@ impl Worker {
     pub fn guard(&self, work: impl FnOnce() -> Result<()>) {
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            // Timely has no error for this: it poisons its queues, and whoever touches one panics.
-            Err(match text.unwrap_or("a panic") {
-                text if text.contains("poisoned") && self.id.count > 1 => {
-                    Error::new("the link to another worker was lost")
-                }
-                text => {
-                    Error::new(format!("internal error: {text}")).hint("this is a fault in downpour: please report it")
-                }
-            })
+            let error = Error::new(format!("internal error: {}", text.unwrap_or("a panic")));
+            Err(error.hint("this is a fault in downpour: please report it"))
         });
         if let Err(error) = result {
             self.fail(error);

@@ -51,8 +51,10 @@ impl Bags {
 
     /// Adds rows to a pane.
     pub fn add(&mut self, pane: i64, batch: KeyedRows) {
-        self.bytes += batch.bytes();
-        self.bags.entry(pane).or_default().batches.push(batch);
+        if batch.rows() > 0 {
+            self.bytes += batch.bytes();
+            self.bags.entry(pane).or_default().batches.push(batch);
+        }
     }
 
     /// The earliest pane that has rows.

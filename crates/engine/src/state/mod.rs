@@ -111,7 +111,9 @@ impl Grouping {
 
     fn drop_pane(&self, pane: i64, changes: &mut Changes, thread: ThreadId) {
         match self {
-            Self::Fixed(group) => changes.drop_pane(pane, group.0..group.0 + 1),
+            Self::Fixed(group) if group.is_restored_by(thread) => changes.drop_pane(pane, group.0..group.0 + 1),
+            // The pane of a thread that does not own the group is empty, and says nothing about the owner's.
+            Self::Fixed(_) => {}
             _ => changes.drop_pane(pane, KeyGroup::saved_by(thread)),
         }
     }

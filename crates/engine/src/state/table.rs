@@ -21,6 +21,17 @@ pub trait Values {
     /// Sets a value that is in its initial state to what [`Values::save`] wrote.
     fn load(&mut self, slot: Slot, saved: &[u8]);
 
+    /// For a value with a part that only grows, such as a set: appends what that part has gained since the last call,
+    /// or since loading. [`Values::save`] can then leave it out, and a checkpoint writes each member once.
+    fn save_growth(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        let _ = (slot, out);
+    }
+
+    /// Adds what one call of [`Values::save_growth`] wrote, before or after [`Values::load`].
+    fn load_growth(&mut self, slot: Slot, saved: &[u8]) {
+        let _ = (slot, saved);
+    }
+
     /// The memory held.
     fn bytes(&self) -> usize;
 }
@@ -50,6 +61,24 @@ impl<T: Copy + Default + Serialize + DeserializeOwned> Values for Vec<T> {
 const CHANGED: u8 = 1;
 const SAVED: u8 = 2;
 
+/// A stored key ends in one of these. Before `GROWTH` stands the number of the piece.
+const WHOLE: u8 = 0;
+const GROWTH: u8 = 1;
+
+/// The key and, for a piece of growth, its number.
+fn split_stored(stored: &[u8]) -> (&[u8], Option<u32>) {
+    match stored {
+        [key @ .., a, b, c, d, GROWTH] => (key, Some(u32::from_be_bytes([*a, *b, *c, *d]))),
+        _ => (&stored[..stored.len() - 1], None),
+    }
+}
+
+fn append_stored(key: &[u8], piece: Option<u32>, out: &mut Vec<u8>) {
+    out.extend_from_slice(key);
+    out.extend(piece.into_iter().flat_map(u32::to_be_bytes));
+    out.push(if piece.is_some() { GROWTH } else { WHOLE });
+}
+
 /// A value for each key.
 pub struct Table<V> {
     index: KeyIndex,
@@ -57,8 +86,10 @@ pub struct Table<V> {
     pub values: V,
     flags: Vec<u8>,
     changed: Vec<Slot>,
-    /// Keys that a checkpoint holds and the table no longer does.
+    /// Stored keys that a checkpoint holds and the table no longer does.
     removed: Rows,
+    /// How many pieces of growth are stored for a slot, if any are.
+    pieces: BTreeMap<Slot, u32>,
     grouping: Grouping,
 }
 
@@ -71,6 +102,7 @@ impl<V: Values> Table<V> {
             flags: Vec::new(),
             changed: Vec::new(),
             removed: Rows::default(),
+            pieces: BTreeMap::new(),
             grouping,
         }
     }
@@ -114,7 +146,10 @@ impl<V: Values> Table<V> {
     /// Removes a key and its value.
     pub fn remove(&mut self, slot: Slot) {
         if self.flags[slot as usize] & SAVED != 0 {
-            self.removed.push(self.index.key(slot));
+            for piece in (0..self.pieces.remove(&slot).unwrap_or(0)).map(Some).chain([None]) {
+                append_stored(self.index.key(slot), piece, &mut self.removed.bytes);
+                self.removed.end_row();
+            }
         }
         self.flags[slot as usize] &= !SAVED;
         self.index.remove(slot);
@@ -131,10 +166,10 @@ impl<V: Values> Table<V> {
     }
 
     fn save_pane(&mut self, pane: i64, changes: &mut Changes) {
-        for key in std::mem::take(&mut self.removed).iter() {
-            changes.delete(pane, self.grouping.group(key), key);
+        for stored in std::mem::take(&mut self.removed).iter() {
+            changes.delete(pane, self.grouping.group(split_stored(stored).0), stored);
         }
-        let mut value = Vec::new();
+        let (mut stored, mut value) = (Vec::new(), Vec::new());
         // In order, the reads below are sequential.
         self.changed.sort_unstable();
         for slot in self.changed.drain(..) {
@@ -142,9 +177,21 @@ impl<V: Values> Table<V> {
             if self.index.is_live(slot) {
                 self.flags[slot as usize] = SAVED;
                 let key = self.index.key(slot);
-                value.clear();
+                let group = self.grouping.group(key);
+                let mut put = |piece, value: &mut Vec<u8>| {
+                    stored.clear();
+                    append_stored(key, piece, &mut stored);
+                    changes.put(pane, group, &stored, value);
+                    value.clear();
+                };
                 self.values.save(slot, &mut value);
-                changes.put(pane, self.grouping.group(key), key, &value);
+                put(None, &mut value);
+                self.values.save_growth(slot, &mut value);
+                if !value.is_empty() {
+                    let count = self.pieces.entry(slot).or_default();
+                    put(Some(*count), &mut value);
+                    *count += 1;
+                }
             }
         }
     }
@@ -152,10 +199,17 @@ impl<V: Values> Table<V> {
 
 impl<V: Values> State for Table<V> {
     fn load(&mut self, entry: Entry<'_>) {
-        let slot = self.index.intern(entry.key);
+        let (key, piece) = split_stored(entry.key);
+        let slot = self.index.intern(key);
         self.fit();
         self.flags[slot as usize] = SAVED;
-        self.values.load(slot, entry.value);
+        match piece {
+            None => self.values.load(slot, entry.value),
+            Some(piece) => {
+                self.pieces.insert(slot, piece + 1);
+                self.values.load_growth(slot, entry.value);
+            }
+        }
     }
 
     fn save(&mut self, changes: &mut Changes, _: ThreadId) {
@@ -217,6 +271,7 @@ impl<V: Values> Panes<V> {
             table.flags.clear();
             table.changed.clear();
             table.removed.clear();
+            table.pieces.clear();
             self.spare = Some(table);
         }
     }
@@ -238,6 +293,6 @@ impl<V: Values> State for Panes<V> {
     }
 
     fn bytes(&self) -> usize {
-        self.tables.values().map(|(table, _)| table.bytes()).sum()
+        self.tables.values().map(|(table, _)| table).chain(&self.spare).map(Table::bytes).sum()
     }
 }

@@ -1,1 +1,4 @@
 //! Tests of `downpour-engine`.
+
+mod jobs;
+mod support;
