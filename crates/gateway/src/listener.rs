@@ -1,0 +1,40 @@
+//! Claims a port.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::RangeInclusive;
+
+use downpour_engine::{Error, Result};
+
+const DEFAULT_PORTS: RangeInclusive<u16> = 8080..=9079;
+
+/// A bound port on which nothing is answered yet.
+pub struct Listener {
+    pub(crate) socket: TcpListener,
+    /// As the user wrote it.
+    pub(crate) host: String,
+}
+
+impl Listener {
+    /// Binds exactly this `HOST:PORT`. Port 0 is any free one.
+    pub fn bind(address: &str) -> Result<Self> {
+        let socket = TcpListener::bind(address).map_err(|error| refused(address, &error))?;
+        Ok(Self { socket, host: address.rsplit_once(':').unwrap_or_default().0.to_owned() })
+    }
+
+    /// Binds `127.0.0.1:8080`, or the next port that is free.
+    pub fn bind_default() -> Result<Self> {
+        let host = Ipv4Addr::LOCALHOST;
+        let ports: Vec<_> = DEFAULT_PORTS.map(|port| (host, port).into()).collect();
+        let described = format!("{host}, ports {} to {}", DEFAULT_PORTS.start(), DEFAULT_PORTS.end());
+        let socket = TcpListener::bind(&ports[..]).map_err(|error| refused(&described, &error))?;
+        Ok(Self { socket, host: host.to_string() })
+    }
+}
+
+fn refused(address: &str, error: &io::Error) -> Error {
+    Error::new(format!("cannot listen on {address}: {error}")).hint(match error.kind() {
+        ErrorKind::AddrInUse => "stop the program that has this port, or choose another with --listen",
+        _ => "give --listen an address of this machine, such as 127.0.0.1:8080",
+    })
+}

@@ -1,0 +1,107 @@
+//! The JSON of answers and errors, for both ends of a connection.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use downpour_engine::query::{Cell, Cut, CutPosition, QueryError, Table};
+use downpour_engine::time::Epoch;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+/// Rows, and exactly which input they cover. Numbers keep every digit: none passes through a float.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Answer {
+    /// The columns' names.
+    pub columns: Vec<String>,
+    /// One JSON value for each column.
+    pub rows: Vec<Vec<Box<RawValue>>>,
+    /// The last epoch covered.
+    pub epoch: Epoch,
+    /// How far each partition had been read.
+    pub positions: Vec<CutPosition>,
+}
+
+impl Answer {
+    /// The rows alone, as Trident's DRPC gives them: `[["a",1],["b",2]]`.
+    pub fn tuples(&self) -> String {
+        serde_json::to_string(&self.rows).expect("JSON values serialize")
+    }
+}
+
+impl From<Table> for Answer {
+    fn from(Table { columns, rows, cut: Cut { epoch, positions } }: Table) -> Self {
+        let rows = rows.into_iter().map(|row| row.iter().map(to_json).collect()).collect();
+        Self { columns, rows, epoch, positions }
+    }
+}
+
+impl From<Answer> for Table {
+    fn from(Answer { columns, rows, epoch, positions }: Answer) -> Self {
+        let rows = rows.iter().map(|row| row.iter().map(|value| to_cell(value.get())).collect()).collect();
+        Self { columns, rows, cut: Cut { epoch, positions } }
+    }
+}
+
+fn to_json(cell: &Cell) -> Box<RawValue> {
+    let value = match cell {
+        Cell::Null => to_raw_value(&()),
+        Cell::Boolean(value) => to_raw_value(value),
+        Cell::Number(digits) => RawValue::from_string(digits.clone()).or_else(|_| to_raw_value(digits)),
+        Cell::Text(text) => to_raw_value(text),
+    };
+    value.expect("plain values serialize")
+}
+
+fn to_cell(json: &str) -> Cell {
+    match json {
+        "null" => Cell::Null,
+        "true" | "false" => Cell::Boolean(json == "true"),
+        _ => serde_json::from_str(json).map_or_else(|_| Cell::Number(json.to_owned()), Cell::Text),
+    }
+}
+
+/// The body of an error, in the form that Storm's DRPC server uses.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    /// `FAILED_REQUEST`, `SERVER_SHUTDOWN`, `SERVER_TIMEOUT` or `INTERNAL_ERROR`.
+    pub error: String,
+    /// What went wrong, for people.
+    pub error_message: String,
+}
+
+/// A request that gets no answer.
+pub(crate) struct Refusal {
+    status: StatusCode,
+    message: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+}
+
+impl From<QueryError> for Refusal {
+    fn from(error: QueryError) -> Self {
+        let status = match error {
+            QueryError::Unknown(_) => StatusCode::NOT_FOUND,
+            QueryError::Invalid(_) => StatusCode::BAD_REQUEST,
+            QueryError::Deadline(_) => StatusCode::GATEWAY_TIMEOUT,
+            QueryError::NotRunning => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let error = match self.status {
+            StatusCode::SERVICE_UNAVAILABLE => "SERVER_SHUTDOWN",
+            StatusCode::GATEWAY_TIMEOUT => "SERVER_TIMEOUT",
+            status if status.is_client_error() => "FAILED_REQUEST",
+            _ => "INTERNAL_ERROR",
+        };
+        (self.status, Json(Problem { error: error.to_owned(), error_message: self.message })).into_response()
+    }
+}
