@@ -1,1 +1,26 @@
 //! Stream processing with exact results after any crash.
+//!
+//! To give scripts functions, operators, SerDes, sources or sinks of your own, add them to a [`Registry`] and hand it
+//! to [`command_line`]. Your program is then the whole `downpour` command, with your code in it.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     let registry = downpour::Registry::default();
+//!     downpour::command_line(&registry)
+//! }
+//! ```
+//!
+//! To run a job inside a program that does other things, [`cql::compile`] a script and give its graph to
+//! [`Job::start`]. [`gateway::Gateway`] puts the job's [`JobHandle`] on HTTP.
+
+mod cli;
+
+pub use cli::command_line;
+pub use downpour_connectors as connectors;
+pub use downpour_cql as cql;
+pub use downpour_cql::{Registry, RowOperator, StreamInfo, Value};
+pub use downpour_cql_expr::ScalarFunction;
+pub use downpour_engine as engine;
+pub use downpour_engine::{Error, Job, JobHandle};
+pub use downpour_formats as formats;
+pub use downpour_gateway as gateway;

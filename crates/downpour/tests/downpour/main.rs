@@ -1,1 +1,13 @@
-//! Tests of `downpour`.
+//! Whole jobs, through the real binary.
+#![cfg(unix)]
+
+mod cases;
+mod commands;
+mod faults;
+mod kills;
+mod manual;
+mod queries;
+mod shell;
+mod shop;
+mod support;
+mod workers;

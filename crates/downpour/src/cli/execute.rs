@@ -1,0 +1,230 @@
+//! Runs a compiled script in this process: chooses its checkpoint folder and address, and sees it to its end.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use downpour_cql::{Action, Compiled};
+use downpour_engine::checkpoint::ObjectStorage;
+use downpour_engine::job::{Durability, Outcome};
+use downpour_engine::state::KeyGroup;
+use downpour_engine::{Error, Graph, Job, JobHandle, Options};
+use downpour_gateway::{Gateway, Listener};
+
+use super::failure::Failure;
+use super::interrupt::Interrupt;
+use super::print::{self, shell_word};
+use super::progress::Progress;
+use super::running::Announcement;
+
+/// Holds a folder for each job, in the working directory.
+pub const DEFAULT_FOLDER: &str = ".downpour";
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args, Clone, Default)]
+pub struct Settings {
+    /// Threads to compute on; any number gives the same result [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads)]
+    pub threads: Option<NonZeroUsize>,
+
+    /// Keep checkpoints in this folder, and resume from it [default: .downpour/NAME, if an input is endless]
+    #[arg(long, value_name = "FOLDER", value_parser = local_folder)]
+    pub checkpoint: Option<PathBuf>,
+
+    /// Time between checkpoints, such as 200ms or 1m [default: 1s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub checkpoint_interval: Option<Duration>,
+
+    /// Discard the checkpoint and start from the beginning
+    #[arg(long)]
+    pub fresh: bool,
+
+    /// Answer queries over HTTP at HOST:PORT [default: 127.0.0.1:8080 or the next free port, if an input is endless]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub listen: Option<String>,
+
+    /// Go on answering queries after the input has ended, until Ctrl-C
+    #[arg(long)]
+    pub stay: bool,
+
+    /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
+    #[arg(skip)]
+    pub preview: bool,
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= KeyGroup::COUNT);
+    count.ok_or_else(|| format!("give a number from 1 to {}", KeyGroup::COUNT))
+}
+
+/// A path, or a `file://` URL.
+pub fn local_folder(text: &str) -> Result<PathBuf, &'static str> {
+    match text.strip_prefix("file://").unwrap_or(text) {
+        "" => Err("give a folder"),
+        path if path.contains("://") => Err("this release keeps checkpoints only in folders; give a path"),
+        path => Ok(path.into()),
+    }
+}
+
+/// A length of time with its unit: a bare 5 could be meant as seconds or as milliseconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = downpour_formats::parse_duration(text).filter(|_| text.ends_with(char::is_alphabetic));
+    parsed.filter(|time| time.as_millis() > 0).ok_or("give a time of 1ms or more with its unit, such as 200ms or 5s")
+}
+
+/// A port alone means loopback.
+pub fn address(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':').unwrap_or(("", text)) {
+        (host, port) if port.parse::<u16>().is_err() || host.contains('/') => {
+            Err("write it as HOST:PORT, such as 127.0.0.1:8080")
+        }
+        ("", port) => Ok(format!("127.0.0.1:{port}")),
+        _ => Ok(text.to_owned()),
+    }
+}
+
+/// Where a job keeps its checkpoints and dead letters unless told otherwise. No name leads out of [`DEFAULT_FOLDER`].
+pub fn default_folder(job: &str) -> PathBuf {
+    let safe = |(index, letter): (usize, char)| match letter {
+        _ if letter.is_alphanumeric() || "_-".contains(letter) || letter == '.' && index > 0 => letter.to_string(),
+        _ => letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+    };
+    Path::new(DEFAULT_FOLDER).join(job.char_indices().map(safe).collect::<String>())
+}
+
+/// Does what a script's last statement asks for.
+pub fn obey(compiled: Compiled, settings: &Settings) -> Result<(), Failure> {
+    match compiled.action {
+        Action::Run => Started::new(compiled.graph, settings)?.finish().map(drop),
+        Action::Explain => print::line(compiled.plan.trim_end()),
+        Action::Save { path, contents } => {
+            std::fs::write(&path, contents).map_err(|error| Error::new(format!("cannot write {path}: {error}")))?;
+            print::note(format!("saved the plan in {path}"));
+            Ok(())
+        }
+    }
+}
+
+/// A job under way, which Ctrl-C stops cleanly.
+pub struct Started {
+    job: Job,
+    /// Holds the dead letters, and any checkpoints.
+    folder: PathBuf,
+    is_checkpointed: bool,
+    stay: bool,
+    serving: Option<(Option<Announcement>, Gateway)>,
+    progress: Progress,
+    interrupt: Interrupt,
+}
+
+impl Started {
+    pub fn new(graph: Graph, settings: &Settings) -> Result<Self, Failure> {
+        let is_service = !graph.is_bounded() && !settings.preview;
+        let is_checkpointed = is_service || settings.checkpoint.is_some();
+        if !is_checkpointed && (settings.fresh || settings.checkpoint_interval.is_some()) {
+            let flag = if settings.fresh { "--fresh" } else { "--checkpoint-interval" };
+            print::note(format!("warning: {flag} has no effect: a job whose inputs all end needs --checkpoint for it"));
+        }
+        let listener = match &settings.listen {
+            Some(address) => Some(Listener::bind(address)?),
+            None => (is_service || settings.stay).then(Listener::bind_default).transpose()?,
+        };
+
+        let name = graph.name().to_owned();
+        let folder = settings.checkpoint.clone().unwrap_or_else(|| default_folder(&name));
+        let durability = if is_checkpointed {
+            let interval = settings.checkpoint_interval.unwrap_or(DEFAULT_INTERVAL);
+            let storage = Arc::new(ObjectStorage::folder(&folder)?);
+            Durability::Checkpoints { storage, interval, fresh: settings.fresh }
+        } else {
+            Durability::None { dead_letters: Some(folder.clone()) }
+        };
+        let options = Options {
+            threads: settings.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
+            durability,
+            stay: settings.stay,
+            peers: None,
+            notify: Arc::new(|message| print::note(message)),
+        };
+
+        let (interrupt, progress) = (Interrupt::watch(), Progress::new());
+        let job = Job::start(graph, options)?;
+        let (handle, shown) = (job.handle(), folder.display());
+        interrupt.then(move || handle.stop());
+        match job.resumed() {
+            Some(resumed) if resumed.finished => print::note(format!(
+                "{name} had finished at checkpoint {} in {shown}, so nothing is read; --fresh starts again",
+                resumed.checkpoint
+            )),
+            Some(resumed) => print::note(format!(
+                "resuming {name} from checkpoint {} in {shown}, after {} records",
+                resumed.checkpoint, resumed.ledger.read
+            )),
+            None if is_checkpointed => print::note(format!("starting {name}, with checkpoints in {shown}")),
+            None => {}
+        }
+        let serving = listener.map(|listener| serve(listener, &name, job.handle())).transpose()?;
+        Ok(Self { job, folder, is_checkpointed, stay: settings.stay, serving, progress, interrupt })
+    }
+
+    pub fn handle(&self) -> JobHandle {
+        self.job.handle()
+    }
+
+    /// Where the job answers queries, if it does.
+    pub fn url(&self) -> Option<String> {
+        self.serving.as_ref().map(|(_, gateway)| gateway.url())
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.clone()
+    }
+
+    /// Waits for the job's end, showing its progress, and prints the ledger.
+    pub fn finish(self) -> Result<Outcome, Failure> {
+        let Self { job, folder, is_checkpointed, stay, serving, progress, interrupt } = self;
+        let (handle, resumed) = (job.handle(), job.resumed());
+        let result = progress.show_during(&handle, stay, || job.wait()).map_err(Failure::from);
+        drop(serving);
+
+        let status = handle.status();
+        let mut ledger = resumed.map(|resumed| resumed.ledger).unwrap_or_default();
+        ledger += status.ledger;
+        let ending = match &result {
+            Ok(Outcome { finished: true, .. }) => "finished",
+            Ok(_) => "stopped",
+            Err(Failure::OutputClosed) => "stopped, as standard output was closed,",
+            Err(_) => "failed",
+        };
+        if let Ok(outcome) = &result {
+            ledger = outcome.ledger;
+            if ledger.late + ledger.bad > 0 {
+                let folder = folder.display().to_string();
+                print::note(format!("to see the late and bad records: downpour dead-letters {}", shell_word(&folder)));
+            }
+            if !outcome.finished && interrupt.has_come() {
+                print::note(if is_checkpointed {
+                    "the checkpoint holds the open windows: running the job again goes on from here"
+                } else {
+                    "the input was not read to its end, and open windows were not written"
+                });
+            }
+        }
+        progress.print_ledger(ending, ledger, status.ledger.read);
+        result
+    }
+}
+
+fn serve(listener: Listener, name: &str, job: JobHandle) -> Result<(Option<Announcement>, Gateway), Failure> {
+    let views = job.views().into_iter().map(|view| view.name).collect();
+    let gateway = Gateway::start(listener, job)?;
+    let announcement = Announcement::make(name, &gateway.url(), views).inspect_err(|error| {
+        print::note(format!("warning: other commands will need --server, as this job cannot be listed: {error}"));
+    });
+    if !gateway.address().ip().is_loopback() {
+        print::note(format!("warning: anyone who can reach {} can read this job's views", gateway.address()));
+    }
+    print::note(format!("answering queries at {}", gateway.url()));
+    Ok((announcement.ok(), gateway))
+}
