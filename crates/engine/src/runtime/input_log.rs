@@ -161,5 +161,6 @@ pub fn replay<C: Send + 'static>(entries: Vec<Replay>, codec: Option<&LogCodec<C
         feed.worker.intake.push(pushed, |_, _, _| 0);
     }
     partitions.into_values().for_each(crate::source::Partition::close);
+    feed.worker.intake.replayed(feed.source);
     Ok(())
 }

@@ -231,7 +231,7 @@ impl Intake {
     pub fn end_partition(&self, id: PartitionId, forget: bool) {
         self.change(|inner| {
             inner.partitions.get(id).reached_end = true;
-            inner.enqueue(Event::Ended { id, forget });
+            inner.enqueue(Event::Ended { id, forget, stopping: inner.stop_deadline.is_some() });
             inner.release_held();
         });
     }
@@ -254,6 +254,11 @@ impl Intake {
     }
 
     // What the rest of the worker calls.
+
+    /// Replayed partitions are no sign that the senders are back, so the source still gives them time to connect.
+    pub fn replayed(&self, source: usize) {
+        self.inner.lock().partitions.inputs[source].had_partitions = false;
+    }
 
     pub fn source_returned(&self, source: usize) {
         self.change(|inner| {

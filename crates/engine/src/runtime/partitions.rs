@@ -32,6 +32,8 @@ pub enum Event {
     Ended {
         id: PartitionId,
         forget: bool,
+        /// The job's stop may be the only reason, so the partition's watermark goes on holding the clock.
+        stopping: bool,
     },
     Forgot {
         source: usize,
@@ -73,7 +75,7 @@ pub struct Partition {
     ahead_bytes: usize,
     pub quiet_since: Option<Instant>,
     pub idle: bool,
-    /// Whether its source was last told not to read it.
+    /// Whether it was too far ahead, or its source's queue full, when last reviewed.
     paused: bool,
     /// Whether it has ever caught up, or has ended.
     pub reached_end: bool,
@@ -136,6 +138,10 @@ impl Input {
         }
     }
 
+    fn moves_clock(&self) -> bool {
+        self.event_time.is_some() && !self.finished
+    }
+
     fn unreadable(&mut self) -> Result<()> {
         let Some(complaint) = self.complaint.take() else { return Ok(()) };
         let records = match self.bad_leading {
@@ -156,6 +162,8 @@ pub struct Partitions {
     pub loading: bool,
     /// The job's event clock, as last heard.
     pub clock: i64,
+    /// The least watermark among the partitions that ended while the job was stopping.
+    stopped_at: Option<Mark>,
     pub highest_watermark: i64,
     pub latest_event: i64,
     /// By source, since the last report.
@@ -168,7 +176,18 @@ impl Partitions {
         let highest_watermark = restored.map(|state| state.watermark).fold(clock, i64::max);
         let loading = inputs.iter().any(|input| input.loads_first);
         let (open, changes) = Default::default();
-        Self { inputs, open, next_id: 0, threads, loading, clock, highest_watermark, latest_event: i64::MIN, changes }
+        Self {
+            inputs,
+            open,
+            next_id: 0,
+            threads,
+            loading,
+            clock,
+            stopped_at: None,
+            highest_watermark,
+            latest_event: i64::MIN,
+            changes,
+        }
     }
 
     pub fn add(&mut self, source: usize, name: &str, number: u32) -> PartitionId {
@@ -239,8 +258,8 @@ impl Partitions {
 
     /// The events that have fallen due because partitions or sources were quiet, and when the next may.
     pub fn find_idle(&mut self, now: Instant) -> (Vec<Event>, Option<Instant>) {
-        let paused: Vec<_> = self.open.iter().filter(|(_, partition)| partition.paused).map(|(&id, _)| id).collect();
-        paused.into_iter().for_each(|id| _ = self.review(id));
+        let ids: Vec<_> = self.open.keys().copied().collect();
+        ids.into_iter().for_each(|id| _ = self.review(id));
         let (mut events, mut next) = (Vec::new(), None);
         let mut is_due = |due: Option<Instant>| {
             next = next.into_iter().chain(due.filter(|&due| due > now)).min();
@@ -364,7 +383,9 @@ impl Partitions {
                 self.record(id);
             }
             Event::Idle(id) => self.open.get_mut(&id).into_iter().for_each(|partition| partition.holds_clock = false),
-            Event::Ended { id, forget } => {
+            Event::Ended { id, forget, stopping } => {
+                let held_at = self.holding(&self.open[&id]).filter(|_| stopping);
+                self.stopped_at = self.stopped_at.into_iter().chain(held_at).min();
                 self.get(id).settled.ended = true;
                 self.record(id);
                 if let Some(partition) = self.open.remove(&id).filter(|_| forget) {
@@ -398,12 +419,14 @@ impl Partitions {
 
     /// The least settled watermark that holds the clock back.
     pub fn held_at(&self) -> Option<Mark> {
-        let counts = |input: &Input| input.event_time.is_some() && !input.finished;
-        if self.inputs.iter().any(|input| counts(input) && !input.ready) {
+        if self.inputs.iter().any(|input| input.moves_clock() && !input.ready) {
             return Some(Mark::START);
         }
-        let holding =
-            self.open.values().filter(|partition| partition.holds_clock && counts(&self.inputs[partition.source]));
-        holding.map(|partition| Mark { time: partition.settled.watermark, rank: partition.rank }).min()
+        self.open.values().filter_map(|partition| self.holding(partition)).chain(self.stopped_at).min()
+    }
+
+    fn holding(&self, partition: &Partition) -> Option<Mark> {
+        let holds = partition.holds_clock && self.inputs[partition.source].moves_clock();
+        holds.then_some(Mark { time: partition.settled.watermark, rank: partition.rank })
     }
 }

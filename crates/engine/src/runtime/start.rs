@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -25,11 +26,16 @@ use crate::sink::Run;
 use crate::state::KeyGroup;
 use crate::{Error, Graph, Result, dead_letter};
 
+/// How long a job that has failed waits for a sink. One that is stuck in a write is then left behind.
+const SINK_GRACE: Duration = Duration::from_secs(2);
+
 pub struct Running {
     pub worker: Arc<Worker>,
     pub resumed: Option<Resumed>,
     timely: Option<(WorkerGuards<()>, Links)>,
     threads: Vec<JoinHandle<()>>,
+    /// Disconnected once every sink has been dropped.
+    sinks: Receiver<()>,
 }
 
 impl Running {
@@ -38,8 +44,10 @@ impl Running {
             timely.join();
             self.worker.fail(Error::new("the job's threads ended early"));
             self.threads.drain(..).for_each(|thread| _ = thread.join());
+            let ended_well = self.worker.result().is_ok();
+            let _ = self.sinks.recv_timeout(if ended_well { Duration::MAX } else { SINK_GRACE });
             self.worker.intake.wait_for_sources();
-            links.close(self.worker.result().is_ok());
+            links.close(ended_well);
         }
         self.worker.result()
     }
@@ -204,10 +212,13 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     if let Some(storage) = storage {
         helpers.extend(worker.spawn("input log", move |worker| input_log::write(worker, &*storage, &log_inbox)));
     }
+    let (sink_lives, sinks) = channel();
     for ((sink, name), inbox) in graph.sinks.into_iter().zip(shape.sinks).zip(sink_inboxes) {
-        helpers.extend(worker.spawn("sink", move |worker| {
+        let lives = sink_lives.clone();
+        worker.spawn("sink", move |worker| {
+            let _lives = lives;
             sink_thread::run(worker, &name, sink, number + 1, &inbox).map_err(in_output(&name))
-        }));
+        });
     }
     for ((index, source), replay) in graph.sources.into_iter().enumerate().zip(replays) {
         worker.spawn("source", move |worker| {
@@ -222,5 +233,5 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         });
     }
     let resumed = (checkpoint > 0).then_some(Resumed { checkpoint, ledger, finished });
-    Ok(Running { worker, resumed, timely: Some((timely, links)), threads: helpers })
+    Ok(Running { worker, resumed, timely: Some((timely, links)), threads: helpers, sinks })
 }

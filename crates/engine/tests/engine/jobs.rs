@@ -178,6 +178,12 @@ fn a_panic_in_an_operator_fails_the_job_on_every_thread() {
     let rows = graph.source("more", Box::new(rig.input.clone()), None, || Rows);
     graph.map("faulty", &[rows], |_| |_: Vec<(Row, i64)>, _: &mut Context<'_, Vec<()>>| panic!("a broken invariant"));
     assert_fails(Job::start(graph, rig.options(3)).unwrap().wait(), "internal error: a broken invariant");
+    let mut graph = rig.graph();
+    graph.operator::<Vec<(Row, i64)>, _, _>("unborn", None, &[], |thread| {
+        assert!(thread.index != 1, "cannot be built");
+        Totals::default()
+    });
+    assert_fails(Job::start(graph, rig.options(3)).unwrap().wait(), "internal error: cannot be built");
 }
 
 #[test]

@@ -1,4 +1,12 @@
 //! Tests of `downpour-engine`.
 
+mod clocks;
+mod faults;
+mod flow;
+mod format;
 mod jobs;
+mod protocol;
+mod recovery;
+mod state;
 mod support;
+mod workers;

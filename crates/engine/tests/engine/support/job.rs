@@ -13,8 +13,7 @@ use downpour_engine::state::KeyGroup;
 use downpour_engine::{Context, Graph, Job, Options, Routed};
 use parking_lot::Mutex;
 
-use super::totals::Totals;
-use super::{Disk, Input, Output, PATIENCE, Row, Rows, Total, expected, orders, wait_until};
+use super::{Disk, Input, Output, PATIENCE, Row, Rows, Total, Totals, expected, orders, wait_until};
 
 type Stamped = Vec<(Row, i64)>;
 

@@ -2,6 +2,7 @@
 
 mod input;
 mod job;
+pub mod kinds;
 mod output;
 mod storage;
 mod totals;
@@ -12,7 +13,7 @@ pub use input::{Input, Row, Rows, orders};
 pub use job::{Rig, event_time};
 pub use output::Output;
 pub use storage::Disk;
-pub use totals::{Total, WINDOW_MS, expected};
+pub use totals::{Total, Totals, expected};
 
 /// Long enough for any step on a busy machine. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -21,10 +21,12 @@ pub struct Platter {
     crashed: bool,
     last_step_counts: bool,
     pub steps: usize,
-    pub writes: usize,
-    /// Runs once, just before the next manifest is written.
-    pub before_manifest: Option<Box<dyn FnOnce() + Send>>,
+    pub written_bytes: usize,
+    interruption: Option<Interruption>,
 }
+
+/// Whether it is due before a step with this name, and what happens then.
+type Interruption = (Box<dyn FnMut(&str) -> bool + Send>, Box<dyn FnOnce() + Send>);
 
 #[derive(Clone, Default)]
 pub struct Disk(Arc<Mutex<Platter>>);
@@ -72,8 +74,19 @@ impl Disk {
         (platter.fuse, platter.crashed) = (None, false);
     }
 
+    /// Pauses whoever is about to take the first step whose name `is_due`, until `meanwhile` has run.
+    pub fn interrupt(
+        &self,
+        is_due: impl FnMut(&str) -> bool + Send + 'static,
+        meanwhile: impl FnOnce() + Send + 'static,
+    ) {
+        self.platter().interruption = Some((Box::new(is_due), Box::new(meanwhile)));
+    }
+
     /// One step of a process that uses this disk, on the disk or elsewhere.
-    pub fn step<T>(&self, action: impl FnOnce(&mut Platter) -> Result<T>) -> Result<T> {
+    pub fn step<T>(&self, name: &str, action: impl FnOnce(&mut Platter) -> Result<T>) -> Result<T> {
+        let due = self.platter().interruption.take_if(|(is_due, _)| is_due(name));
+        due.into_iter().for_each(|(_, meanwhile)| meanwhile());
         let platter = &mut *self.platter();
         platter.steps += 1;
         if platter.fuse != Some(0) {
@@ -93,13 +106,11 @@ impl Storage for Disk {
     }
 
     fn create(&self, name: &str, pieces: Vec<Bytes>) -> Result<bool> {
-        let before = self.platter().before_manifest.take_if(|_| name.starts_with("manifests/"));
-        before.into_iter().for_each(|before| before());
-        self.step(|platter| {
+        self.step(&format!("create {name}"), |platter| {
             if platter.full.is_some_and(|prefix| name.starts_with(prefix)) {
                 return Err(Error::new(format!("cannot write memory/{name}: No space left on device")));
             }
-            platter.writes += 1;
+            platter.written_bytes += pieces.iter().map(Bytes::len).sum::<usize>();
             let is_free = !platter.objects.contains_key(name);
             if is_free {
                 platter.deleted.remove(name);
@@ -110,16 +121,18 @@ impl Storage for Disk {
     }
 
     fn get(&self, name: &str) -> Result<Option<Bytes>> {
-        self.step(|platter| Ok(platter.objects.get(name).cloned()))
+        self.step("get", |platter| Ok(platter.objects.get(name).cloned()))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
         let prefix = format!("{folder}/");
-        self.step(|platter| Ok(platter.objects.keys().filter(|name| name.starts_with(&prefix)).cloned().collect()))
+        self.step("list", |platter| {
+            Ok(platter.objects.keys().filter(|name| name.starts_with(&prefix)).cloned().collect())
+        })
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        self.step(|platter| {
+        self.step("delete", |platter| {
             platter.deleted.extend(platter.objects.remove_entry(name));
             Ok(())
         })

@@ -9,7 +9,7 @@ use downpour_engine::{Context, DeadLetter, Operator};
 
 use super::Row;
 
-pub const WINDOW_MS: i64 = 100;
+const WINDOW_MS: i64 = 100;
 
 /// A window's end, a key and its sum.
 pub type Total = (i64, u32, u64);

@@ -1,0 +1,225 @@
+//! Each kind of state against its model, through saves, merges and restores at other thread counts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use downpour_engine::checkpoint::segment;
+use downpour_engine::operator::ThreadId;
+use downpour_engine::state::{Changes, Grouping, KeyGroup, KeyIndex, Panes, Rows, Sorted, State, stable_hash};
+use fastrand::Rng;
+
+use crate::support::kinds::{Action, Change, Contents, KINDS, StateKind, Subject};
+
+/// Short keys of bytes that the stored forms use as tags, and keys around the longest that is kept inline.
+fn random_key(random: &mut Rng) -> Vec<u8> {
+    let mut key = vec![0; [0, 0, 0, 4, 29, 200][random.usize(..6)]];
+    key.extend((0..random.usize(..4)).map(|_| [0, 1, 0xFF][random.usize(..3)]));
+    key
+}
+
+fn random_change(random: &mut Rng) -> Change {
+    let action = match random.u8(..100) {
+        0..2 => Action::Close,
+        2..35 => Action::Remove,
+        _ => Action::Add,
+    };
+    let pane = [i64::MIN, -1, 0, 1, i64::MAX][random.usize(..5)];
+    Change { action, pane, key: random_key(random), value: random.u8(..12) }
+}
+
+fn thread(index: usize, count: usize) -> ThreadId {
+    ThreadId { index, count, worker_first: 0 }
+}
+
+fn save(state: &mut dyn State, thread: ThreadId) -> Vec<u8> {
+    let (mut changes, mut pieces) = (Changes::default(), Vec::new());
+    state.save(&mut changes, thread);
+    changes.finish("state", &mut pieces);
+    pieces.concat()
+}
+
+fn save_all(threads: &mut [Box<dyn Subject>]) -> Bytes {
+    let count = threads.len();
+    // Threads reach the cut in any order; the last first is the less obvious one.
+    threads.iter_mut().enumerate().rev().flat_map(|(index, state)| save(&mut **state, thread(index, count))).collect()
+}
+
+fn restore(kind: &StateKind, grouping: &Grouping, segments: &[Bytes], count: usize) -> Vec<Box<dyn Subject>> {
+    let mut threads: Vec<_> = (0..count).map(|_| (kind.new)(grouping.clone())).collect();
+    let merged = segment::merge(segments, true).unwrap();
+    segment::entries(&merged, "state", |entry| threads[entry.group.thread(count)].load(entry));
+    threads
+}
+
+fn contents(threads: Vec<Box<dyn Subject>>) -> Contents {
+    threads.into_iter().flat_map(Subject::into_contents).collect()
+}
+
+#[test]
+fn every_kind_follows_its_model() {
+    let by_length = Grouping::Custom(Arc::new(|key| KeyGroup::of(&key.len().to_be_bytes())));
+    let groupings = [Grouping::Key, by_length, Grouping::Fixed(KeyGroup(600))];
+    for (kind, seed) in KINDS.iter().flat_map(|kind| (0..6).map(move |seed| (kind, seed))) {
+        let (mut random, grouping) = (Rng::with_seed(seed), &groupings[seed as usize % 3]);
+        let (mut threads, mut segments) = (restore(kind, grouping, &[], 3), Vec::new());
+        let mut model = Contents::new();
+        for round in 0..40 {
+            let case = format!("{}, seed {seed}, round {round}", kind.name);
+            for change in (0..random.usize(..120)).map(|_| random_change(&mut random)) {
+                (kind.model)(&mut model, &change);
+                let owner = grouping.group(&change.key).thread(threads.len());
+                let reached =
+                    if change.action == Action::Close { &mut threads[..] } else { &mut threads[owner..=owner] };
+                reached.iter_mut().for_each(|state| state.apply(&change));
+            }
+            segments.push(save_all(&mut threads));
+            assert_eq!(save_all(&mut threads), "", "{case}: nothing has changed since");
+            if random.u8(..3) == 0 {
+                let first = random.usize(..segments.len());
+                let merged = first..random.usize(first + 1..=segments.len());
+                segments.splice(merged.clone(), [segment::merge(&segments[merged], first == 0).unwrap()]);
+            }
+            let mut restored = restore(kind, grouping, &segments, random.usize(1..=7));
+            assert_eq!(save_all(&mut restored), "", "{case}: loading is no change");
+            if random.u8(..4) == 0 {
+                std::mem::swap(&mut threads, &mut restored);
+            }
+            assert_eq!(contents(restored), model, "{case}");
+        }
+        assert_eq!(contents(threads), model, "{}, seed {seed}", kind.name);
+    }
+}
+
+/// Keeps a hundred keys alive for a long time, saving now and then if asked to. Returns the segments.
+fn churn(state: &mut dyn Subject, numbers: std::ops::Range<i64>, saves: bool) -> Vec<Bytes> {
+    let mut segments = Vec::new();
+    for number in numbers {
+        let change =
+            |action, number: i64| Change { action, pane: number / 50, key: number.to_be_bytes().repeat(5), value: 1 };
+        state.apply(&change(Action::Add, number));
+        state.apply(&change(Action::Remove, number - 100));
+        state.apply(&change(Action::Close, number - 150));
+        if saves && number % 500 == 499 {
+            segments.push(save(state, thread(0, 1)).into());
+        }
+    }
+    segments
+}
+
+#[test]
+fn memory_and_stored_bytes_do_not_grow_with_age_whether_state_is_saved_or_not() {
+    for (kind, saves) in KINDS.iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+        let mut state = (kind.new)(Grouping::Key);
+        let mut segments = churn(&mut *state, 200..3000, saves);
+        let (memory, stored) = (state.bytes(), segment::merge(&segments, true).unwrap().len());
+        assert!(memory > 100 * 40, "{} counts only {memory} bytes", kind.name);
+        segments.extend(churn(&mut *state, 3000..12_000, saves));
+        assert!(state.bytes() <= memory * 3 / 2, "{}: from {memory} to {} bytes", kind.name, state.bytes());
+        assert!(segment::merge(&segments, true).unwrap().len() <= stored * 11 / 10, "{}", kind.name);
+    }
+}
+
+#[test]
+fn a_save_writes_what_changed_and_not_what_is_held() {
+    for kind in &KINDS {
+        let mut state = (kind.new)(Grouping::Key);
+        let add = |number: u16, value| Change { action: Action::Add, pane: 1, key: number.to_be_bytes().into(), value };
+        (0..1000).for_each(|number| state.apply(&add(number, 0)));
+        (0..200).for_each(|value| state.apply(&add(7, value)));
+        assert!(save(&mut *state, thread(0, 1)).len() > 5000);
+        state.apply(&add(7, 200));
+        assert!(save(&mut *state, thread(0, 1)).len() < 50, "{}", kind.name);
+    }
+}
+
+#[test]
+fn a_thread_drops_only_its_own_share_of_a_pane() {
+    for (grouping, count) in [(Grouping::Key, 3), (Grouping::Key, 1024), (Grouping::Fixed(KeyGroup(600)), 2)] {
+        let mut threads: Vec<_> = (0..count).map(|_| Panes::new(Vec::<u8>::new, grouping.clone())).collect();
+        let keys = || (0..3000u16).map(u16::to_be_bytes);
+        keys().for_each(|key| _ = threads[grouping.group(&key).thread(count)].open(5).slot(&key));
+        let mut segments: Vec<Bytes> = Vec::new();
+        for (index, panes) in threads.iter_mut().enumerate() {
+            panes.open(5);
+            segments.push(save(panes, thread(index, count)).into());
+        }
+        for (index, panes) in threads.iter_mut().enumerate().step_by(2) {
+            panes.remove(5);
+            segments.push(save(panes, thread(index, count)).into());
+        }
+        let mut left = 0;
+        segment::entries(&segment::merge(&segments, true).unwrap(), "state", |_| left += 1);
+        assert_eq!(left, keys().filter(|key| grouping.group(key).thread(count) % 2 == 1).count());
+    }
+}
+
+#[test]
+fn a_key_index_follows_its_model() {
+    // The last is large enough to be prefetched.
+    for (seed, distinct, rounds) in [(0, 0, 300), (1, 300, 300), (2, 60_000, 700)] {
+        let (mut random, mut index) = (Rng::with_seed(seed), KeyIndex::default());
+        let (mut model, mut slots) = (BTreeMap::new(), Vec::new());
+        for round in 0..rounds {
+            let mut keys = Rows::default();
+            for _ in 0..random.usize(..100) {
+                let number = random.u16(..=distinct).to_be_bytes();
+                keys.push(&[&random_key(&mut random), &number[..if distinct > 0 { 2 } else { 0 }]].concat());
+            }
+            let chosen: Vec<_> = (0..keys.len()).filter(|_| random.u8(..4) > 0).collect();
+            index.intern_all(&keys, chosen.iter().copied(), &mut slots);
+            assert_eq!(slots.len(), chosen.len());
+            for (&row, &slot) in chosen.iter().zip(&slots) {
+                assert_eq!(*model.entry(keys.get(row).to_vec()).or_insert(slot), slot, "seed {seed}");
+            }
+            for key in keys.iter() {
+                assert_eq!(index.find(key), model.get(key).copied(), "seed {seed}");
+                match random.u8(..4) {
+                    0 => model.remove(key).into_iter().for_each(|slot| index.remove(slot)),
+                    1 => {
+                        let slot = index.intern(key);
+                        assert_eq!(*model.entry(key.to_vec()).or_insert(slot), slot, "seed {seed}");
+                    }
+                    _ => {}
+                }
+            }
+            assert_eq!(index.len(), model.len(), "seed {seed}");
+            if round == 100 || round == rounds - 1 {
+                assert!(model.iter().all(|(key, &slot)| index.key(slot) == key && index.find(key) == Some(slot)));
+                assert!(index.slots().eq(model.values().copied().collect::<BTreeSet<_>>()), "seed {seed}");
+                index.clear();
+                model.clear();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_prefix_selects_the_keys_that_start_with_it() {
+    let (mut random, mut sorted) = (Rng::with_seed(0), Sorted::new(Grouping::Key));
+    let keys: BTreeSet<_> = (0..300).map(|_| random_key(&mut random)).collect();
+    keys.iter().for_each(|key| sorted.insert(key, Box::default()));
+    for prefix in (0..300).map(|_| random_key(&mut random)) {
+        let wanted = keys.iter().filter(|key| key.starts_with(&prefix)).map(Vec::as_slice);
+        assert!(sorted.with_prefix(&prefix).map(|(key, _)| key).eq(wanted), "{prefix:?}");
+    }
+}
+
+#[test]
+fn key_groups_are_the_top_bits_of_xxh3() {
+    // The hash of no bytes, from the XXH3 reference implementation's own test vectors.
+    assert_eq!((stable_hash(b""), KeyGroup::of(b"")), (0x2D06_8005_38D3_94C2, KeyGroup(0x2D06 >> 6)));
+}
+
+#[test]
+fn a_malformed_segment_is_named_and_causes_no_panic() {
+    let (mut random, mut state) = (Rng::with_seed(0), (KINDS[1].new)(Grouping::Key));
+    (0..20).for_each(|_| state.apply(&random_change(&mut random)));
+    let good = Bytes::from(save(&mut *state, thread(0, 1)));
+    for at in 1..good.len() {
+        assert_eq!(segment::merge(&[good.clone(), good.slice(..at)], true), Err(1));
+        let mut altered = good.to_vec();
+        altered[at] = random.u8(..);
+        assert!(matches!(segment::merge(&[altered.into()], false), Ok(_) | Err(0)));
+    }
+}
