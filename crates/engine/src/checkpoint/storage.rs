@@ -1,6 +1,7 @@
 //! Where checkpoints are kept.
 
 use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -48,7 +49,7 @@ impl ObjectStorage {
 
     /// Uses a local folder, made if missing, that others may be using: to read it, or as a job's second worker.
     pub fn shared_folder(path: &Path) -> Result<Self> {
-        fs::create_dir_all(path).map_err(|error| unusable(path, error))?;
+        create_durably(path).map_err(|error| unusable(path, error))?;
         let store = LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(path, error))?;
         Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())
     }
@@ -77,6 +78,16 @@ impl ObjectStorage {
         Error::new(format!("cannot {action} {}/{name}: {cause}", self.location))
             .hint("the last checkpoint is intact: remove the cause and run the same command again")
     }
+}
+
+/// The store syncs only what is inside its folder. Were the folder lost, the job would start from zero.
+fn create_durably(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(&folder)?;
+    // Only Unix can sync a folder.
+    let mut parents = folder.ancestors().skip(1).take(missing).filter(|_| cfg!(unix));
+    parents.try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
