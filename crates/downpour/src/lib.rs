@@ -15,11 +15,12 @@
 
 mod cli;
 
+pub use arrow_array;
 pub use cli::command_line;
 pub use downpour_connectors as connectors;
 pub use downpour_cql as cql;
 pub use downpour_cql::{Registry, RowOperator, StreamInfo, Value};
-pub use downpour_cql_expr::ScalarFunction;
+pub use downpour_cql_expr::{RowErrors, ScalarFunction};
 pub use downpour_engine as engine;
 pub use downpour_engine::{Error, Job, JobHandle};
 pub use downpour_formats as formats;
