@@ -10,4 +10,5 @@ mod queries;
 mod shell;
 mod shop;
 mod support;
+mod terminal;
 mod workers;

@@ -1,24 +1,12 @@
-//! `downpour shell`, typed into through a pseudo-terminal and read from an emulated screen.
+//! `downpour shell`, on a terminal and with piped input.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::fd::FromRawFd;
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::Child;
-use std::ptr::null_mut;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use crate::support::Sandbox;
+use crate::terminal::{COLUMNS, CTRL_C, Terminal};
 
-use crate::support::{Sandbox, wait_for};
-
-const ROWS: u16 = 200;
-const COLUMNS: u16 = 160;
-const CURSOR_QUERY: &[u8] = b"\x1b[6n";
 const UP: &str = "\x1b[A";
-const CTRL_C: &str = "\x03";
 const CTRL_D: &str = "\x04";
 const CTRL_L: &str = "\x0c";
 
@@ -27,63 +15,11 @@ const ORDERS: &str =
 const SALES: &str = "CREATE OUTPUT STREAM sales (city STRING, total LONG) SINK FileOutput PROPERTIES (path = 'sales'); \
     INSERT INTO sales SELECT city, sum(amount) FROM orders GROUP BY city;";
 
-struct Terminal {
-    child: Child,
-    keyboard: File,
-    screen: Arc<Mutex<vt100::Parser>>,
-}
-
 impl Terminal {
     fn open(sandbox: &Sandbox) -> Self {
-        let (mut ours, mut theirs) = (0, 0);
-        let mut size = libc::winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: the pointers are to live locals, and the two new descriptors have no other owner.
-        let ends = unsafe {
-            assert_eq!(libc::openpty(&raw mut ours, &raw mut theirs, null_mut(), null_mut(), &raw mut size), 0);
-            [File::from_raw_fd(ours), File::from_raw_fd(theirs)]
-        };
-        // Copies are closed on exec, so that other tests' processes do not hold this terminal open.
-        let [keyboard, device] = ends.map(|end| end.try_clone().unwrap());
-        let mut command = sandbox.command("shell");
-        command.env("TERM", "xterm").env_remove("NO_COLOR");
-        command.stdin(device.try_clone().unwrap()).stdout(device.try_clone().unwrap()).stderr(device);
-        // SAFETY: both calls are safe between fork and exec. They make Ctrl-C a signal, as on any terminal.
-        unsafe {
-            command.pre_exec(|| match libc::setsid() >= 0 && libc::ioctl(0, libc::TIOCSCTTY as _, 0) == 0 {
-                true => Ok(()),
-                false => Err(io::Error::last_os_error()),
-            });
-        }
-        let screen = Arc::new(Mutex::new(vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0)));
-        let (line, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&screen));
-        std::thread::spawn(move || emulate(&line, &shared));
-        let terminal = Self { child: command.spawn().unwrap(), keyboard, screen };
+        let terminal = Self::start(sandbox.command("shell"));
         terminal.shows_last("cql>");
         terminal
-    }
-
-    fn press(&self, keys: &str) {
-        (&self.keyboard).write_all(keys.as_bytes()).unwrap();
-    }
-
-    #[track_caller]
-    fn until(&self, what: &str, is_there: impl Fn(&str) -> bool) -> String {
-        let started = Instant::now();
-        wait_for(what, || {
-            let contents = self.screen.lock().screen().contents();
-            assert!(started.elapsed() < Duration::from_secs(60), "no {what:?} on the screen:\n{contents}");
-            is_there(contents.trim_end()).then_some(contents)
-        })
-    }
-
-    #[track_caller]
-    fn shows(&self, text: &str) -> String {
-        self.until(text, |screen| screen.contains(text))
-    }
-
-    #[track_caller]
-    fn shows_last(&self, text: &str) -> String {
-        self.until(text, |screen| screen.ends_with(text))
     }
 
     /// Types an entry on a cleared screen.
@@ -111,36 +47,6 @@ impl Terminal {
     fn accepts(&self, entry: &str) {
         let screen = self.enter(entry);
         assert!(!screen.contains("error"), "{screen}");
-    }
-
-    #[track_caller]
-    fn leave(mut self, keys: &str) {
-        self.press(keys);
-        assert!(wait_for("the shell to end", || self.child.try_wait().unwrap()).success());
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-/// Draws what the shell writes, and tells it where the cursor is when it asks.
-fn emulate(mut line: &File, screen: &Mutex<vt100::Parser>) {
-    let (mut buffer, mut recent) = ([0; 4096], [0; CURSOR_QUERY.len()]);
-    while let Ok(length @ 1..) = line.read(&mut buffer) {
-        let mut screen = screen.lock();
-        for &byte in &buffer[..length] {
-            screen.process(&[byte]);
-            recent.rotate_left(1);
-            recent[CURSOR_QUERY.len() - 1] = byte;
-            if recent == CURSOR_QUERY {
-                let (row, column) = screen.screen().cursor_position();
-                let _ = line.write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
-            }
-        }
     }
 }
 
@@ -250,7 +156,7 @@ fn keywords_streams_and_columns_are_completed_and_coloured() {
     }
     assert!(shell.shows("OUTPUT").rsplit_once("FROM o").unwrap().1.contains("orders"));
 
-    let screen = shell.screen.lock().screen().clone();
+    let screen = shell.screen();
     let row = screen.rows(0, COLUMNS).position(|row| row.contains("SELECT amount")).unwrap() as u16;
     let colour = |letter| (5..COLUMNS).filter_map(|at| screen.cell(row, at)).find(|cell| cell.contents() == letter);
     let [keyword, name, string] = ["S", "a", "x"].map(|letter| colour(letter).unwrap().fgcolor());
