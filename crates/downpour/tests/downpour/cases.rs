@@ -148,7 +148,8 @@ fn a_job_is_tested_where_it_is_with_files_for_its_connections() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "job.cql",
-        r#"CREATE INPUT STREAM clicks (n INT) SOURCE TCPServerInput PROPERTIES (address = "127.0.0.1:0");
+        r#"CREATE INPUT STREAM clicks (n INT) SOURCE "com.huawei.streaming.TCPServerInput"
+          PROPERTIES (address = "127.0.0.1:0");
         CREATE OUTPUT STREAM big (n INT) SINK FileOutput PROPERTIES (path = "big");
         CREATE OUTPUT STREAM small (n INT) SINK ConsoleOutput;
         INSERT INTO big SELECT n FROM clicks WHERE n > 5;

@@ -3,7 +3,14 @@
 //! A block marked `text NAME` is an input file and one marked `sql setup` comes before every later example. Any other
 //! `sql` block is an example, and the `text` block after it holds its rows or, after `error: `, its message.
 
+#[path = "../../../../examples/user_code/main.rs"]
+#[expect(dead_code, reason = "its main is not called")]
+mod user_code;
+
 use std::fs;
+use std::path::PathBuf;
+
+use downpour::{Job, cql};
 
 use crate::cases::{pass, repository};
 use crate::support::Sandbox;
@@ -46,4 +53,19 @@ fn the_examples_of_the_reference_give_the_rows_shown() {
     }
     assert!(cases.len() >= 20, "only {} examples were found", cases.len());
     pass(&cases);
+}
+
+#[test]
+fn the_example_of_user_code_runs() {
+    let (sandbox, example) = (Sandbox::new(), repository("examples/user_code"));
+    let variable = |name: &str, path: PathBuf| (name.to_owned(), path.display().to_string());
+    let options = cql::Options {
+        variables: vec![variable("input", example.join("logins.txt")), variable("output", sandbox.path("moves.txt"))],
+        registry: user_code::registry(),
+        ..Default::default()
+    };
+    let compiled = cql::compile("job.cql", &fs::read_to_string(example.join("job.cql")).unwrap(), &options).unwrap();
+    let outcome = Job::start(compiled.graph, Default::default()).unwrap().wait().unwrap();
+    assert_eq!(fs::read_to_string(sandbox.path("moves.txt")).unwrap(), "a**,Oslo\n张*,杭州\n张*,北京\na**,Rome\n");
+    assert_eq!(outcome.ledger.bad, 1);
 }

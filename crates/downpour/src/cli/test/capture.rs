@@ -11,7 +11,7 @@ use downpour_engine::{Guarantee, Result, Sink};
 use downpour_formats::Properties;
 use parking_lot::Mutex;
 
-const CONSOLE: &str = "ConsoleOutput";
+use super::classes::{CONSOLE, names};
 
 /// The outputs of one run, in the order of their definition. They outlive its crashes, as an outside system would.
 #[derive(Clone, Default)]
@@ -42,7 +42,7 @@ impl Write for Printed {
 impl Captured {
     /// Takes the place of the sink called `class`.
     pub fn replace(&self, class: &str, registry: &mut Registry) {
-        let (captured, is_console) = (self.clone(), class.eq_ignore_ascii_case(CONSOLE));
+        let (captured, is_console) = (self.clone(), names(class, CONSOLE));
         registry.sink(class, move |stream, properties, format| {
             let mut all = captured.0.lock();
             let index = all.iter().position(|known| known.stream == stream.name).unwrap_or(all.len());

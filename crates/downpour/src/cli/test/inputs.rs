@@ -8,21 +8,28 @@ use downpour_cql::Registry;
 use downpour_engine::Source;
 use downpour_formats::{Chunk, Properties, PropertyError};
 
+use super::classes::names;
+
 const FILE_INPUT: &str = "FileInput";
 
 pub type ByteSource = Box<dyn Source<Chunk>>;
 
-/// Puts a FileInput that reads `read_bytes` at a time in the place of each built-in source of records.
+/// Puts a FileInput that reads `read_bytes` at a time in the place of each of `classes` that is a built-in source of
+/// records.
 /// `adapt` gets the stream's name and that FileInput, and returns the source to use.
 pub fn replace(
+    classes: &[String],
     registry: &mut Registry,
     read_bytes: Option<u64>,
     adapt: impl Fn(&str, ByteSource) -> downpour_engine::Result<ByteSource> + Send + Sync + 'static,
 ) {
     let adapt = Arc::new(adapt);
-    for &class in SOURCES.iter().filter(|&&class| class != "RandomGen") {
+    for written in classes {
+        let Some(&class) = SOURCES.iter().find(|&&class| class != "RandomGen" && names(written, class)) else {
+            continue;
+        };
         let adapt = Arc::clone(&adapt);
-        registry.source(class, move |stream, mut properties, format| {
+        registry.source(written, move |stream, mut properties, format| {
             let path = properties.text("path").filter(|path| class == FILE_INPUT && path != "-");
             let mut pairs = vec![("path".to_owned(), path.map_or_else(|| stand_in(class, stream.name), Ok)?)];
             pairs.extend(read_bytes.map(|bytes| ("readSize".to_owned(), bytes.to_string())));

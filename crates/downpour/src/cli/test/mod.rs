@@ -5,6 +5,7 @@
 
 mod capture;
 mod case;
+mod classes;
 mod crash;
 mod inputs;
 mod replay;
@@ -20,6 +21,7 @@ use downpour_cql::Registry;
 use downpour_engine::Error;
 
 use self::case::{Case, SCRIPT};
+use self::classes::Classes;
 use self::runner::Runner;
 use super::failure::{self, Failure};
 use super::script::{self, Variables};
@@ -109,7 +111,7 @@ fn test(folder: &Path, arguments: &Arguments, registry: &Registry, tally: &mut T
     });
     let mut case = Case::read(text?)?;
     case.variables.extend(variables.values.iter().cloned());
-    let runner = Runner { case: &case, registry, timeout: *timeout };
+    let runner = Runner { case: &case, classes: Classes::of(&case), registry, timeout: *timeout };
 
     let plain = runner.check().and_then(|()| runner.straight(1, None));
     verdict::judge(&case, &plain).and_then(|()| verdict::judge_messages(&case, &plain))?;

@@ -1,14 +1,11 @@
 //! Runs the case in the working directory, in one of the three ways.
 
-use std::fs;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use downpour_connectors::SINKS;
 use downpour_cql::{Action, Compiled, Registry};
-use downpour_cql_syntax::ast::StatementKind;
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::metrics::Ledger;
 use downpour_engine::query::Cell;
@@ -17,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::capture::Captured;
 use super::case::{Case, SCRIPT};
+use super::classes::Classes;
 use super::crash::{Fate, Life, Objects};
 use super::inputs;
 use super::replay::Tapes;
@@ -44,6 +42,7 @@ pub type Ran = Result<Observed, String>;
 
 pub struct Runner<'a> {
     pub case: &'a Case,
+    pub classes: Classes,
     pub registry: &'a Registry,
     pub timeout: Duration,
 }
@@ -58,7 +57,7 @@ impl Runner<'_> {
     pub fn straight(&self, threads: usize, input_bytes: Option<u64>) -> Ran {
         let captured = Captured::default();
         let mut registry = self.capturing(&captured);
-        inputs::replace(&mut registry, input_bytes.map(piece_bytes), |_, files| Ok(files));
+        inputs::replace(&self.classes.sources, &mut registry, input_bytes.map(piece_bytes), |_, files| Ok(files));
         let options = downpour_engine::Options { threads, ..Default::default() };
         self.execute(self.compile(registry)?, options, &captured)
     }
@@ -70,7 +69,9 @@ impl Runner<'_> {
         let prepare = |fate| {
             let life = Life::new(&objects, &tapes, fate).map_err(describe)?;
             let (mut registry, tapes, gate) = (self.capturing(&captured), Arc::clone(&tapes), Arc::clone(&life));
-            inputs::replace(&mut registry, Some(read_bytes), move |input, files| tapes.play(input, files, &gate));
+            inputs::replace(&self.classes.sources, &mut registry, Some(read_bytes), move |input, files| {
+                tapes.play(input, files, &gate)
+            });
             self.compile(registry).map(|compiled| (compiled, life))
         };
         // The first compilation makes the recordings, and only they tell how long the input is.
@@ -97,8 +98,7 @@ impl Runner<'_> {
 
     fn capturing(&self, captured: &Captured) -> Registry {
         let mut registry = self.registry.clone();
-        SINKS.iter().for_each(|class| captured.replace(class, &mut registry));
-        sink_classes(&self.case.script, true).iter().for_each(|class| captured.replace(class, &mut registry));
+        self.classes.sinks.iter().for_each(|class| captured.replace(class, &mut registry));
         registry
     }
 
@@ -175,17 +175,4 @@ fn piece_bytes(input_bytes: u64) -> u64 {
 
 pub fn describe(error: Error) -> String {
     error.hint.iter().fold(error.message.clone(), |message, hint| format!("{message}\nhint: {hint}"))
-}
-
-/// The sinks that a script names, since a registry cannot be asked for those of the user.
-fn sink_classes(script: &str, follows_load: bool) -> Vec<String> {
-    let statements = downpour_cql_syntax::parse(script).unwrap_or_default();
-    let classes = statements.into_iter().flat_map(|statement| match statement.kind {
-        StatementKind::CreateOutput(output) => vec![output.connector.class.value],
-        StatementKind::Load(path) | StatementKind::Submit { plan: Some(path), .. } if follows_load => {
-            sink_classes(&fs::read_to_string(path.value).unwrap_or_default(), false)
-        }
-        _ => Vec::new(),
-    });
-    classes.collect()
 }
