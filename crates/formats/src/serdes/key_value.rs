@@ -37,7 +37,12 @@ impl KeyValues {
             let (Some(name), Some(value), None) = (parts.next(), parts.next(), parts.next()) else {
                 return Err(format!("{} is not a name=value pair with exactly one \"=\"", excerpt(text)));
             };
-            let Some(column) = self.column(name, place) else { continue };
+            let Some(column) = self.column(name, place) else {
+                if name.trim_ascii_start().starts_with(b"\"") {
+                    return Err(format!("{} is quoted, which KeyValueSerDe does not undo", excerpt(text)));
+                }
+                continue;
+            };
             // A value follows its "=", so even an empty one does not start at 0 as `Span::NULL` does.
             if row[column] != Span::NULL {
                 return Err(format!("column \"{}\" is given twice", self.columns[column].name));

@@ -138,6 +138,12 @@ fn pairs_are_matched_by_name() {
 }
 
 #[test]
+fn quoted_pairs_do_not_pass_for_unknown_names() {
+    let rows = stream("KeyValueSerDe", "id INT, name STRING", &[]).read("\"id=1\",\"name=a\"\n");
+    assert_eq!(rows, [r#"line 1: "\"id=1\"" is quoted, which KeyValueSerDe does not undo"#]);
+}
+
+#[test]
 fn line_serde_keeps_empty_lines() {
     assert_eq!(stream("LineSerDe", "line STRING", &[]).read("a, \"b\r\n\n c"), ["a, \"b", "∅", " c"]);
 }
