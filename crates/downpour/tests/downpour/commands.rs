@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::shop::{self, CHECKPOINT, FOLLOW, RUN};
 use crate::support::{BINARY, Sandbox};
+use crate::terminal::{CTRL_C, Terminal};
 
 const ECHO: &str = r#"
 CREATE INPUT STREAM lines (n INT, word STRING) SOURCE FileInput PROPERTIES (path = "${input:-input}");
@@ -62,7 +63,7 @@ fn wrong_usage_has_status_two() {
     let sandbox = echo("1,a\n");
     for (line, text) in [
         ("run", "<JOB>"),
-        ("rnu echo.cql", "run"),
+        ("explian echo.cql", "explain"),
         ("run echo.cql --set input", "NAME=VALUE"),
         ("run echo.cql --threads 0", "from 1 to"),
         ("run echo.cql --checkpoint-interval 5", "with its unit"),
@@ -178,13 +179,14 @@ fn dead_letters_keep_their_bytes_and_cannot_steer_a_terminal() {
     for job in ["echo.cql", "echo", ".downpour/echo", "--checkpoint .downpour/echo"] {
         let listed = sandbox.run(&format!("dead-letters {job}")).ok().stdout;
         assert!(listed.contains("\n  x,\\u{1b}[2J\n") && listed.contains("\n  \\xff,c\n"), "{listed}");
-        assert!(listed.contains("input:2: bad in lines: ") && !listed.contains('\x1b'), "{listed}");
+        assert!(listed.contains("input:2: bad in input lines: ") && !listed.contains('\x1b'), "{listed}");
     }
     let listed = sandbox.run("dead-letters echo --json").ok().stdout;
     let mut letters: Vec<Value> = listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     letters.sort_by_key(|letter| letter["line"].as_u64());
     let facts = |letter: &Value| json!(["kind", "by", "line", "record", "record_hex"].map(|key| &letter[key]));
-    let expected = [json!(["bad", "lines", 2, "x,\x1b[2J", null]), json!(["bad", "lines", 4, "\u{fffd},c", "ff2c63"])];
+    let expected =
+        [json!(["bad", "input lines", 2, "x,\x1b[2J", null]), json!(["bad", "input lines", 4, "\u{fffd},c", "ff2c63"])];
     assert_eq!(letters.iter().map(facts).collect::<Vec<_>>(), expected);
     sandbox.run("dead-letters ehco").failed(2, &["did you mean \"echo\""]);
 
@@ -227,4 +229,43 @@ fn the_demo_ends_when_its_totals_cover_all_its_orders() {
     let last_totals = demo.stdout.rsplit("| day ").nth(1).unwrap();
     let counts = last_totals.lines().skip(2).filter_map(|row| row.split('|').nth(3)?.trim().parse::<u64>().ok());
     assert_eq!(counts.sum::<u64>(), 700, "{last_totals}");
+}
+
+#[test]
+fn a_long_run_on_a_terminal_shows_a_bar_and_leaves_only_its_ledger() {
+    let sandbox = echo("1,a\n".repeat(100_000));
+    // The run lasts until a key lets its reader read.
+    let mut command = sandbox.program("sh");
+    command.args(["-c", r#""$0" run echo.cql | { read -r key < /dev/tty; cat > rows; }"#, BINARY]);
+    let terminal = Terminal::start(command);
+    terminal.until("a bar", |screen| screen.starts_with('[') && screen.contains("% ") && screen.contains("records/s"));
+    terminal.press("\r");
+    let screen = terminal.shows_last("read 100000, filtered 0, late 0, bad 0, written 100000");
+    assert!(screen.lines().last().unwrap().starts_with("finished after "), "{screen}");
+    terminal.leave("");
+}
+
+#[test]
+fn rows_cannot_steer_a_terminal() {
+    let sandbox = echo("1,before\n2,\x1b[2J\u{9b}H\n");
+    let terminal = Terminal::start(sandbox.command("run echo.cql"));
+    let screen = terminal.shows_last("written 2");
+    assert!(screen.starts_with("1,before\n2,\\u{1b}[2J\\u{9b}H\n"), "{screen}");
+    terminal.leave("");
+}
+
+#[test]
+fn on_a_terminal_the_demos_totals_change_in_place() {
+    let sandbox = Sandbox::new();
+    let terminal = Terminal::start(sandbox.command("demo --listen 127.0.0.1:0"));
+    let totals = |screen: &str| Some(screen.split_once("| 2")?.1.split('|').nth(1)?.to_owned());
+    let first = totals(&terminal.until("totals", |screen| totals(screen).is_some()));
+    let screen = terminal.until("other totals", |screen| {
+        totals(screen).is_some() && totals(screen) != first && screen.contains("records/s")
+    });
+    assert_eq!((screen.matches("| day ").count(), screen.matches("try:").count()), (2, 1), "{screen}");
+    terminal.press(CTRL_C);
+    let screen = terminal.shows("stopped after ");
+    assert!(totals(&screen).is_some(), "the last totals stay:\n{screen}");
+    terminal.leave("");
 }

@@ -92,7 +92,10 @@ fn a_record_past_the_size_limit_is_refused_without_being_held() {
     job.end_with(libc::SIGINT).ok().said("bad 1,");
     shop::assert_same(&shop::published(&sandbox, "stats"), &shop::recount(&orders, 0));
     let listed = sandbox.run("dead-letters order_stats").ok().stdout;
-    assert!(listed.starts_with("orders:101: bad") && listed.contains("longer than"), "{listed}");
+    assert!(
+        listed.starts_with("orders:101: bad") && listed.contains("too long") && listed.contains("16777216"),
+        "{listed}"
+    );
 }
 
 #[test]
