@@ -1,1 +1,3 @@
-//! Tests of `downpour-cql`.
+//! Whole scripts, planned and run.
+
+mod model;

@@ -1,0 +1,97 @@
+//! `min` and `max`, in one form for each way that rows leave.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
+
+use downpour_formats::Type;
+
+use super::fold::{Fold, Outcome};
+use crate::data::codec::{put_value, take_value};
+use crate::data::{Owned, Value};
+
+#[inline(always)]
+fn is_beaten(held: &Owned, by: Value, greatest: bool) -> bool {
+    if greatest { held.order(by).is_lt() } else { held.order(by).is_gt() }
+}
+
+/// For groups that never lose rows.
+pub struct Best {
+    pub ty: Type,
+    pub greatest: bool,
+}
+
+impl Fold for Best {
+    type State = Option<Owned>;
+
+    #[inline(always)]
+    fn update(&self, best: &mut Self::State, value: Value, _: i64) {
+        if best.as_ref().is_none_or(|best| is_beaten(best, value, self.greatest)) {
+            *best = Some(Owned::new(value));
+        }
+    }
+
+    fn value<'a>(&self, best: &'a Self::State) -> Outcome<'a> {
+        Ok(best.as_ref().map(Owned::get))
+    }
+
+    fn export(&self, best: &Self::State, _: bool, out: &mut Vec<u8>) {
+        put_value(self.ty, best.as_ref().map(Owned::get), out);
+    }
+
+    fn merge(&self, best: &mut Self::State, exported: &mut &[u8], sign: i64) {
+        take_value(self.ty, exported).into_iter().for_each(|value| self.update(best, value, sign));
+    }
+}
+
+/// For groups that lose their oldest row first: keeps only the values that no later one beats.
+pub struct Queue {
+    pub greatest: bool,
+}
+
+impl Fold for Queue {
+    type State = VecDeque<Owned>;
+
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|queue| queue.capacity() * size_of::<Owned>());
+
+    #[inline]
+    fn update(&self, queue: &mut Self::State, value: Value, sign: i64) {
+        if sign < 0 {
+            queue.pop_front_if(|best| best.order(value).is_eq());
+            return;
+        }
+        while queue.pop_back_if(|last| is_beaten(last, value, self.greatest)).is_some() {}
+        queue.push_back(Owned::new(value));
+    }
+
+    fn value<'a>(&self, queue: &'a Self::State) -> Outcome<'a> {
+        Ok(queue.front().map(Owned::get))
+    }
+}
+
+/// For groups that lose rows in any order: counts each value.
+pub struct Counted {
+    pub ty: Type,
+    pub greatest: bool,
+}
+
+impl Fold for Counted {
+    type State = BTreeMap<Owned, i64>;
+
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|counts| counts.len() * 2 * size_of::<Owned>());
+
+    fn update(&self, counts: &mut Self::State, value: Value, sign: i64) {
+        match counts.entry(Owned::new(value)) {
+            Entry::Occupied(entry) if *entry.get() + sign == 0 => _ = entry.remove(),
+            entry => *entry.or_default() += sign,
+        }
+    }
+
+    fn value<'a>(&self, counts: &'a Self::State) -> Outcome<'a> {
+        let best = if self.greatest { counts.last_key_value() } else { counts.first_key_value() };
+        Ok(best.map(|(value, _)| value.get()))
+    }
+
+    fn merge(&self, counts: &mut Self::State, exported: &mut &[u8], sign: i64) {
+        take_value(self.ty, exported).into_iter().for_each(|value| self.update(counts, value, sign));
+    }
+}

@@ -1,0 +1,256 @@
+//! The running state of aggregates, in columns with a slot for each group.
+//!
+//! The same state serves every kind of query. It can take rows and give them up again, and it can be exported as
+//! bytes that another thread merges, a checkpoint keeps, or a hopping window later takes back out.
+
+mod distinct;
+mod extreme;
+mod fold;
+mod foreign;
+mod sum;
+
+use arrow_array::ArrayRef;
+use downpour_cql_expr::{Expr, ForeignAggregate, RowErrors};
+use downpour_engine::state::{Rows, Slot, Values};
+use downpour_formats::{Decimal, Type};
+
+use crate::data::codec::take_i64;
+use fold::{Count, Fold, Folded, Newest};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Function {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    /// The value of the group's newest row, NULL or not.
+    Newest,
+    Foreign(ForeignAggregate),
+}
+
+/// One aggregate of a query, other than `count(*)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregate {
+    pub function: Function,
+    pub arguments: Vec<Expr>,
+    pub distinct: bool,
+}
+
+/// How rows leave a group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Never,
+    OldestFirst,
+    AnyOrder,
+}
+
+impl Aggregate {
+    pub fn name(&self) -> &str {
+        match &self.function {
+            Function::Count => "count",
+            Function::Sum => "sum",
+            Function::Avg => "avg",
+            Function::Min => "min",
+            Function::Max => "max",
+            Function::Newest => "newest",
+            Function::Foreign(foreign) => foreign.name(),
+        }
+    }
+
+    pub fn ty(&self) -> Type {
+        match (&self.function, self.arguments.first().map_or(Type::Long, |argument| argument.ty)) {
+            (Function::Foreign(foreign), _) => foreign.result_type(),
+            (Function::Count, _) | (Function::Sum | Function::Avg, Type::Int) => Type::Long,
+            (Function::Sum, Type::Decimal { scale, .. }) => Type::Decimal { precision: Decimal::DIGITS, scale },
+            (Function::Avg, Type::Decimal { .. }) => Type::AnyDecimal,
+            (Function::Avg, Type::Float) => Type::Double,
+            (_, ty) => ty,
+        }
+    }
+
+    /// Whether its value depends on the order of the rows, beyond the rounding of floats.
+    pub fn needs_order(&self) -> bool {
+        const ORDER_FREE: &[&str] = &["approx_distinct", "bit_", "bool_", "corr", "covar", "regr_", "stddev", "var"];
+        match &self.function {
+            Function::Foreign(foreign) => !ORDER_FREE.iter().any(|prefix| foreign.name().starts_with(prefix)),
+            function => *function == Function::Newest,
+        }
+    }
+
+    fn accumulator(&self, removal: Removal) -> Box<dyn Accumulator> {
+        if let Function::Foreign(foreign) = &self.function {
+            return Box::new(foreign::Foreign::new(foreign.clone(), removal));
+        }
+        let (ty, average, greatest) =
+            (self.arguments[0].ty, self.function == Function::Avg, self.function == Function::Max);
+        match (&self.function, ty, removal) {
+            (Function::Count, ..) => self.folded(Count, removal),
+            (Function::Newest, ..) => self.folded(Newest { ty }, removal),
+            (Function::Min | Function::Max, _, Removal::Never) => self.folded(extreme::Best { ty, greatest }, removal),
+            (Function::Min | Function::Max, _, Removal::OldestFirst) => {
+                self.folded(extreme::Queue { greatest }, removal)
+            }
+            (Function::Min | Function::Max, ..) => self.folded(extreme::Counted { ty, greatest }, removal),
+            (_, Type::Float | Type::Double, Removal::Never) => self.folded(sum::Floats { average }, removal),
+            (_, Type::Float | Type::Double, _) => self.folded(sum::ExactFloats { average }, removal),
+            (_, Type::AnyDecimal, _) => self.folded(sum::Decimals { average }, removal),
+            _ => self.folded(sum::Integers { ty, average }, removal),
+        }
+    }
+
+    fn folded<F: Fold>(&self, fold: F, removal: Removal) -> Box<dyn Accumulator> {
+        if self.distinct {
+            let distinct = distinct::Distinct { inner: fold, ty: self.arguments[0].ty, removal };
+            Box::new(Folded::new(distinct, self))
+        } else {
+            Box::new(Folded::new(fold, self))
+        }
+    }
+}
+
+/// One instruction for the accumulators, which each run a whole list of them.
+#[derive(Clone, Copy, Debug)]
+pub enum Op {
+    Add {
+        slot: Slot,
+        row: u32,
+    },
+    Remove {
+        slot: Slot,
+        row: u32,
+    },
+    Reset(Slot),
+    /// Appends the group's value to the output.
+    Report(Slot),
+}
+
+/// One aggregate's state for every group.
+trait Accumulator {
+    fn resize(&mut self, slots: usize);
+    fn reset(&mut self, slot: Slot);
+    fn bytes(&self) -> usize;
+    /// Adds each of `rows` to the slot in the same position.
+    fn add(&mut self, arguments: &[ArrayRef], rows: &[u32], slots: &[Slot]);
+    fn run(&mut self, arguments: &[ArrayRef], ops: &[Op], errors: &mut RowErrors) -> ArrayRef;
+    fn values(&mut self, slots: &[Slot], errors: &mut RowErrors) -> ArrayRef;
+    /// Appends the state, but for what [`Accumulator::save_growth`] covers unless `whole`.
+    fn export(&mut self, slot: Slot, whole: bool, out: &mut Vec<u8>);
+    /// Adds the rows of an exported state, or takes them back out, and moves past it.
+    fn merge(&mut self, slot: Slot, exported: &mut &[u8], sign: i64);
+    /// Appends what has been added since the last call, in a form that ends itself. Returns whether anything has.
+    fn save_growth(&mut self, _slot: Slot, _out: &mut Vec<u8>) -> bool {
+        false
+    }
+    fn load_growth(&mut self, _slot: Slot, _saved: &mut &[u8]) {}
+}
+
+/// The state of all of a query's aggregates.
+pub struct Accumulators {
+    /// `count(*)`, which also tells whether a group has any rows.
+    pub rows: Vec<i64>,
+    /// Each with its number of arguments.
+    others: Vec<(Box<dyn Accumulator>, usize)>,
+    grows: bool,
+}
+
+impl Accumulators {
+    pub fn new(aggregates: &[Aggregate], removal: Removal) -> Self {
+        Self {
+            rows: Vec::new(),
+            others: aggregates.iter().map(|one| (one.accumulator(removal), one.arguments.len())).collect(),
+            grows: aggregates.iter().any(|aggregate| aggregate.distinct),
+        }
+    }
+
+    /// Each accumulator with its share of `arguments`, which are those of all aggregates end to end.
+    fn each<'a>(
+        &'a mut self,
+        mut arguments: &'a [ArrayRef],
+    ) -> impl Iterator<Item = (&'a mut Box<dyn Accumulator>, &'a [ArrayRef])> {
+        self.others.iter_mut().map(move |(other, count)| (other, arguments.split_off(..*count).unwrap_or_default()))
+    }
+
+    pub fn add(&mut self, arguments: &[ArrayRef], rows: &[u32], slots: &[Slot]) {
+        slots.iter().for_each(|&slot| self.rows[slot as usize] += 1);
+        self.each(arguments).for_each(|(other, arguments)| other.add(arguments, rows, slots));
+    }
+
+    /// Returns `count(*)` and each aggregate's value at every [`Op::Report`].
+    pub fn run(&mut self, arguments: &[ArrayRef], ops: &[Op], errors: &mut RowErrors) -> (Vec<i64>, Vec<ArrayRef>) {
+        let mut counts = Vec::new();
+        for op in ops {
+            match *op {
+                Op::Add { slot, .. } => self.rows[slot as usize] += 1,
+                Op::Remove { slot, .. } => self.rows[slot as usize] -= 1,
+                Op::Reset(slot) => self.rows[slot as usize] = 0,
+                Op::Report(slot) => counts.push(self.rows[slot as usize]),
+            }
+        }
+        (counts, self.each(arguments).map(|(other, arguments)| other.run(arguments, ops, errors)).collect())
+    }
+
+    /// One aggregate's value for some groups.
+    pub fn values(&mut self, aggregate: usize, slots: &[Slot], errors: &mut RowErrors) -> ArrayRef {
+        self.others[aggregate].0.values(slots, errors)
+    }
+
+    /// The groups that have rows.
+    pub fn occupied(&self) -> Vec<Slot> {
+        (0..self.rows.len() as Slot).filter(|&slot| self.rows[slot as usize] > 0).collect()
+    }
+
+    #[inline]
+    pub fn export(&mut self, slot: Slot, whole: bool, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
+        self.others.iter_mut().for_each(|(other, _)| other.export(slot, whole, out));
+    }
+
+    #[inline]
+    fn merge(&mut self, slot: Slot, mut exported: &[u8], sign: i64) {
+        self.rows[slot as usize] += sign * take_i64(&mut exported);
+        self.others.iter_mut().for_each(|(other, _)| other.merge(slot, &mut exported, sign));
+    }
+
+    /// Adds exported states to the slots in the same positions, or with a `sign` of -1 takes them back out.
+    pub fn merge_all(&mut self, slots: &[Slot], exported: &Rows, sign: i64) {
+        slots.iter().zip(exported.iter()).for_each(|(&slot, exported)| self.merge(slot, exported, sign));
+    }
+}
+
+impl Values for Accumulators {
+    fn resize(&mut self, slots: usize) {
+        self.rows.resize(slots, 0);
+        self.others.iter_mut().for_each(|(other, _)| other.resize(slots));
+    }
+
+    fn reset(&mut self, slot: Slot) {
+        self.rows[slot as usize] = 0;
+        self.others.iter_mut().for_each(|(other, _)| other.reset(slot));
+    }
+
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        self.export(slot, false, out);
+    }
+
+    fn load(&mut self, slot: Slot, saved: &[u8]) {
+        self.merge(slot, saved, 1);
+    }
+
+    fn save_growth(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        let start = out.len();
+        if self.grows
+            && self.others.iter_mut().map(|(other, _)| other.save_growth(slot, out)).filter(|&grew| grew).count() == 0
+        {
+            out.truncate(start);
+        }
+    }
+
+    fn load_growth(&mut self, slot: Slot, mut saved: &[u8]) {
+        self.others.iter_mut().for_each(|(other, _)| other.load_growth(slot, &mut saved));
+    }
+
+    fn bytes(&self) -> usize {
+        self.rows.capacity() * size_of::<i64>() + self.others.iter().map(|(other, _)| other.bytes()).sum::<usize>()
+    }
+}

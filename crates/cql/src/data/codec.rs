@@ -1,0 +1,188 @@
+//! Rows as bytes, for keys, state and exchanges. Checkpoints hold these bytes, so their form must not change.
+//!
+//! A row is its fields end to end. NULL is the byte 0. A string is its length plus one (from 254 bytes on: 255 and
+//! four bytes of length) and its UTF-8. Any other value is the byte 1 and its little-endian bytes.
+
+use arrow_array::ArrayRef;
+use downpour_engine::state::Rows;
+use downpour_formats::{Decimal, Type};
+
+use super::{Builder, Reader, Value};
+
+const LONG_TEXT: u8 = 255;
+
+/// A join key that matches nothing, not even itself. No row is encoded like this.
+pub const NULL_KEY: &[u8] = &[LONG_TEXT];
+
+/// Takes a fixed number of bytes from the front of what this crate wrote.
+#[inline(always)]
+pub fn take<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
+    let (head, rest) = bytes.split_first_chunk().expect("the state's signature was checked");
+    *bytes = rest;
+    *head
+}
+
+#[inline(always)]
+pub fn take_i64(bytes: &mut &[u8]) -> i64 {
+    i64::from_le_bytes(take(bytes))
+}
+
+#[inline(always)]
+pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    if bytes.len() + 1 < usize::from(LONG_TEXT) {
+        out.push(bytes.len() as u8 + 1);
+    } else {
+        out.push(LONG_TEXT);
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+    }
+    out.extend_from_slice(bytes);
+}
+
+/// Reads what [`put_bytes`] wrote.
+#[inline(always)]
+pub fn take_bytes<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
+    let length = match take(bytes) {
+        [LONG_TEXT] => u32::from_le_bytes(take(bytes)) as usize,
+        [tag] => usize::from(tag) - 1,
+    };
+    let (head, rest) = bytes.split_at(length);
+    *bytes = rest;
+    head
+}
+
+#[inline(always)]
+pub fn put_fixed<const N: usize>(value: [u8; N], out: &mut Vec<u8>) {
+    out.push(1);
+    out.extend_from_slice(&value);
+}
+
+/// Appends one field. The value must fit the type.
+#[inline(always)]
+pub fn put_value(ty: Type, value: Option<Value>, out: &mut Vec<u8>) {
+    match (value, ty) {
+        (None, _) => out.push(0),
+        (Some(Value::Integer(value)), Type::Boolean) => put_fixed([value as u8], out),
+        (Some(Value::Integer(value)), Type::Long | Type::Timestamp) => put_fixed((value as i64).to_le_bytes(), out),
+        (Some(Value::Integer(value)), Type::Decimal { .. }) => put_fixed(value.to_le_bytes(), out),
+        (Some(Value::Integer(value)), _) => put_fixed((value as i32).to_le_bytes(), out),
+        (Some(Value::Float(value)), Type::Float) => put_fixed((value as f32).to_le_bytes(), out),
+        (Some(Value::Float(value)), _) => put_fixed(value.to_le_bytes(), out),
+        (Some(Value::Decimal(value)), _) => put_fixed(value.to_bytes(), out),
+        (Some(Value::Text(text)), _) => put_bytes(text.as_bytes(), out),
+    }
+}
+
+/// Reads one field.
+#[inline(always)]
+pub fn take_value<'a>(ty: Type, bytes: &mut &'a [u8]) -> Option<Value<'a>> {
+    let tag = bytes[0];
+    if tag == 0 || ty != Type::String {
+        *bytes = &bytes[1..];
+    }
+    (tag != 0).then(|| match ty {
+        // SAFETY: the field was written from a `str`. Checkpoints are checksummed and their signatures checked.
+        Type::String => Value::Text(unsafe { str::from_utf8_unchecked(take_bytes(bytes)) }),
+        Type::Boolean => Value::Integer(take::<1>(bytes)[0].into()),
+        Type::Int | Type::Date | Type::Time => Value::Integer(i32::from_le_bytes(take(bytes)).into()),
+        Type::Long | Type::Timestamp => Value::Integer(take_i64(bytes).into()),
+        Type::Decimal { .. } => Value::Integer(i128::from_le_bytes(take(bytes))),
+        Type::Float => Value::Float(f32::from_le_bytes(take(bytes)).into()),
+        Type::Double => Value::Float(f64::from_le_bytes(take(bytes))),
+        Type::AnyDecimal => Value::Decimal(Decimal::from_bytes(&take::<{ Decimal::BYTES }>(bytes))),
+    })
+}
+
+/// Appends bytes that sort as [`super::compare`] does, and that no other value's bytes begin with.
+pub fn put_sortable(value: Option<Value>, out: &mut Vec<u8>) {
+    out.push(value.is_some().into());
+    match value.map(Value::canonical) {
+        None => {}
+        Some(Value::Integer(value)) => out.extend((value ^ i128::MIN).to_be_bytes()),
+        Some(Value::Float(value)) => {
+            let bits = value.to_bits();
+            out.extend((if value.is_sign_negative() { !bits } else { bits | 1 << 63 }).to_be_bytes());
+        }
+        Some(Value::Decimal(Decimal { unscaled, scale })) => {
+            let digits = unscaled.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
+            let exponent = (digits as i32 - i32::from(scale) + (1 << 16)) * unscaled.signum() as i32;
+            let aligned = if digits == 0 { 0 } else { unscaled * 10_i128.pow(u32::from(Decimal::DIGITS) - digits) };
+            out.extend((exponent ^ i32::MIN).to_be_bytes());
+            out.extend((aligned ^ i128::MIN).to_be_bytes());
+        }
+        Some(Value::Text(text)) => {
+            out.extend(text.encode_utf16().flat_map(|unit| [1, (unit >> 8) as u8, unit as u8]));
+            out.push(0);
+        }
+    }
+}
+
+/// Writes rows of a batch.
+pub struct Encoder<'a>(Vec<Reader<'a>>);
+
+impl<'a> Encoder<'a> {
+    pub fn new(columns: &'a [ArrayRef]) -> Self {
+        Self(columns.iter().map(Reader::new).collect())
+    }
+
+    #[inline(always)]
+    pub fn put(&self, row: usize, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|column| column.put::<false>(row, out));
+    }
+
+    /// Writes a row so that rows which `=` finds equal have equal bytes.
+    #[inline(always)]
+    pub fn put_key(&self, row: usize, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|column| column.put::<true>(row, out));
+    }
+
+    /// As [`Encoder::put_key`], but [`NULL_KEY`] if any value is NULL.
+    #[inline(always)]
+    pub fn put_join_key(&self, row: usize, out: &mut Vec<u8>) {
+        if self.0.iter().any(|column| column.is_null(row)) {
+            out.extend_from_slice(NULL_KEY)
+        } else {
+            self.put_key(row, out)
+        }
+    }
+
+    /// Replaces the contents of `keys` by the key of each row.
+    pub fn keys(&self, rows: impl Iterator<Item = usize>, keys: &mut Rows) {
+        keys.clear();
+        for row in rows {
+            self.put_key(row, &mut keys.bytes);
+            keys.end_row();
+        }
+    }
+}
+
+/// Collects encoded rows into columns.
+pub struct Decoder(Vec<Builder>);
+
+impl Decoder {
+    pub fn new(types: impl IntoIterator<Item = Type>) -> Self {
+        Self(types.into_iter().map(Builder::new).collect())
+    }
+
+    #[inline]
+    pub fn push(&mut self, mut row: &[u8]) {
+        for builder in &mut self.0 {
+            builder.push(take_value(builder.ty(), &mut row));
+        }
+    }
+
+    pub fn push_nulls(&mut self) {
+        self.0.iter_mut().for_each(|builder| builder.push(None));
+    }
+
+    /// The columns so far. The decoder is then empty.
+    pub fn finish(&mut self) -> Vec<ArrayRef> {
+        self.0.iter_mut().map(Builder::finish).collect()
+    }
+}
+
+/// The columns of some encoded rows.
+pub fn decode<'a>(types: impl IntoIterator<Item = Type>, rows: impl Iterator<Item = &'a [u8]>) -> Vec<ArrayRef> {
+    let mut decoder = Decoder::new(types);
+    rows.for_each(|row| decoder.push(row));
+    decoder.finish()
+}

@@ -1,0 +1,169 @@
+//! Turns an input's chunks into batches, and its bad records into dead letters.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int64Type, TimestampMillisecondType};
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::ScalarBuffer;
+use downpour_engine::dead_letter::Kind;
+use downpour_engine::source::{Decode, Stamp, Summary};
+use downpour_engine::time::{Clocks, Mark, Tick};
+use downpour_engine::{Context, Error, Operator};
+use downpour_formats::{BadRecord, Chunk, Decoder, Format, Origins};
+
+use crate::data::{Batch, Lineage, Moment, Moments, Read, TIME_MAX, TIME_MIN, Tally, absent, place_at};
+
+/// A chunk's rows, before their place in the partition is known.
+pub struct Unplaced {
+    columns: Vec<ArrayRef>,
+    rows: usize,
+    origins: Option<Origins>,
+    bad: Vec<BadRecord>,
+    times: Option<ScalarBuffer<i64>>,
+    has_bad_times: bool,
+}
+
+/// The part of decoding that is the same for every kind of chunk.
+#[derive(Clone)]
+pub struct Intake {
+    pub tally: Tally,
+    /// The event-time column and the input's delay.
+    pub event: Option<(usize, i64)>,
+}
+
+impl Intake {
+    fn unplaced(&self, columns: Vec<ArrayRef>, rows: usize, horizon: i64, summary: &mut Summary) -> Unplaced {
+        summary.rows = rows as u64;
+        let (times, mut has_bad_times) = (self.event.map(|(column, _)| times(&columns[column])), false);
+        if let Some(times) = &times {
+            let (least, most) = times.iter().fold((i64::MAX, i64::MIN), |(a, b), &time| (a.min(time), b.max(time)));
+            let horizon = horizon.min(TIME_MAX);
+            has_bad_times = least < TIME_MIN || most > TIME_MAX;
+            summary.time_max = (rows > 0).then_some(most);
+            if has_bad_times || most > horizon {
+                summary.time_max = times.iter().copied().filter(|time| (TIME_MIN..=horizon).contains(time)).max();
+                summary.time_in_future = times.iter().copied().find(|time| (horizon + 1..=TIME_MAX).contains(time));
+            }
+        }
+        Unplaced { columns, rows, origins: None, bad: Vec::new(), times, has_bad_times }
+    }
+
+    fn place(&mut self, unplaced: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
+        let Unplaced { columns, rows, origins, bad, times, has_bad_times } = unplaced;
+        for BadRecord { line, bytes, reason, .. } in bad {
+            self.tally.letter(
+                Kind::Bad,
+                Some((stamp.partition.to_string(), stamp.first_line + line + 1)),
+                reason,
+                bytes,
+            );
+        }
+        let event = times.clone().zip(self.event.map(|(_, delay)| delay));
+        let stamp = Stamp { horizon: stamp.horizon.min(TIME_MAX), ..stamp.clone() };
+        let mut batch =
+            Batch::new(columns, rows, Lineage::Read(Read { stamp, origins, event, arrivals: Default::default() }));
+        if let Some(times) = times.filter(|_| has_bad_times) {
+            let errors = times.iter().enumerate().filter_map(|(row, &time)| Some((row, bad_time(time)?)));
+            batch = batch.take(self.tally.survivors(&batch, errors.collect()));
+        }
+        self.tally.send(batch, context);
+    }
+}
+
+/// Why a value cannot serve as a row's time, if it cannot. The least LONG stands for NULL.
+pub fn bad_time(time: i64) -> Option<String> {
+    match time {
+        TIME_MIN..=TIME_MAX => None,
+        i64::MIN => Some("the row has no time".into()),
+        _ => Some(format!("its time, {time}, is not in the years 1 to 9999; times are milliseconds since 1970")),
+    }
+}
+
+/// A LONG or TIMESTAMP column, with the least LONG for NULL.
+pub fn times(column: &ArrayRef) -> ScalarBuffer<i64> {
+    let longs = column.as_primitive_opt::<Int64Type>().map(|longs| longs.values());
+    let values = longs.unwrap_or_else(|| column.as_primitive::<TimestampMillisecondType>().values());
+    match column.nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => values.clone(),
+        Some(nulls) => {
+            values.iter().zip(nulls).map(|(&time, is_valid)| if is_valid { time } else { i64::MIN }).collect()
+        }
+    }
+}
+
+/// Decodes records with a SerDe.
+pub struct Records {
+    intake: Intake,
+    format: Arc<dyn Format>,
+    decoder: Box<dyn Decoder>,
+    wanted: Vec<usize>,
+    width: usize,
+}
+
+impl Records {
+    /// Of the `width` columns, only the `wanted` ones are built.
+    pub fn new(intake: Intake, format: Arc<dyn Format>, wanted: Vec<usize>, width: usize) -> Self {
+        Self { intake, decoder: format.decoder(&wanted), format, wanted, width }
+    }
+}
+
+impl Decode<Chunk> for Records {
+    type Decoded = Unplaced;
+    type Output = Batch;
+
+    fn decode(&mut self, chunk: Chunk, horizon: i64) -> (Unplaced, Summary) {
+        let decoded = self.decoder.decode(&chunk);
+        let mut columns = vec![absent(); self.width];
+        self.wanted.iter().zip(decoded.columns).for_each(|(&index, column)| columns[index] = column);
+        let leading = &decoded.bad[..decoded.bad.partition_point(|bad| bad.rows_before == 0)];
+        let mut summary = Summary {
+            lines: decoded.lines,
+            bad: decoded.bad.len() as u64,
+            bad_leading: leading.len() as u64,
+            complaint: leading
+                .first()
+                .map(|bad| Error { message: bad.reason.clone(), hint: self.format.likely_cause(&bad.bytes) }),
+            ..Summary::default()
+        };
+        let unplaced = self.intake.unplaced(columns, decoded.rows, horizon, &mut summary);
+        (Unplaced { origins: Some(decoded.origins), bad: decoded.bad, ..unplaced }, summary)
+    }
+
+    fn finish(&mut self, decoded: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
+        self.intake.place(decoded, stamp, context);
+    }
+}
+
+impl Decode<downpour_connectors::Rows> for Intake {
+    type Decoded = Unplaced;
+    type Output = Batch;
+
+    fn decode(&mut self, chunk: downpour_connectors::Rows, horizon: i64) -> (Unplaced, Summary) {
+        let mut summary = Summary { lines: chunk.rows as u64, ..Summary::default() };
+        (self.unplaced(chunk.columns, chunk.rows, horizon, &mut summary), summary)
+    }
+
+    fn finish(&mut self, decoded: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
+        self.place(decoded, stamp, context);
+    }
+}
+
+/// Gives rows that have no event time that of the job's clock.
+pub struct Retime;
+
+impl Operator<Batch, Batch> for Retime {
+    fn accept(&mut self, _: usize, batch: Batch, context: &mut Context<'_, Batch>) {
+        let Clocks { event: Mark { time, .. }, .. } = *context.clocks();
+        let (time, mut moments) = (time.clamp(TIME_MIN, TIME_MAX), Moments::default());
+        for row in 0..batch.rows {
+            moments.push(Moment { time, arrival: time }, |place| {
+                place_at(Mark { time, rank: 0 }, 0, place);
+                batch.put_place(row, false, place);
+            });
+        }
+        context.send(Batch::new(batch.columns, batch.rows, Lineage::Made(moments)));
+    }
+
+    fn end_epoch(&mut self, _: &Tick, _: &mut Context<'_, Batch>) {}
+}

@@ -1,0 +1,96 @@
+//! Encodes one side's rows for an ordered query. Late rows stop here, while their records are still at hand.
+
+use std::sync::Arc;
+
+use downpour_cql_expr::Expr;
+use downpour_engine::dead_letter::Kind;
+use downpour_engine::operator::ThreadId;
+use downpour_engine::state::KeyGroup;
+use downpour_engine::time::Tick;
+use downpour_engine::{Context, Operator, Routed};
+
+use super::Prepared;
+use super::record::{Arrival, Record};
+use crate::data::codec::{Encoder, put_sortable};
+use crate::data::{Batch, Moment, Reader};
+use crate::operators::Setting;
+use crate::operators::input::{bad_time, times};
+use crate::operators::parcel::{Parcel, Router};
+use crate::plan::{Logic, Window};
+
+pub struct Ship {
+    setting: Setting,
+    query: Arc<Prepared>,
+    side: usize,
+    exprs: Vec<Expr>,
+    router: Router,
+}
+
+impl Ship {
+    pub fn new(setting: Setting, query: Arc<Prepared>, side: usize, thread: ThreadId) -> Self {
+        let exprs = query.shipped(side).cloned().collect();
+        Self { setting, query, side, exprs, router: Router::new(thread) }
+    }
+}
+
+impl Operator<Batch, Routed<Parcel>> for Ship {
+    fn accept(&mut self, _: usize, mut batch: Batch, context: &mut Context<'_, Routed<Parcel>>) {
+        batch.enter(self.setting.query);
+        let (query, Setting { tally, clock, .. }) = (&*self.query, &mut self.setting);
+        let (side, clock, stored) =
+            (&query.plan.sides[self.side], clock.time(context.clocks()), query.layout.stored(self.side).count());
+        let batch = tally.project_guarded(&batch, &self.exprs, query.is_guarded.then_some(0..stored));
+        let mut columns = &batch.columns[..];
+        let mut next = |count: usize| columns.split_off(..count).unwrap_or_default();
+        let [values, partitions, join_keys] =
+            [stored, side.partition.len(), side.join_key.len()].map(|count| Encoder::new(next(count)));
+        let sort = next(side.sort.iter().len()).first().map(Reader::new);
+        let triggers = next(side.trigger.iter().len()).first().map(times);
+        // A row that reaches both sides enters the one that is only kept up to date first, and so matches itself.
+        let turn = if let Logic::Join { only: Some(only), .. } = query.plan.logic {
+            usize::from(only == self.side)
+        } else {
+            self.side
+        };
+        let [times, arrivals] = batch.moments();
+        let (mut place, mut partition, mut join_key) = (Vec::new(), Vec::new(), Vec::new());
+        for row in 0..batch.rows {
+            let (time, arrival) = (times[row], arrivals[row].max(clock));
+            if let Some(closed) = (time < arrival || matches!(side.window, Window::Hopping(_)))
+                .then(|| side.lateness.closes(time))
+                .flatten()
+                .filter(|&closed| closed <= arrival)
+            {
+                if closed > time {
+                    tally.reject_late(&batch, row, closed, arrival)
+                } else {
+                    tally.filtered += 1
+                }
+                continue;
+            }
+            let trigger = triggers.as_ref().map(|triggers| triggers[row]);
+            if let Some(reason) = trigger.and_then(bad_time) {
+                tally.reject(&batch, row, Kind::Bad, reason);
+                continue;
+            }
+            [&mut place, &mut partition, &mut join_key].into_iter().for_each(Vec::clear);
+            batch.put_place(row, false, &mut place);
+            place.push(turn as u8);
+            match &sort {
+                Some(sort) => put_sortable(sort.get(row), &mut partition),
+                None => partitions.put_key(row, &mut partition),
+            }
+            join_keys.put_join_key(row, &mut join_key);
+            let group = if query.plan.is_keyed { KeyGroup::of(&partition) } else { query.group };
+            self.router.push(group, &partition, |out| {
+                Arrival::begin(&place, self.side, time, out);
+                Record::begin(Moment { time: trigger.unwrap_or(time), arrival }, &join_key, out);
+                values.put(row, out);
+            });
+        }
+        self.router.send(0, context);
+        tally.report(context);
+    }
+
+    fn end_epoch(&mut self, _: &Tick, _: &mut Context<'_, Routed<Parcel>>) {}
+}

@@ -1,0 +1,291 @@
+//! Every kind of window, as the rows that enter and leave it. It knows nothing of what they hold.
+
+use downpour_engine::state::{Grouping, Lists, Rows, Sorted, State};
+use smallvec::SmallVec;
+
+use super::deadlines::{Deadlines, Key};
+use super::record::{Arrival, Record};
+use crate::operators::Derived;
+use crate::operators::candidates::Bounds;
+use crate::plan::Window;
+
+/// What one step does to a window.
+#[derive(Default)]
+pub struct Change {
+    pub enter: Rows,
+    pub leave: Rows,
+    pub bounds: Bounds,
+    /// Rows only leave, and after the time at which the input ended: nothing is to be output.
+    pub is_quiet: bool,
+}
+
+impl Change {
+    pub fn clear(&mut self) {
+        self.enter.clear();
+        self.leave.clear();
+        self.is_quiet = false;
+    }
+}
+
+/// Takes rows from the front of a partition's list for as long as `goes` says so, given the row and the list's length.
+#[inline]
+pub fn pop_while(
+    lists: &mut Lists,
+    partition: &[u8],
+    goes: impl Fn(Record, usize) -> bool,
+    mut gone: impl FnMut(Box<[u8]>),
+) {
+    let Some(list) = lists.keys().find(partition) else { return };
+    while lists.get(list, 0).is_some_and(|row| goes(Record(row), lists.len(list))) {
+        lists.remove(list, 0).into_iter().for_each(&mut gone);
+    }
+}
+
+/// A partition's rows, oldest first.
+#[inline]
+pub fn rows_of<'a>(lists: &'a Lists, partition: &[u8]) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a> {
+    lists.keys().find(partition).into_iter().flat_map(|list| lists.rows(list))
+}
+
+/// Every row with its partition.
+pub fn all_rows(lists: &Lists) -> impl Iterator<Item = (&[u8], &[u8])> {
+    lists.keys().slots().flat_map(move |list| lists.rows(list).map(move |row| (lists.keys().key(list), row)))
+}
+
+pub struct WindowState {
+    pub kind: Window,
+    /// The rows of a sliding window, or of the batch that is being filled.
+    held: Lists,
+    /// The batch that was released last, if anything needs to know when it leaves.
+    released: Option<Lists>,
+    sorted: Sorted,
+    sorted_rows: usize,
+    deadlines: Deadlines,
+    /// How many rows an unbounded window keeps, for `previous`.
+    pub memory: usize,
+}
+
+impl WindowState {
+    pub fn new(kind: Window, keeps_released: bool, grouping: &Grouping) -> Self {
+        Self {
+            kind,
+            held: Lists::new(grouping.clone()),
+            released: keeps_released.then(|| Lists::new(grouping.clone())),
+            sorted: Sorted::new(grouping.clone()),
+            sorted_rows: 0,
+            deadlines: Deadlines::default(),
+            memory: 0,
+        }
+    }
+
+    /// The row that is `back` rows before one that is about to be admitted.
+    pub fn previous(&self, partition: &[u8], back: usize) -> Option<Record<'_>> {
+        let list = self.held.keys().find(partition)?;
+        self.held.get(list, self.held.len(list).checked_sub(back)?).map(Record)
+    }
+
+    /// The first half of an arrival: the rows that it pushes out, or the batch that it closes.
+    #[inline]
+    pub fn make_room(&mut self, arrival: &Arrival, change: &mut Change) {
+        let (partition, time) = (arrival.partition, arrival.record.time());
+        let leave = |row: Box<[u8]>| change.leave.push(&row);
+        match &self.kind {
+            Window::RowsSlide(count) => pop_while(&mut self.held, partition, |_, rows| rows >= *count, leave),
+            Window::TriggerSlide(length) => {
+                pop_while(&mut self.held, partition, |row, _| row.time() <= time - length, leave)
+            }
+            Window::Today(days) => {
+                let midnight = days.interval(time).0;
+                pop_while(&mut self.held, partition, |row, _| row.time() < midnight, leave);
+            }
+            Window::TriggerBatch(length)
+                if rows_of(&self.held, partition)
+                    .next()
+                    .is_some_and(|first| time - Record(first).time() >= *length) =>
+            {
+                self.release(partition, change);
+            }
+            _ => {}
+        }
+    }
+
+    /// The second half. `record` is the arrival's, perhaps with more values.
+    #[inline]
+    pub fn admit(&mut self, arrival: &Arrival, record: Record, change: &mut Change) {
+        let (partition, now) = (arrival.partition, record.arrival());
+        if self.kind.slides() || self.kind.is_sorted() {
+            change.enter.push(record.0);
+        }
+        match self.kind {
+            Window::Unbounded if self.memory == 0 => return,
+            Window::ClockSorted(length) if record.time() + length <= now => return change.leave.push(record.0),
+            Window::RowsSorted(_) | Window::ClockSorted(_) => {
+                self.sorted.insert(&[partition, arrival.place].concat(), record.0.into());
+                self.sorted_rows += 1;
+                if matches!(self.kind, Window::RowsSorted(count) if self.sorted_rows > count) {
+                    self.release_least(change);
+                }
+                return;
+            }
+            _ => {}
+        }
+        let list = self.held.push(partition, record.0.into());
+        match (&self.kind, self.held.len(list)) {
+            (Window::Unbounded, rows) if rows > self.memory => _ = self.held.remove(list, 0),
+            (Window::RowsBatch(count), rows) if rows >= *count => self.release(partition, change),
+            (Window::ClockSlide(length) | Window::Session(length), _) => self.deadlines.push(now + length, partition),
+            (Window::ClockBatch(calendar), 1) => self.deadlines.push(calendar.end(now), partition),
+            (Window::Hopping(hopping), 1) => self.deadlines.push(hopping.ends.end(now), partition),
+            _ => {}
+        }
+    }
+
+    /// The open batch enters, in place of the one before.
+    fn release(&mut self, partition: &[u8], change: &mut Change) {
+        if let Some(released) = &mut self.released {
+            pop_while(released, partition, |_, _| true, |row| change.leave.push(&row));
+        }
+        pop_while(
+            &mut self.held,
+            partition,
+            |_, _| true,
+            |row| {
+                change.enter.push(&row);
+                self.released.as_mut().map(|released| released.push(partition, row));
+            },
+        );
+    }
+
+    fn release_least(&mut self, change: &mut Change) {
+        let least = self.sorted.first().map(|(key, _)| key.to_vec());
+        if let Some(row) = least.and_then(|key| self.sorted.remove(&key)) {
+            self.sorted_rows -= 1;
+            change.leave.push(&row);
+        }
+    }
+
+    #[inline]
+    pub fn next_due(&self, draining: bool) -> Option<i64> {
+        match self.kind {
+            Window::ClockSlide(_) if draining => None,
+            Window::ClockSorted(length) => self.sorted.first().map(|(_, row)| Record(row).time() + length),
+            _ => self.deadlines.next(),
+        }
+    }
+
+    /// The partitions that must now be given to [`WindowState::fire`].
+    pub fn take_due(&mut self, due: i64, draining: bool) -> SmallVec<[Key; 1]> {
+        match self.kind {
+            _ if self.next_due(draining).is_none_or(|next| next > due) => SmallVec::new(),
+            Window::ClockSorted(_) => [Key::new()].into(),
+            _ => self.deadlines.take(due),
+        }
+    }
+
+    /// Moves a partition to the time `due`. The input's time has only `reached` so far.
+    pub fn fire(&mut self, due: i64, reached: i64, partition: &[u8], change: &mut Change) {
+        match &self.kind {
+            Window::ClockSlide(length) => {
+                change.is_quiet = due > reached;
+                pop_while(
+                    &mut self.held,
+                    partition,
+                    |row, _| row.arrival() + length <= due,
+                    |row| change.leave.push(&row),
+                );
+            }
+            Window::ClockBatch(calendar) => {
+                let (before, next) = (change.enter.len(), calendar.end(due));
+                change.bounds = calendar.interval(due - 1);
+                self.release(partition, change);
+                change.is_quiet = change.enter.is_empty() && change.bounds.0 > reached;
+                if self.released.is_some() && change.enter.len() > before {
+                    self.deadlines.push(next, partition);
+                }
+            }
+            Window::Session(gap) => {
+                if rows_of(&self.held, partition).next_back().is_some_and(|last| Record(last).arrival() + gap <= due) {
+                    let start = rows_of(&self.held, partition).map(|row| Record(row).time()).min();
+                    change.bounds = (start.unwrap_or(due), due);
+                    pop_while(&mut self.held, partition, |_, _| true, |row| change.enter.push(&row));
+                }
+            }
+            Window::Hopping(hopping) => {
+                let window = hopping.ends.number(due);
+                let (start, next_start) = (hopping.starts.boundary(window), hopping.starts.boundary(window + 1));
+                change.bounds = (start, due);
+                rows_of(&self.held, partition)
+                    .filter(|row| Record(row).time() >= start)
+                    .for_each(|row| change.enter.push(row));
+                pop_while(&mut self.held, partition, |row, _| row.time() < next_start, drop);
+                if self.held.keys().find(partition).is_some() {
+                    self.deadlines.push(hopping.ends.end(due), partition);
+                }
+            }
+            _ => {
+                while self.next_due(false).is_some_and(|next| next <= due) {
+                    self.release_least(change);
+                }
+            }
+        }
+    }
+
+    /// The partitions that the end of input has a step for, in order, each as often as it has one.
+    pub fn unfinished(&self) -> Vec<Key> {
+        let open = self.held.keys().slots().filter(|_| matches!(self.kind, Window::TriggerBatch(_)));
+        let mut partitions: Vec<Key> = open.map(|list| self.held.keys().key(list).into()).collect();
+        partitions.sort_unstable();
+        partitions.resize(partitions.len() + self.sorted_rows, Key::new());
+        partitions
+    }
+
+    pub fn finish(&mut self, partition: &[u8], change: &mut Change) {
+        if self.kind.is_sorted() { self.release_least(change) } else { self.release(partition, change) }
+    }
+
+    /// Drops a partition's rows. Those that had entered leave.
+    pub fn forget(&mut self, partition: &[u8], change: &mut Change) {
+        let has_entered = self.kind.slides();
+        pop_while(
+            &mut self.held,
+            partition,
+            |_, _| true,
+            |row| {
+                if has_entered {
+                    change.leave.push(&row)
+                }
+            },
+        );
+        self.release(partition, change);
+    }
+
+    /// The rows that have entered and not left, oldest first.
+    pub fn present(&self) -> Vec<Record<'_>> {
+        let slides = self.kind.slides() && self.kind != Window::Unbounded;
+        let lists = if slides { Some(&self.held) } else { self.released.as_ref() };
+        let listed = lists.into_iter().flat_map(all_rows);
+        let mut rows: Vec<_> = listed.chain(self.sorted.with_prefix(&[])).map(|(_, row)| Record(row)).collect();
+        rows.sort_by_key(|row| row.arrival());
+        rows
+    }
+
+    pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
+        visit(&mut self.held);
+        visit(&mut self.sorted);
+        visit(&mut Derived(self.deadlines.bytes()));
+        self.released.iter_mut().for_each(|released| visit(released));
+    }
+
+    pub fn restored(&mut self, clock: i64) {
+        self.sorted_rows = self.sorted.with_prefix(&[]).count();
+        let rows = all_rows(&self.held).chain(self.released.iter().flat_map(all_rows));
+        let due = |row: Record| match &self.kind {
+            _ if clock == i64::MAX => None,
+            Window::ClockSlide(length) | Window::Session(length) => Some(row.arrival() + length),
+            Window::ClockBatch(calendar) => Some(calendar.end(clock)),
+            Window::Hopping(hopping) => Some(hopping.ends.end(clock)),
+            _ => None,
+        };
+        self.deadlines = rows.filter_map(|(partition, row)| Some((due(Record(row))?, partition.into()))).collect();
+    }
+}

@@ -1,0 +1,120 @@
+//! Encodes output on every thread, and puts each epoch's rows in order before the sink gets them.
+
+use bytes::Bytes;
+use downpour_connectors::Records;
+use downpour_engine::dead_letter::Kind;
+use downpour_engine::state::Rows;
+use downpour_engine::time::Tick;
+use downpour_engine::{Context, Data, Operator, Routed};
+use downpour_formats::Encoder;
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Batch, Tally};
+
+/// So many rows are encoded at a time, or fewer if they would come to more than `PIECE_BYTES_MAX`.
+const PIECE_ROWS_MAX: usize = 16 << 10;
+const PIECE_BYTES_MAX: usize = 256 << 20;
+
+/// Records in runs that each have a place.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Encoded {
+    bytes: Bytes,
+    ends: Vec<u32>,
+    places: Rows,
+    /// The first record of each run.
+    starts: Vec<u32>,
+}
+
+impl Data for Encoded {
+    fn rows(&self) -> usize {
+        self.ends.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+}
+
+/// How the rows that reach an output are to be ordered.
+#[derive(Clone, Copy, Default)]
+pub struct Arrangement {
+    /// No query on the way holds rows back, so they stay in the order in which they were read.
+    pub as_read: bool,
+    /// The rows of one batch may belong between those of another.
+    pub is_interleaved: bool,
+}
+
+pub struct Encode {
+    pub encoder: Box<dyn Encoder>,
+    pub tally: Tally,
+    pub arrangement: Arrangement,
+    /// The thread that gathers this worker's output.
+    pub thread: usize,
+}
+
+impl Encode {
+    pub fn run(&mut self, batch: &Batch, context: &mut Context<'_, Routed<Encoded>>) {
+        let step = PIECE_ROWS_MAX.min(batch.rows / (batch.bytes() / PIECE_BYTES_MAX + 1)).max(1);
+        for first in (0..batch.rows).step_by(step) {
+            let data = self.piece(batch, first, step.min(batch.rows - first));
+            if !data.ends.is_empty() {
+                context.send(Routed { thread: self.thread, data });
+            }
+        }
+        self.tally.report(context);
+    }
+
+    fn piece(&mut self, batch: &Batch, first: usize, rows: usize) -> Encoded {
+        let columns: Vec<_> = batch.columns.iter().map(|column| column.slice(first, rows)).collect();
+        let (mut bytes, mut ends) = (Vec::with_capacity(rows * 64), Vec::with_capacity(rows));
+        let mut refused = self.encoder.encode(&columns, rows, &mut bytes, &mut ends).into_iter().peekable();
+        let mut encoded = Encoded { bytes: bytes.into(), ends: Vec::with_capacity(rows), ..Encoded::default() };
+        for (row, end) in ends.into_iter().enumerate() {
+            if let Some((_, reason)) = refused.next_if(|(refused, _)| *refused == row) {
+                self.tally.reject(batch, first + row, Kind::Bad, reason);
+                continue;
+            }
+            if self.arrangement.is_interleaved || encoded.starts.is_empty() {
+                batch.put_place(first + row, self.arrangement.as_read, &mut encoded.places.bytes);
+                encoded.places.end_row();
+                encoded.starts.push(encoded.ends.len() as u32);
+            }
+            encoded.ends.push(end);
+        }
+        encoded
+    }
+}
+
+#[derive(Default)]
+pub struct Gather(Vec<Encoded>);
+
+impl Operator<Encoded, Records> for Gather {
+    fn accept(&mut self, _: usize, encoded: Encoded, _: &mut Context<'_, Records>) {
+        self.0.push(encoded);
+    }
+
+    fn end_epoch(&mut self, _: &Tick, context: &mut Context<'_, Records>) {
+        let mut pieces = std::mem::take(&mut self.0);
+        if pieces.iter().all(|piece| piece.starts.len() == 1) {
+            pieces.sort_by(|a, b| a.places.bytes.cmp(&b.places.bytes));
+            return pieces.into_iter().for_each(|Encoded { bytes, ends, .. }| context.send(Records { bytes, ends }));
+        }
+        let runs = pieces
+            .iter()
+            .flat_map(|piece| piece.places.iter().enumerate().map(move |(run, place)| (place, piece, run)));
+        let mut runs: Vec<_> = runs.collect();
+        runs.sort_by_key(|run| run.0);
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for (index, &(_, piece, run)) in runs.iter().enumerate() {
+            let last = piece.starts.get(run + 1).map_or(piece.ends.len(), |&next| next as usize);
+            for record in piece.starts[run] as usize..last {
+                let start = record.checked_sub(1).map_or(0, |before| piece.ends[before]);
+                bytes.extend_from_slice(&piece.bytes[start as usize..piece.ends[record] as usize]);
+                ends.push(bytes.len() as u32);
+            }
+            if bytes.len() > 1 << 20 || index + 1 == runs.len() {
+                context.send(Records { bytes: std::mem::take(&mut bytes).into(), ends: std::mem::take(&mut ends) });
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Filters and projections.
+
+use std::collections::BTreeSet;
+
+use downpour_cql_expr::Expr;
+
+use super::{Setting, unnest};
+use crate::data::{Batch, Builder, absent};
+use crate::plan::Stage;
+
+pub type Columns = BTreeSet<usize>;
+
+/// The columns that some expressions read.
+pub fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Columns {
+    let mut columns = Columns::new();
+    exprs.into_iter().for_each(|expr| expr.visit_columns(&mut |column| _ = columns.insert(column)));
+    columns
+}
+
+/// The columns that are read before each stage, and last those `needed` after them all.
+pub fn liveness(stages: &[Stage], needed: Columns) -> Vec<Columns> {
+    let mut live = vec![needed];
+    for stage in stages.iter().rev() {
+        let before = |end: usize| live[0].range(..end).copied().collect::<Columns>();
+        let columns = match stage {
+            Stage::Filter(condition) => &columns_of([condition]) | &live[0],
+            Stage::Bounds { at, .. } => before(*at),
+            Stage::Unnest { text, at, .. } => &columns_of([text]) | &before(*at),
+            Stage::Project(exprs) => columns_of(exprs),
+        };
+        live.insert(0, columns);
+    }
+    live
+}
+
+#[derive(Clone)]
+pub struct Stages {
+    pub setting: Setting,
+    pub stages: Vec<Stage>,
+    /// As [`liveness`] gives them.
+    pub live: Vec<Columns>,
+}
+
+impl Stages {
+    pub fn run(&mut self, mut batch: Batch) -> Batch {
+        let Setting { tally, clock, query, is_ordered } = &mut self.setting;
+        batch.enter(*query);
+        for (stage, live) in self.stages.iter().zip(&self.live[1..]) {
+            // A row that a query made has no record but its columns, which a dead letter may yet need.
+            let take = |batch: &Batch, rows| {
+                let kept = |index| batch.read().is_none() || live.contains(&index);
+                let columns = batch.columns.iter().enumerate();
+                let columns = columns.map(|(index, column)| if kept(index) { column.clone() } else { absent() });
+                batch.with_columns(columns.collect()).take(rows)
+            };
+            match stage {
+                Stage::Filter(condition) => {
+                    if let Some(rows) = tally.passing(&batch, condition) {
+                        batch = take(&batch, rows);
+                    }
+                }
+                Stage::Bounds { at, .. } if live.range(at..).next().is_none() => {
+                    batch.columns.extend([absent(), absent()])
+                }
+                Stage::Bounds { calendar, .. } => {
+                    let (starts, ends) = batch.moments()[0].iter().map(|&time| calendar.interval(time)).unzip();
+                    batch.columns.extend([starts, ends].map(|times| Builder::longs(clock.ty(), times)));
+                }
+                Stage::Unnest { text, separator, .. } => {
+                    let mut errors = Vec::new();
+                    let texts = text.eval(&batch.columns, batch.rows, &mut errors);
+                    if !errors.is_empty() {
+                        tally.survivors(&batch, errors);
+                    }
+                    let (pieces, rows) = unnest::split(&texts, separator);
+                    batch = take(&batch, rows);
+                    batch.columns.push(pieces);
+                    if *is_ordered {
+                        batch = batch.numbered();
+                    }
+                }
+                Stage::Project(exprs) => batch = tally.project(&batch, exprs),
+            }
+        }
+        batch
+    }
+}

@@ -1,0 +1,206 @@
+//! Inputs, tables, outputs and user code: what a script names, found among the registered and the built-in.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downpour_cql_syntax::ast::{self, Component, External, Name};
+use downpour_cql_syntax::{Diagnostic, Span};
+use downpour_engine::source::EventTime;
+use downpour_formats::{Column, Format, Properties, PropertyError, Type, nearest};
+
+use super::catalog::{self, Role, Stream};
+use super::settings::{DEFAULT_SERDE, text};
+use super::source::length;
+use super::{Input, Kind, NodeId, Output, Planner, Result, fail};
+use crate::StreamInfo;
+use crate::data::Clock;
+use crate::options::MakeCode;
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
+const FUTURE_TOLERANCE: Duration = Duration::from_secs(3600);
+/// Scripts may spell out the Java classes of the built-in SerDes, sources and sinks.
+const STOCK_PACKAGE: &str = "com.huawei.streaming.";
+
+/// Points at the property that an error is about.
+fn locate(component: &Component, error: PropertyError) -> Diagnostic {
+    let property = component.properties.iter().find(|property| Some(&property.key.text) == error.key.as_ref());
+    // Values may come from variables, which can be secrets.
+    let secrets =
+        component.properties.iter().map(|property| &property.value).filter(|value| value.value != value.written);
+    let message = secrets.fold(error.message, |message, value| {
+        message.replace(&format!("\"{}\"", value.value), &format!("\"{}\"", value.written))
+    });
+    Diagnostic { span: property.map_or(component.class.span, |property| property.span), message, hint: error.hint }
+}
+
+/// The user's code of that name, or else the name to look for among the built-in.
+fn resolve<'a, T>(
+    registered: &'a BTreeMap<String, T>,
+    component: &'a Component,
+) -> Result<std::result::Result<&'a T, &'a str>> {
+    let class = &component.class.value;
+    match registered.get(&class.to_lowercase()) {
+        Some(found) => Ok(Ok(found)),
+        None if class.starts_with(STOCK_PACKAGE) || !class.contains('.') => {
+            Ok(Err(class.rsplit('.').next().unwrap_or(class)))
+        }
+        None => Err(unregistered(registered, component)),
+    }
+}
+
+fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> Diagnostic {
+    let class = &component.class;
+    Diagnostic::new(class.span, format!("no code is registered as \"{}\"", class.written))
+        .hint("Java classes do not run here: write it in Rust and register it under this name")
+        .suggest(nearest(&class.value, registered.keys().map(String::as_str)))
+}
+
+fn describe(serde: &Component, connector: &Component) -> String {
+    let describe = |component: &Component| {
+        let is_secret =
+            |key: &str| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word));
+        let properties = component.properties.iter().map(|ast::Property { key, value, .. }| {
+            if is_secret(&key.text) {
+                format!("{} = ***", key.text)
+            } else {
+                format!("{} = {:?}", key.text, value.written)
+            }
+        });
+        let properties = properties.collect::<Vec<_>>().join(", ");
+        format!(
+            "{}{}",
+            component.class.written,
+            if properties.is_empty() { properties } else { format!(" ({properties})") }
+        )
+    };
+    format!("{}, {}", describe(connector), describe(serde))
+}
+
+pub fn component(class: &str, span: Span) -> Component {
+    Component { class: text(class, span), quoted: false, properties: Vec::new(), span }
+}
+
+fn column_index(columns: &[Column], name: &Name) -> Result<usize> {
+    columns.iter().position(|column| column.name == name.text).ok_or_else(|| {
+        let known = columns.iter().map(|column| column.name.as_str());
+        Diagnostic::new(name.span, format!("there is no column \"{}\"", name.text)).suggest(nearest(&name.text, known))
+    })
+}
+
+fn event_time(delay_ms: i64, properties: &mut Properties) -> std::result::Result<EventTime, PropertyError> {
+    let idle_timeout = properties.duration("idleTimeout")?.unwrap_or(IDLE_TIMEOUT);
+    let future = properties.duration("futureTolerance")?.unwrap_or(FUTURE_TOLERANCE);
+    Ok(EventTime { delay_ms, idle_timeout, future_ms_max: future.as_millis().try_into().unwrap_or(i64::MAX) })
+}
+
+impl Planner<'_> {
+    /// Makes a user's function or operator.
+    pub(super) fn user_code<T>(
+        &self,
+        registered: &BTreeMap<String, Arc<MakeCode<T>>>,
+        component: &Component,
+    ) -> Result<T> {
+        let make = resolve(registered, component)?.map_err(|_| unregistered(registered, component))?;
+        make(self.settings.properties(component)).map_err(|error| locate(component, error))
+    }
+
+    /// A stream's SerDe. After a mistake it is a stand-in, so that the connector's mistakes are found in the same go.
+    fn format(
+        &mut self,
+        info: &StreamInfo,
+        serde: Option<&Component>,
+        span: Span,
+    ) -> Result<(Component, Arc<dyn Format>)> {
+        let default = || self.settings.get(DEFAULT_SERDE, span).map(|class| Component { class, ..component("", span) });
+        let serde = serde.cloned().map_or_else(default, Ok)?;
+        let make = |serde: &Component| {
+            let properties = self.settings.properties(serde);
+            let made = match resolve(&self.options.registry.serdes, serde)? {
+                Ok(make) => make(info, properties),
+                Err(name) => downpour_formats::serde(name, info.columns, properties, info.zone),
+            };
+            made.map_err(|error| locate(serde, error))
+        };
+        match make(&serde) {
+            Ok(format) => Ok((serde, format)),
+            Err(error) => {
+                let stand_in = make(&component("JsonSerDe", span)).map_err(|_| error.clone())?;
+                self.errors.push(error);
+                Ok((serde, stand_in))
+            }
+        }
+    }
+
+    pub(super) fn create_input(&mut self, input: &External) -> Result<()> {
+        self.check_new(&input.name)?;
+        let (columns, zone, connector) = (catalog::columns(&input.columns)?, self.plan.zone.clone(), &input.connector);
+        let key: Vec<usize> =
+            input.primary_key.iter().map(|name| column_index(&columns, name)).collect::<Result<_>>()?;
+        let (mut properties, mut event) = (self.settings.properties(connector), None);
+        if let Some(watermark) = &input.watermark {
+            let column = column_index(&columns, &watermark.column)?;
+            if !matches!(columns[column].ty, Type::Long | Type::Timestamp) {
+                let message = format!("the event time cannot be a {}", columns[column].ty);
+                return fail(watermark.column.span, message, "declare it TIMESTAMP, or LONG for epoch milliseconds");
+            }
+            let time = event_time(length(watermark.delay_ms, watermark.span)?, &mut properties);
+            event = Some((column, time.map_err(|error| locate(connector, error))?));
+        }
+        let info = StreamInfo { name: &input.name.text, columns: &columns, zone: &zone };
+        let (serde, format) = self.format(&info, input.serde.as_ref(), input.name.span)?;
+        let source = resolve(&self.options.registry.sources, connector).and_then(|found| {
+            let made = match found {
+                Ok(make) => make(&info, properties, &format),
+                Err(name) => downpour_connectors::source(name, properties, &format, &columns),
+            };
+            made.map_err(|error| locate(connector, error))
+        });
+        let source = source.map_err(|error| self.errors.push(error)).ok();
+        let clock = event.map_or(Clock::Wall, |(column, _)| Clock::Event(columns[column].ty));
+        let kind = Kind::Input(Input {
+            source,
+            format,
+            event,
+            is_table: !key.is_empty(),
+            description: describe(&serde, connector),
+        });
+        let node = self.push(&input.name.text, clock, Vec::new(), columns.clone(), kind);
+        let role = if key.is_empty() { Role::Input } else { Role::Table(key) };
+        self.streams.push(Stream { name: input.name.clone(), columns, node, role, is_target: false });
+        Ok(())
+    }
+
+    pub(super) fn create_output(&mut self, output: &External) -> Result<()> {
+        self.check_new(&output.name)?;
+        let union = self.define_target(&output.name, catalog::columns(&output.columns)?, Role::Output);
+        self.output(&output.name.text, union, output.serde.as_ref(), &output.connector)
+    }
+
+    /// Writes a node's rows out.
+    pub(super) fn output(
+        &mut self,
+        name: &str,
+        node: NodeId,
+        serde: Option<&Component>,
+        connector: &Component,
+    ) -> Result<()> {
+        let (columns, zone) = (self.plan.nodes[node].columns.clone(), self.plan.zone.clone());
+        let info = StreamInfo { name, columns: &columns, zone: &zone };
+        let (serde, format) = self.format(&info, serde, connector.span)?;
+        let properties = self.settings.properties(connector);
+        let sink = match resolve(&self.options.registry.sinks, connector)? {
+            Ok(make) => make(&info, properties, &format),
+            Err(class) => downpour_connectors::sink(class, name, properties, &format, &self.options.console),
+        };
+        let sink = Some(sink.map_err(|error| locate(connector, error))?);
+        self.owner = format!("output {name}");
+        self.add(
+            name,
+            &[node],
+            columns,
+            Kind::Output(Output { sink, format, description: describe(&serde, connector) }),
+        );
+        Ok(())
+    }
+}
