@@ -13,6 +13,8 @@ pub const CONSOLE: &str = "ConsoleOutput";
 pub struct Classes {
     pub sources: Vec<String>,
     pub sinks: Vec<String>,
+    /// The names of the inputs that are tables.
+    pub tables: Vec<String>,
 }
 
 impl Classes {
@@ -25,10 +27,11 @@ impl Classes {
             }
             _ => vec![statement],
         };
-        let mut classes = Self { sources: Vec::new(), sinks: vec![CONSOLE.into()] };
+        let mut classes = Self { sources: Vec::new(), sinks: vec![CONSOLE.into()], tables: Vec::new() };
         for statement in parse(&case.script).into_iter().flat_map(with_loaded) {
             match statement.kind {
                 StatementKind::CreateInput(input) | StatementKind::CreateTable(input) => {
+                    classes.tables.extend(input.primary_key.first().map(|_| input.name.text));
                     classes.sources.push(input.connector.class.value);
                 }
                 StatementKind::CreateOutput(output) => classes.sinks.push(output.connector.class.value),

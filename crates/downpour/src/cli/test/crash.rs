@@ -82,6 +82,8 @@ pub struct Life {
 }
 
 struct Progress {
+    /// The chunks of the tables, which are played before any other.
+    first: u64,
     played: u64,
     covered: u64,
     has_crashed: bool,
@@ -94,16 +96,22 @@ impl Life {
             objects: Arc::clone(objects),
             tapes: Arc::clone(tapes),
             fate,
-            progress: Mutex::new(Progress { played: covered, covered, has_crashed: false }),
+            progress: Mutex::new(Progress { first: 0, played: covered, covered, has_crashed: false }),
             checkpointed: Condvar::new(),
         }))
     }
 
+    /// A stream's chunk is in no checkpoint until the tables are loaded, so it must not use up their turns.
+    pub fn put_first(&self, chunks: u64) {
+        self.progress.lock().first += chunks;
+    }
+
     /// Lets one more chunk into the job, unless that is still too early after `patience`.
-    pub fn admit(&self, patience: Duration) -> bool {
+    pub fn admit(&self, is_table: bool, patience: Duration) -> bool {
         let Fate { checkpoint_at, crash_at, .. } = self.fate;
         let must_wait = |progress: &mut Progress| {
-            progress.played >= if progress.covered < checkpoint_at { checkpoint_at } else { crash_at }
+            (!is_table && progress.played < progress.first)
+                || progress.played >= if progress.covered < checkpoint_at { checkpoint_at } else { crash_at }
         };
         let mut progress = self.progress.lock();
         self.checkpointed.wait_while_for(&mut progress, must_wait, patience);

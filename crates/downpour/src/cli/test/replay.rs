@@ -26,16 +26,16 @@ pub struct Tapes(Mutex<BTreeMap<String, Arc<Tape>>>);
 
 impl Tapes {
     /// A source that gives `life` what `files` holds.
-    pub fn play(&self, input: &str, files: ByteSource, life: &Arc<Life>) -> Result<ByteSource> {
+    pub fn play(&self, input: &str, is_table: bool, files: ByteSource, life: &Arc<Life>) -> Result<ByteSource> {
         let tape = match self.0.lock().entry(input.into()) {
             btree_map::Entry::Occupied(known) => Arc::clone(known.get()),
             btree_map::Entry::Vacant(new) => Arc::clone(new.insert(Arc::new(record(input, files)?))),
         };
-        Ok(Box::new(Player { tape, life: Arc::clone(life) }))
+        Ok(Box::new(Player { tape, is_table, life: Arc::clone(life) }))
     }
 
     pub fn chunks(&self) -> u64 {
-        self.0.lock().values().flat_map(|tape| tape.values()).map(|chunks| chunks.len() as u64).sum()
+        self.0.lock().values().map(|tape| length(tape)).sum()
     }
 
     /// How many of the chunks a checkpoint covers.
@@ -44,6 +44,10 @@ impl Tapes {
         let played = manifest.sources.iter().filter(|(name, _)| tapes.contains_key(*name));
         played.flat_map(|(_, source)| source.partitions.values()).map(|partition| partition.position.offset).sum()
     }
+}
+
+fn length(tape: &Tape) -> u64 {
+    tape.values().map(|chunks| chunks.len() as u64).sum()
 }
 
 fn record(input: &str, files: ByteSource) -> Result<Tape> {
@@ -72,6 +76,7 @@ impl Decode<Chunk> for Recorder {
 
 struct Player {
     tape: Arc<Tape>,
+    is_table: bool,
     life: Arc<Life>,
 }
 
@@ -85,6 +90,9 @@ impl Source<Chunk> for Player {
     }
 
     fn open(&mut self, _: WorkerId) -> Result<()> {
+        if self.is_table {
+            self.life.put_first(length(&self.tape));
+        }
         Ok(())
     }
 
@@ -105,7 +113,7 @@ impl Source<Chunk> for Player {
                 break;
             }
             if let Some(index) = feed.wait_for(open.iter().map(|(partition, ..)| partition), PATIENCE)
-                && self.life.admit(PATIENCE)
+                && self.life.admit(self.is_table, PATIENCE)
             {
                 let (partition, chunks, played) = &mut open[index];
                 let chunk = &chunks[*played as usize];

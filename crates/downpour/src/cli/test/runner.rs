@@ -68,9 +68,10 @@ impl Runner<'_> {
         let read_bytes = piece_bytes(input_bytes) + random.u64(..=piece_bytes(input_bytes));
         let prepare = |fate| {
             let life = Life::new(&objects, &tapes, fate).map_err(describe)?;
+            let tables = self.classes.tables.clone();
             let (mut registry, tapes, gate) = (self.capturing(&captured), Arc::clone(&tapes), Arc::clone(&life));
             inputs::replace(&self.classes.sources, &mut registry, Some(read_bytes), move |input, files| {
-                tapes.play(input, files, &gate)
+                tapes.play(input, tables.iter().any(|table| table == input), files, &gate)
             });
             self.compile(registry).map(|compiled| (compiled, life))
         };

@@ -1,0 +1,8 @@
+-- expected: derived from the specification
+-- previous is not for joins.
+CREATE INPUT STREAM s (tag STRING, id INT, k STRING, v INT)
+  SOURCE FileInput PROPERTIES (path = "input.txt");
+INSERT INTO STREAM a SELECT id, k, v FROM s WHERE tag = 'L';
+INSERT INTO STREAM b SELECT id, k, v FROM s WHERE tag = 'R';
+SELECT previous(1, a.id) FROM a[ROWS 2 SLIDE] JOIN b[ROWS 2 SLIDE] ON a.k = b.k;
+SUBMIT APPLICATION error_previous_in_join;
