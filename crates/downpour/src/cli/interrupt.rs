@@ -1,8 +1,13 @@
 //! Ctrl-C, SIGTERM and a hang-up. The first asks for a clean stop; the second ends the process, as a crash would.
 
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::print;
+
+/// A signal this soon after the first is the same request: `timeout` signals both a process and its group.
+const ECHO_TIME: Duration = Duration::from_secs(1);
+const SLOW_STOP: Duration = Duration::from_secs(2);
 
 type Stop = Box<dyn Fn() + Send>;
 
@@ -49,13 +54,22 @@ impl Drop for Interrupt {
     }
 }
 
-fn on_signal() {
-    let before = std::mem::replace(&mut *state(), State::Interrupted);
-    // Nothing is printed before the exit: the terminal or the pipe may be the very thing that is stuck.
-    let State::Watching(stop) = before else { std::process::exit(1) };
+/// `first` is when the latest clean stop was asked for.
+fn on_signal(first: &mut Option<Instant>) {
+    let mut guard = state();
+    let State::Watching(stop) = &mut *guard else {
+        if first.is_some_and(|first| first.elapsed() < ECHO_TIME) {
+            return;
+        }
+        // Nothing is printed: the terminal or the pipe may be the very thing that is stuck.
+        std::process::exit(1)
+    };
+    let stop = stop.take();
+    (*guard, *first) = (State::Interrupted, Some(Instant::now()));
+    drop(guard);
     stop.iter().for_each(|stop| stop());
     std::thread::spawn(|| {
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        std::thread::sleep(SLOW_STOP);
         if matches!(*state(), State::Interrupted) {
             print::note("stopping; press Ctrl-C again to quit at once");
         }
@@ -68,7 +82,8 @@ fn install() {
     let ignore = |signal| unsafe { libc::signal(signal, libc::SIG_IGN) };
     #[cfg(unix)]
     let is_under_nohup = ignore(libc::SIGHUP) == libc::SIG_IGN;
-    if let Err(error) = ctrlc::set_handler(on_signal) {
+    let mut first = None;
+    if let Err(error) = ctrlc::set_handler(move || on_signal(&mut first)) {
         print::note(format!("warning: Ctrl-C will end the job abruptly: {error}"));
     }
     #[cfg(unix)]

@@ -2,11 +2,12 @@
 
 use std::io::Read;
 use std::process::Stdio;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::shop::{self, CHECKPOINT, FOLLOW, RUN};
-use crate::support::{BINARY, Sandbox};
+use crate::support::{BINARY, Sandbox, signal, wait_for};
 use crate::terminal::{CTRL_C, Terminal};
 
 const ECHO: &str = r#"
@@ -123,11 +124,25 @@ fn an_endless_job_stops_cleanly_and_resumes_by_default() {
 }
 
 #[test]
+fn a_stop_that_is_stuck_yields_to_a_later_signal_but_not_to_an_echo() {
+    let sandbox = echo("1,a\n".repeat(100_000));
+    // Nobody reads more than the first byte, so the job can never hand over its rows.
+    let mut child = sandbox.command("run echo.cql").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let first = Instant::now();
+    let status = wait_for("the process to end", || {
+        signal(&child, libc::SIGINT);
+        child.try_wait().unwrap()
+    });
+    assert!(status.code() == Some(1) && first.elapsed().as_secs() >= 1, "{status}");
+}
+
+#[test]
 fn a_job_under_nohup_outlives_a_hang_up() {
     let sandbox = shop::open("");
     let mut job = sandbox.spawn(sandbox.program("nohup").arg(BINARY).args(format!("{RUN} {FOLLOW}").split(' ')));
     job.url();
-    job.signal(libc::SIGHUP);
+    signal(&job.child, libc::SIGHUP);
     sandbox.append("orders", shop::orders(11, 10));
     job.until("the orders", |_| sandbox.manifest(CHECKPOINT).filter(|manifest| manifest.ledger.read == 10));
     sandbox.run("drpc sales_by_day").ok().said("10 lines");

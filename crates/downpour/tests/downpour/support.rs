@@ -25,6 +25,11 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+pub fn signal(child: &Child, number: i32) {
+    // SAFETY: `kill` touches no memory, and the id is that of our own child.
+    assert_eq!(unsafe { libc::kill(child.id() as i32, number) }, 0);
+}
+
 /// A working directory, which also holds the list of running jobs, so that a test finds only its own.
 pub struct Sandbox(TempDir);
 
@@ -139,14 +144,9 @@ impl Process {
         self.says("answering queries at ")
     }
 
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: `kill` touches no memory, and the id is that of our own child.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
-    }
-
     #[track_caller]
-    pub fn end_with(self, signal: i32) -> Ended {
-        self.signal(signal);
+    pub fn end_with(self, number: i32) -> Ended {
+        signal(&self.child, number);
         self.wait()
     }
 
