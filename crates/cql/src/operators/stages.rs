@@ -44,7 +44,10 @@ pub struct Stages {
 impl Stages {
     pub fn run(&mut self, mut batch: Batch) -> Batch {
         let Setting { tally, clock, query, is_ordered } = &mut self.setting;
-        batch.enter(*query);
+        // A filter alone is the start of the next node's query, and must not put its rows ahead of that query's others.
+        if self.stages.iter().any(|stage| matches!(stage, Stage::Project(_) | Stage::Unnest { .. })) {
+            batch.enter(*query);
+        }
         for (stage, live) in self.stages.iter().zip(&self.live[1..]) {
             // A row that a query made has no record but its columns, which a dead letter may yet need.
             let take = |batch: &Batch, rows| {

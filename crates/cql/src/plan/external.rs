@@ -102,7 +102,7 @@ impl Planner<'_> {
         component: &Component,
     ) -> Result<T> {
         let make = resolve(registered, component)?.map_err(|_| unregistered(registered, component))?;
-        make(self.settings.properties(component)).map_err(|error| locate(component, error))
+        make(self.settings.properties(component, &[])).map_err(|error| locate(component, error))
     }
 
     /// A stream's SerDe. After a mistake it is a stand-in, so that the connector's mistakes are found in the same go.
@@ -110,12 +110,13 @@ impl Planner<'_> {
         &mut self,
         info: &StreamInfo,
         serde: Option<&Component>,
+        defaults: &[(&str, &str)],
         span: Span,
     ) -> Result<(Component, Arc<dyn Format>)> {
         let default = || self.settings.get(DEFAULT_SERDE, span).map(|class| Component { class, ..component("", span) });
         let serde = serde.cloned().map_or_else(default, Ok)?;
         let make = |serde: &Component| {
-            let properties = self.settings.properties(serde);
+            let properties = self.settings.properties(serde, defaults);
             let made = match resolve(&self.options.registry.serdes, serde)? {
                 Ok(make) => make(info, properties),
                 Err(name) => downpour_formats::serde(name, info.columns, properties, info.zone),
@@ -137,7 +138,7 @@ impl Planner<'_> {
         let (columns, zone, connector) = (catalog::columns(&input.columns)?, self.plan.zone.clone(), &input.connector);
         let key: Vec<usize> =
             input.primary_key.iter().map(|name| column_index(&columns, name)).collect::<Result<_>>()?;
-        let (mut properties, mut event) = (self.settings.properties(connector), None);
+        let (mut properties, mut event) = (self.settings.properties(connector, &[]), None);
         if let Some(watermark) = &input.watermark {
             let column = column_index(&columns, &watermark.column)?;
             if !matches!(columns[column].ty, Type::Long | Type::Timestamp) {
@@ -148,7 +149,7 @@ impl Planner<'_> {
             event = Some((column, time.map_err(|error| locate(connector, error))?));
         }
         let info = StreamInfo { name: &input.name.text, columns: &columns, zone: &zone };
-        let (serde, format) = self.format(&info, input.serde.as_ref(), input.name.span)?;
+        let (serde, format) = self.format(&info, input.serde.as_ref(), &[], input.name.span)?;
         let source = resolve(&self.options.registry.sources, connector).and_then(|found| {
             let made = match found {
                 Ok(make) => make(&info, properties, &format),
@@ -187,8 +188,11 @@ impl Planner<'_> {
     ) -> Result<()> {
         let (columns, zone) = (self.plan.nodes[node].columns.clone(), self.plan.zone.clone());
         let info = StreamInfo { name, columns: &columns, zone: &zone };
-        let (serde, format) = self.format(&info, serde, connector.span)?;
-        let properties = self.settings.properties(connector);
+        // The console is for people, who would rather see a row than have it refused for holding the separator.
+        let is_console = connector.class.value.to_lowercase().ends_with("consoleoutput");
+        let defaults = [("serde.simpleserde.allowseparator", if is_console { "true" } else { "false" })];
+        let (serde, format) = self.format(&info, serde, &defaults, connector.span)?;
+        let properties = self.settings.properties(connector, &[]);
         let sink = match resolve(&self.options.registry.sinks, connector)? {
             Ok(make) => make(&info, properties, &format),
             Err(class) => downpour_connectors::sink(class, name, properties, &format, &self.options.console),

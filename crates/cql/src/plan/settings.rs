@@ -28,6 +28,9 @@ fn long_name(key: &str) -> &str {
 impl Settings {
     pub fn set(&mut self, property: &ast::Property) -> Result<()> {
         let value = self.expanded(&property.value)?;
+        if long_name(&property.key.text).eq_ignore_ascii_case(TIME_ZONE) {
+            Zone::parse(&value.value).map_err(|why| Diagnostic::new(value.span, why))?;
+        }
         self.0.push((long_name(&property.key.text).into(), value));
         Ok(())
     }
@@ -65,16 +68,20 @@ impl Settings {
         Ok(result)
     }
 
-    pub fn zone(&self) -> Result<Zone> {
-        let name = self.get(TIME_ZONE, Span::default())?;
-        Zone::parse(&name.value).map_err(|why| Diagnostic::new(name.span, why))
+    pub fn zone(&self) -> Zone {
+        let name = self.get(TIME_ZONE, Span::default()).expect("the zone has a default");
+        Zone::parse(&name.value).expect("the zone was checked when it was set")
     }
 
-    /// A component's properties, over the defaults that SET has given.
-    pub fn properties(&self, component: &Component) -> Properties {
+    /// A component's properties, over those that SET has given, over `defaults`.
+    pub fn properties(&self, component: &Component, defaults: &[(&str, &str)]) -> Properties {
         let own = component.properties.iter().map(|property| (property.key.text.clone(), property.value.value.clone()));
         let set = self.0.iter().map(|(key, value)| (key.clone(), value.value.clone()));
-        Properties::new(&component.class.written, own.collect(), set.collect())
+        Properties::new(
+            &component.class.written,
+            own.collect(),
+            defaults.iter().map(|&(key, value)| (key.into(), value.into())).chain(set).collect(),
+        )
     }
 }
 

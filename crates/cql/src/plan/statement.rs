@@ -44,7 +44,7 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
         };
         answers.push(answer.map_err(|error| errors.push(error)).ok().flatten().map(|value| value.written));
     }
-    let zone = settings.zone().map_err(|error| errors.push(error)).unwrap_or_default();
+    let zone = settings.zone();
     let mut planner = Planner {
         options,
         settings,

@@ -37,6 +37,8 @@ pub(super) struct TextFormat {
     pub separator: String,
     pub quote: Option<u8>,
     pub has_header: bool,
+    /// Whether a value that holds the separator is written as it is, although it will not read back.
+    pub allows_separator: bool,
     titles: u64,
 }
 
@@ -57,6 +59,7 @@ impl TextFormat {
         };
         let has_header = matches!(kind, Kind::Csv | Kind::Simple) && properties.boolean("header")?.unwrap_or(false);
         let multiline = kind == Kind::Csv && properties.boolean("multiline")?.unwrap_or(true) && quote.is_some();
+        let allows_separator = kind == Kind::Simple && properties.boolean("allowSeparator")?.unwrap_or(false);
         let titles = properties.number("skipLines")?.unwrap_or(0);
         let encoding = read_encoding(properties)?;
         if encoding.encode(&separator).2 {
@@ -72,7 +75,7 @@ impl TextFormat {
         let blank_row_separator = has_header.then(|| separator.clone().into_bytes());
         let framing = Arc::new(LineFraming { bytes_max: bytes_max as usize, encoding, multiline, blank_row_separator });
         let spelling = Spelling { zone, timestamp, date };
-        Ok(TextFormat { kind, columns: columns.into(), spelling, framing, separator, quote, has_header, titles })
+        Ok(TextFormat { kind, columns: columns.into(), spelling, framing, separator, quote, has_header, allows_separator, titles })
     }
 
     pub fn dialect(&self) -> Dialect {

@@ -127,7 +127,9 @@ impl Operator<Parcel, Batch> for Sequencer {
                 .into_iter()
                 .for_each(|retention| retention.note(arrival.partition, now));
             self.stepper.arrive(&arrival, &mut self.steps);
-            self.steps.end(Moment { time: arrival.time, arrival: now }, arrival.place);
+            // Rows that a window has held back come out at the time of the step, however far behind its cause was.
+            let time = if self.query.plan.sides[arrival.side].window.slides() { arrival.time } else { now };
+            self.steps.end(Moment { time, arrival: now }, arrival.place);
         }
         self.advance(self.steps.reached, false);
         // A view stays as the input left it.

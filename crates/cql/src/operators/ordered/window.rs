@@ -205,7 +205,7 @@ impl WindowState {
             }
             Window::Session(gap) => {
                 if rows_of(&self.held, partition).next_back().is_some_and(|last| Record(last).arrival() + gap <= due) {
-                    let start = rows_of(&self.held, partition).map(|row| Record(row).time()).min();
+                    let start = rows_of(&self.held, partition).next().map(|row| Record(row).arrival());
                     change.bounds = (start.unwrap_or(due), due);
                     pop_while(&mut self.held, partition, |_, _| true, |row| change.enter.push(&row));
                 }
