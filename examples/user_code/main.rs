@@ -1,4 +1,4 @@
-//! The `downpour` command with a function, an operator and a sink of its own. `job.cql` uses all three.
+//! The `downpour` command with a function, an operator, a SerDe and a sink of its own. `job.cql` uses them all.
 //!
 //! Make this the `main.rs` of a package that depends on `downpour`, and then: `cargo run -- run job.cql`.
 
@@ -12,7 +12,7 @@ use downpour::arrow_array::{ArrayRef, StringViewArray};
 use downpour::connectors::Records;
 use downpour::engine::sink::Run;
 use downpour::engine::{Guarantee, Result, Sink};
-use downpour::formats::Type;
+use downpour::formats::{self, Properties, Type};
 use downpour::{Error, Registry, RowErrors, RowOperator, ScalarFunction, Value};
 
 /// Keeps the first few characters of a string and hides the rest.
@@ -86,6 +86,12 @@ pub fn registry() -> Registry {
         Ok(Arc::new(Mask { keep }))
     });
     registry.operator("com.example.Changes", |properties| properties.finish().map(|()| Arc::new(Changes) as _));
+    // A format of its own would implement `formats::Format`. This one only presets a built-in.
+    registry.serde("com.example.Tabs", |stream, properties| {
+        properties.finish()?;
+        let preset = Properties::new("CSVSerDe", vec![("separator".into(), "\t".into())], Vec::new());
+        formats::serde("CSVSerDe", stream.columns, preset, stream.zone)
+    });
     registry.sink("com.example.Append", |_, mut properties, _| {
         let path = properties.required("path")?;
         properties.finish()?;

@@ -66,6 +66,6 @@ fn the_example_of_user_code_runs() {
     };
     let compiled = cql::compile("job.cql", &fs::read_to_string(example.join("job.cql")).unwrap(), &options).unwrap();
     let outcome = Job::start(compiled.graph, Default::default()).unwrap().wait().unwrap();
-    assert_eq!(fs::read_to_string(sandbox.path("moves.txt")).unwrap(), "a**,Oslo\n张*,杭州\n张*,北京\na**,Rome\n");
+    assert_eq!(fs::read_to_string(sandbox.path("moves.txt")).unwrap(), "a**\tOslo\n张*\t杭州\n张*\t北京\na**\tRome\n");
     assert_eq!(outcome.ledger.bad, 1);
 }

@@ -114,9 +114,10 @@ fn a_wrong_statement_is_refused_at_once_and_costs_nothing() {
     shell.answers(&ORDERS.replace("orders.txt", "typo.txt"), "replaced \"orders\"");
     shell.answers("SELECT city FROM orders;", "typo.txt");
     shell.accepts("undo");
+    shell.answers("SELECT amount + 1, *, amount * 2 FROM orders;", "| amount + 1 | city | amount | amount * 2 |");
     shell.answers("SELECT city FROM orders;", "4 rows");
     shell.accepts("reset");
-    shell.answers("SELECT city FROM orders;", "error: ");
+    shell.answers("SELECT city FROM orders;", "there is no stream \"orders\"");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 -- order: exact
 -- expected: derived from the specification
 -- A join side with no window gets a hint that it holds one row.
--- message: holds only its last row
+-- message: holds one row
 CREATE INPUT STREAM s (tag STRING, id INT, k STRING, v INT)
   SOURCE FileInput PROPERTIES (path = "input.txt");
 INSERT INTO STREAM a SELECT id, k, v FROM s WHERE tag = 'L';

@@ -81,14 +81,19 @@ pub fn show(
 
 /// A column that has no name of its own is headed by its expression.
 fn headings(text: &str, query: &Query, columns: Vec<Column>) -> Vec<String> {
-    let has_star = query.items.iter().any(|item| matches!(item, SelectItem::Star { .. }));
-    let heading = |(index, column): (usize, Column)| match query.items.get(index) {
-        Some(SelectItem::Expr { expr, alias: None }) if !has_star && !matches!(expr.kind, ExprKind::Column { .. }) => {
-            text[expr.span.start..expr.span.end].split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut headings: Vec<String> = columns.into_iter().map(|column| column.name).collect();
+    let is_single = |(item, _): &(&SelectItem, _)| matches!(item, SelectItem::Expr { .. });
+    let (items, places) = (query.items.iter(), 0..headings.len());
+    // A star stands for any number of columns, so the items after it are counted from the end.
+    let after_stars = items.clone().rev().zip(places.clone().rev()).take_while(is_single);
+    for (item, place) in items.zip(places).take_while(is_single).chain(after_stars) {
+        if let SelectItem::Expr { expr, alias: None } = item
+            && !matches!(expr.kind, ExprKind::Column { .. })
+        {
+            headings[place] = text[expr.span.start..expr.span.end].split_whitespace().collect::<Vec<_>>().join(" ");
         }
-        _ => column.name.to_string(),
-    };
-    columns.into_iter().enumerate().map(heading).collect()
+    }
+    headings
 }
 
 /// Returns how many rows it drew.

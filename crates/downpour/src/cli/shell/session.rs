@@ -132,9 +132,12 @@ impl<'a> Session<'a> {
             }
         };
         match (self.check(&self.draft.followed_by(statement)), remote) {
-            (Err(local), Some(remote)) => {
-                super::report(local);
-                Err(Failure::Failed(remote.within("nor could a running job answer")))
+            (Err(Failure::Script(mut errors)), Some(remote)) => {
+                let hint = remote.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+                if let Some(last) = errors.0.last_mut() {
+                    *last += &format!("\nif you meant a view of a running job: {remote}{hint}");
+                }
+                Err(errors.into())
             }
             (checked, _) => checked.and_then(|_| {
                 preview::show(&self.draft.needed_by(query), statement, query, &self.options, &self.arguments.settings)
