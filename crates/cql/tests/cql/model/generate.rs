@@ -45,10 +45,10 @@ pub fn case(topic: Topic, seed: u64) -> Case {
     let lag = (needs_time || dice.one_in(2)).then(|| dice.pick(&[0, 0, 2, 5, 20]));
     let count = if streams == Some(Streams::Separate) { 2 } else { lag.map_or(1, |_| dice.pick(&[1, 1, 2, 3])) };
     let (start, disorder) = (dice.pick(&[0, -30, 1_709_251_199_950]), dice.pick(&[0, 3, 8, 25]));
-    let disorder = if topic == Topic::WithinJoins { disorder.min(lag.unwrap()) } else { disorder };
+    let rows_max = if dice.one_in(20) { 400 } else { 60 };
     let files = (0..count).map(|file| {
         let side = (streams == Some(Streams::Separate)).then(|| ["L", "R"][file]);
-        dice.file(file as i64 * 100, 60 / count, side, start, disorder)
+        dice.file(file as i64 * 1000, rows_max / count, side, start, disorder)
     });
     let files: Vec<_> = files.collect();
     let records = files.concat().len() as u64;
@@ -143,7 +143,7 @@ impl Dice {
     fn source(&mut self, window: Window) -> Source {
         let filter = self.sometimes(5, |dice| Dice { rng: dice.rng.fork(), is_join: false }.condition());
         let unordered = window.is_batch() || window.needs_clock();
-        let whole = matches!(window, Window::None | Window::Hopping { .. }) || window.is_sorted();
+        let whole = window == Window::None || window.is_sorted();
         let partition = self.sometimes(2, |dice| dice.pick(&["k", "k", "g"]));
         Source {
             filter,
@@ -164,6 +164,8 @@ impl Dice {
         } else if topic == Topic::Joins && unidirection.is_some() && self.one_in(4) {
             windows = [self.rows_sort(), self.sliding()];
             windows.rotate_left(self.rng.usize(..2));
+        } else if topic == Topic::Joins && self.one_in(12) {
+            windows = [self.rows_sort(), self.rows_sort()];
         }
         let within = (topic == Topic::WithinJoins).then(|| self.length());
         let streams = if within.is_some() && streams == Streams::Same { Streams::Split } else { streams };
@@ -248,7 +250,7 @@ impl Dice {
         if kind == Kind::GroupedSummary || (kind == Kind::Detail && aggregates && self.one_in(2)) {
             let parity = self.column(&["v"]).binary("%", integer(2));
             let second = [self.column(&["m"]), parity];
-            query.group_by.push(self.column(&["k", "k", "g"]));
+            query.group_by.push(self.column(&["k", "k", "g", "v", "l"]));
             query.group_by.extend(self.sometimes(4, |dice| dice.pick(&second)));
         }
         match kind {

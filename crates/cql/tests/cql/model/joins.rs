@@ -10,7 +10,9 @@ impl Join {
     fn matches(&self, [left, right]: [Arrival; 2]) -> bool {
         let equal =
             |(a, b): &(&str, &str)| *left.record.get(a) != Value::Null && left.record.get(a) == right.record.get(b);
-        self.keys.iter().all(equal) && self.within.is_none_or(|within| (left.ts - right.ts).abs() <= within)
+        // A row that is behind its watermark meets only those whose time is not yet up.
+        let apart = left.time().abs_diff(right.time()).max(left.ts.abs_diff(right.ts)) as i64;
+        self.keys.iter().all(equal) && self.within.is_none_or(|within| apart <= within)
     }
 
     /// The pairs of a row of `side` with those of the other side, oldest first, or else its padding.
@@ -28,8 +30,13 @@ pub fn join<'a>(left: &Source, join: &Join, arrivals: &[Arrival<'a>], world: &mu
     let sources = [left, &join.right];
     let timelines = [0, 1].map(|side| {
         let is_here = |arrival: &&Arrival| *arrival.record.get("side") == Value::Text(["L", "R"][side]);
-        let own: Vec<Arrival> =
+        let mut own: Vec<Arrival> =
             arrivals.iter().filter(|row| join.streams == Streams::Same || is_here(row)).copied().collect();
+        let is_late = |row: &mut Arrival| {
+            join.within.is_some_and(|within| row.ts + within < row.watermark)
+                && sources[side].filter.as_ref().is_none_or(|filter| filter.holds(&Row::of(*row)))
+        };
+        world.late += own.extract_if(.., is_late).count() as u64;
         world.side = side;
         let one_row = sources[side].window == Window::None && join.within.is_none();
         let window = if one_row { Window::RowsSlide(1) } else { sources[side].window };

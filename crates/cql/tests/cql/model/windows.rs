@@ -27,7 +27,7 @@ impl When {
 
     /// The steps that the end of input brings about, in order. Clock batches close after them.
     fn end(order: usize, world: &World) -> When {
-        When { time: world.last_time, arrival: Some(AFTER_ARRIVALS + order) }
+        When { time: world.last_time, arrival: Some(AFTER_ARRIVALS * (1 + world.side) + order) }
     }
 }
 
@@ -198,7 +198,7 @@ fn batches<'a>(window: Window, arrivals: &[Arrival<'a>], world: &World) -> Vec<(
         }
     }
     if matches!(window, Window::TriggerBatch(_)) {
-        close(&mut open, When::end(world.side, world));
+        close(&mut open, When::end(0, world));
     }
     steps
 }
