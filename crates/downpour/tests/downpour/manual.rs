@@ -15,13 +15,13 @@ use downpour::{Job, cql};
 use crate::cases::{pass, repository};
 use crate::support::Sandbox;
 
-/// Each fenced block's line, mark and text.
-fn blocks(page: &str) -> Vec<(usize, String, String)> {
-    let text = fs::read_to_string(repository(page)).unwrap();
+/// Each fenced block's place, mark and text.
+fn blocks(page: &str) -> Vec<(String, String, String)> {
+    let text = fs::read_to_string(repository("docs").join(page)).unwrap();
     let (mut lines, mut blocks) = ((1..).zip(text.lines()), Vec::new());
     while let Some((number, mark)) = lines.find_map(|(number, line)| Some((number, line.strip_prefix("```")?))) {
         let body = lines.by_ref().take_while(|(_, line)| *line != "```").map(|(_, line)| format!("{line}\n"));
-        blocks.push((number, mark.to_owned(), body.collect()));
+        blocks.push((format!("{page}-{number}"), mark.to_owned(), body.collect()));
     }
     blocks
 }
@@ -29,15 +29,14 @@ fn blocks(page: &str) -> Vec<(usize, String, String)> {
 #[test]
 fn the_examples_of_the_reference_give_the_rows_shown() {
     let (sandbox, mut setup, mut files, mut cases) = (Sandbox::new(), String::new(), Vec::new(), Vec::new());
-    let mut blocks = blocks("docs/cql.md").into_iter();
-    while let Some((line, mark, text)) = blocks.next() {
+    let mut blocks = ["cql.md", "cql-windows.md"].into_iter().flat_map(blocks);
+    while let Some((case, mark, text)) = blocks.next() {
         match mark.split_once(' ').unwrap_or((&mark, "")) {
             ("sql", "setup") => setup += &text,
             ("text", name) if !name.is_empty() => files.push((name.to_owned(), text)),
             ("sql", _) => {
-                let case = format!("line-{line}");
                 let (_, mark, result) = blocks.next().unwrap();
-                assert_eq!(mark, "text", "the example at line {line} shows no result");
+                assert_eq!(mark, "text", "the example at {case} shows no result");
                 let (comments, statements): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.starts_with("--"));
                 let script = format!("{}\n{setup}{}", comments.join("\n"), statements.join("\n"));
                 sandbox.write(&format!("{case}/query.cql"), script);

@@ -107,7 +107,9 @@ fn a_wrong_statement_is_refused_at_once_and_costs_nothing() {
     shell.answers("INSERT INTO big SELECT amout FROM orders;", "did you mean \"amount\"?");
     shell.answers("SELECT city FORM orders;", "did you mean FROM?");
     shell.answers("SELECT city FROM order_s;", "did you mean \"orders\"?");
-    shell.press(&format!("SELECT abandoned\r{CTRL_C}"));
+    shell.begin("SELECT abandoned");
+    shell.shows_last("...>");
+    shell.press(CTRL_C);
     shell.shows_last("\ncql>");
     assert_eq!(shell.enter("list").trim_end(), format!("cql> list\n{ORDERS}\ncql>"));
 
