@@ -58,7 +58,8 @@ INSERT INTO per_city
 SELECT CAST(window_start AS DATE), country, province, city, sum(price), count(*)
 FROM order_lines[RANGE 1 DAY BATCH] GROUP BY country, province, city HAVING count(*) > 0;
 
--- Views: the same figures up to the latest order, open windows included.
+-- Views: the same figures up to the latest order, open windows included. Those by day have no window to close,
+-- so they also count the orders that came too late for the files.
 --
 --   downpour drpc sales_by_day 2016-08-28
 --   downpour query "SELECT city, sales FROM sales_by_city ORDER BY sales DESC LIMIT 3"
@@ -77,14 +78,14 @@ FROM order_lines[RANGE 1 MINUTE BATCH] RETAIN 1 DAY;
 
 CREATE VIEW sales_by_country AS
 SELECT CAST(ts AS DATE) AS day, country, sum(price) AS sales, count(*) AS orders
-FROM order_lines GROUP BY day, country RETAIN 366 DAYS;
+FROM order_lines GROUP BY day, country;
 
 CREATE VIEW sales_by_province AS
 SELECT CAST(ts AS DATE) AS day, country, province, sum(price) AS sales, count(*) AS orders
-FROM order_lines GROUP BY day, country, province RETAIN 366 DAYS;
+FROM order_lines GROUP BY day, country, province;
 
 CREATE VIEW sales_by_city AS
 SELECT CAST(ts AS DATE) AS day, country, province, city, sum(price) AS sales, count(*) AS orders
-FROM order_lines GROUP BY day, country, province, city RETAIN 366 DAYS;
+FROM order_lines GROUP BY day, country, province, city;
 
 SUBMIT APPLICATION order_stats;

@@ -244,6 +244,7 @@ fn the_demo_ends_when_its_totals_cover_all_its_orders() {
     let last_totals = demo.stdout.rsplit("| day ").nth(1).unwrap();
     let counts = last_totals.lines().skip(2).filter_map(|row| row.split('|').nth(3)?.trim().parse::<u64>().ok());
     assert_eq!(counts.sum::<u64>(), 700, "{last_totals}");
+    assert_eq!(demo.stdout.rsplit("| day ").next().unwrap().matches("\n| 2").count(), 5, "the top five cities");
 }
 
 #[test]

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use crate::shop::{self, CHECKPOINT, FOLLOW, RUN};
 use crate::support::Sandbox;
 
-/// A job that was stopped half way through the orders that are returned, with all of them now in its file.
-fn half_done() -> (Sandbox, String) {
-    let (half, orders) = (shop::orders(6, 500), shop::orders(6, 1000));
-    let sandbox = shop::open(&half);
+/// A job that was stopped part of the way through the orders that are returned, with all of them now in its file.
+fn part_done() -> (Sandbox, String) {
+    let (part, orders) = (shop::orders(6, 500), shop::orders(6, 4000));
+    let sandbox = shop::open(&part);
     shop::follow_until(&sandbox, 500);
-    sandbox.append("orders", &orders[half.len()..]);
+    sandbox.append("orders", &orders[part.len()..]);
     (sandbox, orders)
 }
 
@@ -141,12 +141,12 @@ fn a_busy_port_starts_nothing() {
 /// A limit on the size of files makes writes fail part of the way through, as a full disk does, and needs no rights.
 #[test]
 fn a_full_disk_stops_the_run_and_loses_nothing() {
-    let (sandbox, orders) = half_done();
+    let (sandbox, orders) = part_done();
     let before = shop::published(&sandbox, "stats");
-    // In blocks of 512 bytes: too small for a manifest, and then large enough to start but not to finish.
+    // In blocks of 512 bytes: too small for a manifest, and then only for the 25 kB of rows per minute.
     for blocks in [2, 16] {
-        let run = sandbox.shell(&format!("ulimit -f {blocks}; downpour {RUN} --checkpoint {CHECKPOINT}"));
-        run.failed(1, &["cannot write", "File too large"]);
+        let line = format!("ulimit -f {blocks}; downpour {RUN} --checkpoint {CHECKPOINT} --checkpoint-interval 1h");
+        sandbox.shell(&line).failed(1, &["cannot write", "File too large"]);
         shop::assert_same(&shop::published(&sandbox, "stats"), &before);
     }
     assert_can_finish(&sandbox, &orders);
@@ -154,7 +154,7 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
 
 #[test]
 fn a_damaged_checkpoint_is_refused() {
-    let (sandbox, orders) = half_done();
+    let (sandbox, orders) = part_done();
     let (line, manifest) = (format!("{RUN} {FOLLOW}"), sandbox.manifest(CHECKPOINT).unwrap());
     let newest = sandbox.files(&format!("{CHECKPOINT}/manifests")).pop().unwrap();
     for file in [newest, sandbox.path(CHECKPOINT).join(&manifest.segments[0].name)] {
@@ -174,7 +174,7 @@ fn a_damaged_checkpoint_is_refused() {
 
 #[test]
 fn a_checkpoint_of_a_newer_release_is_refused() {
-    let (sandbox, _) = half_done();
+    let (sandbox, _) = part_done();
     let file = sandbox.files(&format!("{CHECKPOINT}/manifests")).pop().unwrap();
     let mut bytes = fs::read(&file).unwrap();
     bytes.truncate(bytes.len() - 4);
@@ -186,7 +186,7 @@ fn a_checkpoint_of_a_newer_release_is_refused() {
 
 #[test]
 fn a_checkpoint_of_another_job_or_other_state_is_refused() {
-    let (sandbox, orders) = half_done();
+    let (sandbox, orders) = part_done();
     let line = format!("run other.cql --set input=orders --set output=stats --checkpoint {CHECKPOINT}");
     sandbox.write("other.cql", shop::SCRIPT.replace("APPLICATION order_stats", "APPLICATION other"));
     assert_refused(&sandbox, &line, &["belongs to the job \"order_stats\", not to \"other\""]);
@@ -199,7 +199,7 @@ fn a_checkpoint_of_another_job_or_other_state_is_refused() {
 
 #[test]
 fn a_second_process_on_a_checkpoint_is_refused() {
-    let (sandbox, orders) = half_done();
+    let (sandbox, orders) = part_done();
     let mut first = sandbox.start(&format!("{RUN} {FOLLOW}"));
     first.url();
     for flags in ["", "--fresh"] {
@@ -211,7 +211,7 @@ fn a_second_process_on_a_checkpoint_is_refused() {
 
 #[test]
 fn a_lost_checkpoint_does_not_repeat_published_output() {
-    let (sandbox, _) = half_done();
+    let (sandbox, _) = part_done();
     assert_refused(&sandbox, &format!("{RUN} {FOLLOW} --fresh"), &["holds the output of another run"]);
     fs::remove_dir_all(sandbox.path(CHECKPOINT)).unwrap();
     assert_refused(&sandbox, &format!("{RUN} {FOLLOW}"), &["holds the output of another run"]);

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use downpour::gateway::Answer;
+use serde_json::value::RawValue;
 
 use crate::shop::{self, FOLLOW, RUN};
 use crate::support::{Ended, Process, Sandbox};
@@ -69,6 +70,16 @@ fn answers_equal_a_recount_up_to_their_positions() {
         fed += share.len();
     }
     job.until("the last order", |_| (check(query(&sandbox, "--json", &sql)) == orders.len()).then_some(()));
+    for view in shop::OUTPUTS {
+        let answer = query(&sandbox, "--json", &format!("SELECT * FROM sales_by_{view}")).ok().stdout;
+        let rows = serde_json::from_str::<Answer>(&answer).unwrap().rows;
+        let cells = |row: &Vec<Box<RawValue>>| row.iter().map(|cell| cell.get().replace('"', "")).collect::<Vec<_>>();
+        let mut found: Vec<String> = rows.iter().map(|row| format!("{view}:{}", cells(row).join(","))).collect();
+        found.sort();
+        let mut expected = shop::recount(&orders, 0);
+        expected.retain(|row| row.starts_with(&format!("{view}:")));
+        shop::assert_same(&found, &expected);
+    }
     assert!(offsets.len() >= ROUNDS / 2, "{offsets:?}");
     job.end_with(libc::SIGINT).ok();
 }

@@ -9,7 +9,7 @@ pub const SCRIPT: &str = include_str!("../../../../examples/order_stats.cql");
 pub const RUN: &str = "run order_stats.cql --set input=orders --set output=stats";
 pub const FOLLOW: &str = "--set follow=true --listen 127.0.0.1:0 --checkpoint-interval 10ms";
 pub const CHECKPOINT: &str = ".downpour/order_stats";
-const OUTPUTS: [&str; 6] = ["city", "country", "day", "hour", "minute", "province"];
+pub const OUTPUTS: [&str; 6] = ["city", "country", "day", "hour", "minute", "province"];
 
 /// A sandbox with the script, and `lines` in the file `orders`.
 pub fn open(lines: &str) -> Sandbox {

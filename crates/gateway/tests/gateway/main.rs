@@ -210,6 +210,19 @@ fn silent_clients_do_not_hold_up_others() {
 }
 
 #[test]
+fn clients_that_stall_lose_their_places() {
+    let served = Served::new();
+    let mut slow = served.connect();
+    slow.write_all(b"POST /api/query HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nSEL").unwrap();
+    let mut silent: Vec<TcpStream> = (0..140).map(|_| served.connect()).collect();
+    assert_eq!(served.send("GET /drpc/echo/a", "").0, 200);
+    assert_eq!(silent[0].read(&mut [0]).unwrap(), 0);
+    let mut status = [0; 12];
+    slow.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 408");
+}
+
+#[test]
 fn the_default_is_the_next_free_port_on_loopback() {
     let [first, second] = [(); 2].map(|()| Served::on(Listener::bind_default().unwrap()));
     let (first, second) = (first.gateway.address(), second.gateway.address());
