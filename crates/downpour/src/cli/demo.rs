@@ -70,12 +70,14 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<(), Failure> {
             job.stop();
             shown
         });
-        let outcome = started.finish();
-        has_ended.store(true, Relaxed);
-        display.thread().unpark();
-        outcome?;
+        let mut shown = Ok(());
+        started.finish_with(|| {
+            has_ended.store(true, Relaxed);
+            display.thread().unpark();
+            shown = display.join().expect("showing totals does not panic");
+        })?;
         shop.join().expect("writing orders does not panic").map_err(unwritable)?;
-        display.join().expect("showing totals does not panic")
+        shown
     })
 }
 

@@ -183,10 +183,16 @@ impl Started {
 
     /// Waits for the job's end, showing its progress, and prints the ledger.
     pub fn finish(self) -> Result<Outcome, Failure> {
+        self.finish_with(|| {})
+    }
+
+    /// Like [`Self::finish`], and calls `last_words` between the job's end and the ledger.
+    pub fn finish_with(self, last_words: impl FnOnce()) -> Result<Outcome, Failure> {
         let Self { job, folder, is_checkpointed, stay, serving, progress, interrupt } = self;
         let (handle, resumed) = (job.handle(), job.resumed());
         let result = progress.show_during(&handle, stay, || job.wait()).map_err(Failure::from);
         drop(serving);
+        last_words();
 
         let status = handle.status();
         let mut ledger = resumed.map(|resumed| resumed.ledger).unwrap_or_default();

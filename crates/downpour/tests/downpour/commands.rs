@@ -282,6 +282,6 @@ fn on_a_terminal_the_demos_totals_change_in_place() {
     assert_eq!((screen.matches("| day ").count(), screen.matches("try:").count()), (2, 1), "{screen}");
     terminal.press(CTRL_C);
     let screen = terminal.shows("stopped after ");
-    assert!(totals(&screen).is_some(), "the last totals stay:\n{screen}");
+    assert!(totals(screen.split("stopped after ").next().unwrap()).is_some(), "the last totals stay:\n{screen}");
     terminal.leave("");
 }
