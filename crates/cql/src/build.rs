@@ -17,6 +17,7 @@ use crate::operators::layout::Layout;
 use crate::operators::ordered::{Prepared, Sequencer, Ship};
 use crate::operators::output::{Arrangement, Encode, Gather};
 use crate::operators::panes::Merge;
+use crate::operators::retained::Retained;
 use crate::operators::stages::{Columns, Stages, columns_of, liveness};
 use crate::plan::{BatchJoin, Input, Kind, NodeId, PaneWindow, Panes, Plan, Purpose};
 
@@ -189,6 +190,11 @@ impl Builder<'_> {
             PaneWindow::Hopping(hopping) => self.graph.operator(name, signature, &groups, move |_| {
                 Slide::new(setting.clone(), Arc::clone(&shared), hopping.clone())
             }),
+            PaneWindow::Unbounded if let Some(length) = plan.retain => {
+                self.graph.operator(name, signature, &groups, move |_| {
+                    Retained::new(setting.clone(), Arc::clone(&shared), length)
+                })
+            }
             _ => {
                 self.graph.operator(name, signature, &groups, move |_| Merge::new(setting.clone(), Arc::clone(&shared)))
             }

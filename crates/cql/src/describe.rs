@@ -214,6 +214,14 @@ pub fn signature(plan: &Plan, id: NodeId, stored: Option<&Layout>) -> Option<Str
             Names::of(&plan.nodes[node.inputs[side]].columns, true).list(layout.stored(side))
         ));
     }
+    if let Kind::Panes(panes) = &node.kind {
+        lines.extend(
+            panes
+                .retain
+                .filter(|_| panes.window == PaneWindow::Unbounded)
+                .map(|length| format!("retained for {}", duration(length))),
+        );
+    }
     if let Kind::Ordered(ordered) = &node.kind {
         lines.push(if ordered.is_keyed { "by partition" } else { "on one thread" }.into());
         lines.extend(ordered.retain.map(|_| "retained for a time".into()));
@@ -229,7 +237,7 @@ fn growth(node: &Node) -> Option<(bool, Option<i64>)> {
     match &node.kind {
         Kind::Panes(panes) => Some(match &panes.window {
             PaneWindow::Unbounded => {
-                (!panes.select.keys.is_empty() || panes.select.aggregates.iter().any(|it| it.distinct), None)
+                (!panes.select.keys.is_empty() || panes.select.aggregates.iter().any(|it| it.distinct), panes.retain)
             }
             PaneWindow::Batch(_) => (panes.purpose == Purpose::View, panes.retain),
             PaneWindow::Hopping(_) => (false, None),
@@ -267,6 +275,7 @@ fn lines(plan: &Plan, node: &Node) -> Vec<String> {
                 match stage {
                     Stage::Filter(condition) => lines.extend(names.clause("where", [condition])),
                     Stage::Bounds { .. } => names.columns.extend(["window_start".into(), "window_end".into()]),
+                    Stage::Arrival { .. } => names.columns.push("arrival".into()),
                     Stage::Unnest { text, .. } => {
                         lines.extend(names.clause("split into pieces", [text]));
                         names.columns.push("piece".into());

@@ -14,7 +14,7 @@ use downpour_engine::state::Rows;
 use downpour_formats::{Column, TextWriter, Type, nearest};
 use serde_json::value::RawValue;
 
-use crate::data::codec::{Decoder, Encoder};
+use crate::data::codec::{Encoder, decode};
 use crate::data::{Batch, Builder, Clock, Moments, Reader, Tally, Value};
 use crate::operators::Setting;
 use crate::operators::candidates::{Answer, Request};
@@ -61,17 +61,20 @@ impl Views {
             answer.errors.into_iter().next().map_or(Ok(()), |why| Err(QueryError::Invalid(why)))?;
             answer.windows.into_iter().for_each(|(end, rows)| windows.entry(end).or_default().push(rows));
         }
-        let (mut decoder, mut steps, mut moments) =
-            (Decoder::new(view.select.part_types()), Vec::new(), Moments::default());
+        let (mut encoded, mut steps, mut moments) = (Vec::new(), Vec::new(), Moments::default());
         for shares in windows.values() {
             for row in in_key_order(shares) {
-                decoder.push(row);
+                encoded.push(row);
                 steps.push(moments.len() as u32);
             }
             moments.push_due(0, &[], 0);
         }
         let mut tally = Tally::new("", &self.environment.zone);
-        let rows = finish(&view.select, Batch::of_steps(decoder.finish(), steps, moments), &mut tally);
+        let rows = finish(
+            &view.select,
+            Batch::of_steps(decode(view.select.part_types(), encoded.into_iter()), steps, moments),
+            &mut tally,
+        );
         check(&tally).map(|()| (rows, cut))
     }
 
@@ -145,7 +148,7 @@ fn key_texts(arguments: &str, width: usize) -> serde_json::Result<Vec<Vec<Option
 
 fn encode_keys(columns: &[ArrayRef], rows: usize) -> Rows {
     let mut keys = Rows::default();
-    Encoder::new(columns).keys(0..rows, &mut keys);
+    Encoder::new(columns).keys(&Vec::from_iter(0..rows as u32), &mut keys);
     keys
 }
 

@@ -11,7 +11,7 @@ mod sum;
 
 use arrow_array::ArrayRef;
 use downpour_cql_expr::{Expr, ForeignAggregate, RowErrors};
-use downpour_engine::state::{Rows, Slot, Values};
+use downpour_engine::state::{KeyIndex, KeyedRows, Rows, Slot, Values};
 use downpour_formats::{Decimal, Type};
 
 use crate::data::codec::take_i64;
@@ -172,7 +172,8 @@ impl Accumulators {
     }
 
     pub fn add(&mut self, arguments: &[ArrayRef], rows: &[u32], slots: &[Slot]) {
-        slots.iter().for_each(|&slot| self.rows[slot as usize] += 1);
+        let counts = &mut self.rows[..];
+        slots.iter().for_each(|&slot| counts[slot as usize] += 1);
         self.each(arguments).for_each(|(other, arguments)| other.add(arguments, rows, slots));
     }
 
@@ -197,16 +198,36 @@ impl Accumulators {
 
     /// The groups that have rows.
     pub fn occupied(&self) -> Vec<Slot> {
-        (0..self.rows.len() as Slot).filter(|&slot| self.rows[slot as usize] > 0).collect()
+        let (mut slots, mut count) = (vec![0; self.rows.len()], 0);
+        for (slot, &rows) in (0..).zip(&self.rows) {
+            slots[count] = slot;
+            count += usize::from(rows > 0);
+        }
+        slots.truncate(count);
+        slots
     }
 
-    #[inline]
-    pub fn export(&mut self, slot: Slot, whole: bool, out: &mut Vec<u8>) {
+    /// Replaces the contents of `groups` by the key and the whole state in each of some slots.
+    pub fn export_all(&mut self, index: &KeyIndex, slots: impl ExactSizeIterator<Item = Slot>, groups: &mut KeyedRows) {
+        for rows in [&mut groups.keys, &mut groups.rows] {
+            rows.clear();
+            rows.ends.reserve(slots.len());
+            rows.bytes.reserve(slots.len() * 16);
+        }
+        for slot in slots {
+            index.copy_key(slot, &mut groups.keys);
+            self.export(slot, true, &mut groups.rows.bytes);
+            groups.rows.end_row();
+        }
+    }
+
+    #[inline(always)]
+    fn export(&mut self, slot: Slot, whole: bool, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
         self.others.iter_mut().for_each(|(other, _)| other.export(slot, whole, out));
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&mut self, slot: Slot, mut exported: &[u8], sign: i64) {
         self.rows[slot as usize] += sign * take_i64(&mut exported);
         self.others.iter_mut().for_each(|(other, _)| other.merge(slot, &mut exported, sign));

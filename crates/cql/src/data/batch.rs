@@ -14,6 +14,7 @@ use downpour_engine::source::Stamp;
 use downpour_engine::state::{Rows, order_preserving};
 use downpour_engine::time::Mark;
 use downpour_formats::Origins;
+use fearless_simd::{Level, dispatch};
 use smallvec::SmallVec;
 
 use super::codec;
@@ -95,9 +96,21 @@ impl Moments {
 pub struct Read {
     pub stamp: Stamp,
     pub origins: Option<Origins>,
-    /// Each row's event time, and the input's delay. Without them rows have the stamp's wall time.
-    pub event: Option<(ScalarBuffer<i64>, i64)>,
+    /// Without them, rows have the stamp's wall time.
+    pub event: Option<EventTimes>,
+}
+
+pub struct EventTimes {
+    pub times: ScalarBuffer<i64>,
+    /// The least and greatest of those that are valid.
+    pub extent: [i64; 2],
+    pub delay: i64,
     pub arrivals: OnceLock<Vec<i64>>,
+}
+
+/// The least and the greatest of some times.
+pub fn extent(times: &[i64]) -> [i64; 2] {
+    dispatch!(Level::new(), _ => times.iter().fold([i64::MAX, i64::MIN], |[a, b], &time| [a.min(time), b.max(time)]))
 }
 
 pub enum Lineage {
@@ -112,8 +125,8 @@ impl Lineage {
             Self::Made(moments) => return Ok([&moments.times, &moments.arrivals]),
             Self::Read(read) => read,
         };
-        let (times, delay) = read.event.as_ref().ok_or(read.stamp.wall)?;
-        let arrivals = read.arrivals.get_or_init(|| {
+        let EventTimes { times, delay, arrivals, .. } = read.event.as_ref().ok_or(read.stamp.wall)?;
+        let arrivals = arrivals.get_or_init(|| {
             let (mut watermark, horizon, delay) = (read.stamp.watermark, read.stamp.horizon, *delay);
             let arrival = |&time: &i64| {
                 let moves = (super::TIME_MIN..=horizon).contains(&time);
@@ -203,13 +216,16 @@ impl Batch {
         Self { columns, rows: self.rows, lineage, entries, path: self.path.clone() }
     }
 
-    /// The moment that all rows share, if that is plain to see.
-    pub fn instant(&self) -> Option<Moment> {
-        match self.lineage.times() {
-            Err(wall) => Some(Moment { time: wall, arrival: wall }),
-            Ok([&[time], &[arrival]]) => Some(Moment { time, arrival }),
-            Ok(_) => None,
-        }
+    /// Two moments between which those of all rows lie, if there are any rows.
+    pub fn extent(&self) -> Option<[Moment; 2]> {
+        let ([earliest, latest], [first, last]) = match &*self.lineage {
+            Lineage::Read(Read { stamp, event: None, .. }) => ([stamp.wall; 2], [stamp.wall; 2]),
+            Lineage::Read(Read { stamp, event: Some(times), .. }) => {
+                (times.extent, times.extent.map(|time| time.max(stamp.watermark)))
+            }
+            Lineage::Made(moments) => (extent(&moments.times), extent(&moments.arrivals)),
+        };
+        (self.rows > 0).then_some([Moment { time: earliest, arrival: first }, Moment { time: latest, arrival: last }])
     }
 
     /// Each row's time, and each row's arrival.

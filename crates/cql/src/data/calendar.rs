@@ -38,7 +38,7 @@ impl Clock {
     pub fn reached(self, tick: &Tick) -> i64 {
         match self {
             Self::Wall => tick.clocks.wall,
-            Self::Event(_) if tick.end => tick.latest_event.max(TIME_MIN),
+            Self::Event(_) if tick.clocks.event == Mark::END => tick.latest_event.max(TIME_MIN),
             Self::Event(_) => self.time(&tick.clocks),
         }
     }

@@ -129,60 +129,70 @@ impl<'a> Encoder<'a> {
         self.0.iter().for_each(|column| column.put::<false>(row, out));
     }
 
-    /// Writes a row so that rows which `=` finds equal have equal bytes.
-    #[inline(always)]
-    pub fn put_key(&self, row: usize, out: &mut Vec<u8>) {
-        self.0.iter().for_each(|column| column.put::<true>(row, out));
+    /// Replaces the contents of `keys` by the key of each of the chosen rows.
+    pub fn keys(&self, rows: &[u32], keys: &mut Rows) {
+        self.encode::<true>(rows, keys);
     }
 
-    /// As [`Encoder::put_key`], but [`NULL_KEY`] if any value is NULL.
-    #[inline(always)]
-    pub fn put_join_key(&self, row: usize, out: &mut Vec<u8>) {
-        if self.0.iter().any(|column| column.is_null(row)) {
-            out.extend_from_slice(NULL_KEY)
-        } else {
-            self.put_key(row, out)
+    /// As [`Encoder::keys`], but with [`NULL_KEY`] for a row in which any value is NULL.
+    pub fn join_keys(&self, rows: &[u32], keys: &mut Rows) {
+        if !self.0.iter().any(Reader::has_nulls) {
+            return self.keys(rows, keys);
         }
-    }
-
-    /// Replaces the contents of `keys` by the key of each row.
-    pub fn keys(&self, rows: impl Iterator<Item = usize>, keys: &mut Rows) {
         keys.clear();
-        for row in rows {
-            self.put_key(row, &mut keys.bytes);
+        for row in rows.iter().map(|&row| row as usize) {
+            if self.0.iter().any(|column| column.is_null(row)) {
+                keys.bytes.extend_from_slice(NULL_KEY);
+            } else {
+                self.0.iter().for_each(|column| column.put::<true>(row, &mut keys.bytes));
+            }
             keys.end_row();
         }
     }
-}
 
-/// Collects encoded rows into columns.
-pub struct Decoder(Vec<Builder>);
-
-impl Decoder {
-    pub fn new(types: impl IntoIterator<Item = Type>) -> Self {
-        Self(types.into_iter().map(Builder::new).collect())
+    /// Replaces the contents of `out` by the chosen rows.
+    pub fn rows(&self, rows: &[u32], out: &mut Rows) {
+        self.encode::<false>(rows, out);
     }
 
-    #[inline]
-    pub fn push(&mut self, mut row: &[u8]) {
-        for builder in &mut self.0 {
-            builder.push(take_value(builder.ty(), &mut row));
+    /// Keys are written so that rows which `=` finds equal have equal bytes.
+    fn encode<const KEY: bool>(&self, rows: &[u32], out: &mut Rows) {
+        let Rows { bytes, ends } = out;
+        ends.clear();
+        ends.resize(rows.len(), 0);
+        let (mut at, mut field) = (0, Vec::new());
+        for (&row, end) in rows.iter().zip(ends) {
+            for column in &self.0 {
+                let window = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut);
+                let quick = window.and_then(|window| column.put_quickly(row as usize, window));
+                at += quick.unwrap_or_else(|| put_slowly::<KEY>(column, row as usize, &mut field, bytes, at));
+            }
+            *end = at;
         }
-    }
-
-    pub fn push_nulls(&mut self) {
-        self.0.iter_mut().for_each(|builder| builder.push(None));
-    }
-
-    /// The columns so far. The decoder is then empty.
-    pub fn finish(&mut self) -> Vec<ArrayRef> {
-        self.0.iter_mut().map(Builder::finish).collect()
+        bytes.truncate(at);
     }
 }
 
-/// The columns of some encoded rows.
+/// Writes any field at `at`, with room after it for quick ones, and returns its length.
+#[inline(never)]
+fn put_slowly<const KEY: bool>(
+    column: &Reader,
+    row: usize,
+    field: &mut Vec<u8>,
+    bytes: &mut Vec<u8>,
+    at: usize,
+) -> usize {
+    field.clear();
+    column.put::<KEY>(row, field);
+    if bytes.len() < at + field.len() + 64 {
+        bytes.resize(at + field.len() + 1024, 0);
+    }
+    bytes[at..][..field.len()].copy_from_slice(field);
+    field.len()
+}
+
+/// The columns of some encoded rows. An empty row stands for NULLs.
 pub fn decode<'a>(types: impl IntoIterator<Item = Type>, rows: impl Iterator<Item = &'a [u8]>) -> Vec<ArrayRef> {
-    let mut decoder = Decoder::new(types);
-    rows.for_each(|row| decoder.push(row));
-    decoder.finish()
+    let mut rows: Vec<&[u8]> = rows.collect();
+    types.into_iter().map(|ty| Builder::take_column(ty, &mut rows)).collect()
 }

@@ -11,7 +11,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder};
 use downpour_formats::{Decimal, Type};
 
 use super::Value;
-use super::codec::{put_bytes, put_fixed, put_value};
+use super::codec::{put_value, take_value};
 
 /// The longest string that lies within its Arrow view.
 const INLINE_MAX: usize = 12;
@@ -24,7 +24,7 @@ enum Values<'a> {
     F32(&'a [f32]),
     F64(&'a [f64]),
     Decimal(&'a FixedSizeBinaryArray),
-    Text(&'a StringViewArray),
+    Text(&'a StringViewArray, &'a [u128]),
 }
 
 pub struct Reader<'a> {
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
             Type::Float => Values::F32(array.as_primitive::<Float32Type>().values()),
             Type::Double => Values::F64(array.as_primitive::<Float64Type>().values()),
             Type::AnyDecimal => Values::Decimal(array.as_fixed_size_binary()),
-            Type::String => Values::Text(array.as_string_view()),
+            Type::String => Values::Text(array.as_string_view(), array.as_string_view().views()),
         };
         Self { ty, values, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0) }
     }
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
             Values::F32(values) => Value::Float(values[row].into()),
             Values::F64(values) => Value::Float(values[row]),
             Values::Decimal(values) => Value::Decimal(Decimal::from_bytes(values.value(row))),
-            Values::Text(values) => Value::Text(values.value(row)),
+            Values::Text(values, _) => Value::Text(values.value(row)),
         })
     }
 
@@ -84,31 +84,43 @@ impl<'a> Reader<'a> {
         if let (Values::I64(values), None) = (&self.values, self.nulls) { Some(values) } else { None }
     }
 
-    /// Appends a value in the form of [`super::codec`].
-    #[inline(always)]
-    pub fn put<const KEY: bool>(&self, row: usize, out: &mut Vec<u8>) {
-        match self.values {
-            _ if self.is_null(row) => out.push(0),
-            Values::Text(values) => {
-                let view = values.views()[row];
-                let length = view as u32 as usize;
-                if length <= INLINE_MAX {
-                    // A copy of fixed size that is then cut is far quicker than one of variable size.
-                    let end = out.len() + 1 + length;
-                    out.extend_from_slice(&(view >> 32 << 8 | (length as u128 + 1)).to_le_bytes());
-                    out.truncate(end);
-                } else {
-                    put_bytes(values.value(row).as_bytes(), out);
-                }
-            }
-            Values::I64(values) => put_fixed(values[row].to_le_bytes(), out),
-            Values::I32(values) => put_fixed(values[row].to_le_bytes(), out),
-            _ => self.put_other(row, KEY, out),
-        }
+    pub fn has_nulls(&self) -> bool {
+        self.nulls.is_some()
     }
 
-    fn put_other(&self, row: usize, is_key: bool, out: &mut Vec<u8>) {
-        put_value(self.ty, self.get(row).map(|value| if is_key { value.canonical() } else { value }), out);
+    /// Appends a value in the form of [`super::codec`].
+    #[inline]
+    pub fn put<const KEY: bool>(&self, row: usize, out: &mut Vec<u8>) {
+        put_value(self.ty, self.get(row).map(|value| if KEY { value.canonical() } else { value }), out);
+    }
+
+    /// As [`Reader::put`] for the common values, and returns the length. It writes on past the value, since a copy of
+    /// fixed size is far quicker than one of variable size.
+    #[inline(always)]
+    pub fn put_quickly(&self, row: usize, out: &mut [u8; 33]) -> Option<usize> {
+        let mut put = |tag: usize, bytes: &[u8]| {
+            out[0] = tag as u8;
+            out[1..][..bytes.len()].copy_from_slice(bytes);
+            Some(1 + bytes.len())
+        };
+        match self.values {
+            _ if self.is_null(row) => put(0, &[]),
+            Values::Text(values, views) => {
+                let view = views[row];
+                let length = view as u32 as usize;
+                if length <= INLINE_MAX {
+                    put(length + 1, &view.to_le_bytes()[4..]);
+                } else {
+                    let text = &values.data_buffers()[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+                    put(length + 1, text.first_chunk::<32>().filter(|_| length <= 32)?);
+                }
+                Some(length + 1)
+            }
+            Values::I32(values) => put(1, &values[row].to_le_bytes()),
+            Values::I64(values) => put(1, &values[row].to_le_bytes()),
+            Values::I128(values) => put(1, &values[row].to_le_bytes()),
+            _ => None,
+        }
     }
 }
 
@@ -138,10 +150,6 @@ impl Builder {
             Type::String => Built::Text(Box::new(StringViewBuilder::with_capacity(0))),
         };
         Self { ty, values, nulls: NullBufferBuilder::new(0) }
-    }
-
-    pub fn ty(&self) -> Type {
-        self.ty
     }
 
     pub fn rows(&self) -> usize {
@@ -193,6 +201,35 @@ impl Builder {
                 Arc::new(std::mem::replace(&mut **texts, StringViewBuilder::with_capacity(0)).finish())
             }
         }
+    }
+
+    /// A column of the first field of each encoded row, which then starts at its next. An empty row gives NULL.
+    pub fn take_column(ty: Type, rows: &mut [&[u8]]) -> ArrayRef {
+        /// With the type known, each kind of column gets a loop of its own.
+        #[inline(always)]
+        fn fill<T>(ty: Type, rows: &mut [&[u8]], nulls: &mut NullBufferBuilder, convert: impl Fn(i128) -> T) -> Vec<T> {
+            nulls.append_n_non_nulls(rows.len());
+            let value = |(at, row): (usize, &mut &[u8])| match (!row.is_empty()).then(|| take_value(ty, row)) {
+                Some(Some(Value::Integer(value))) => convert(value),
+                _ => {
+                    nulls.set_bit(at, false);
+                    convert(0)
+                }
+            };
+            rows.iter_mut().enumerate().map(value).collect()
+        }
+        let mut builder = Self::new(ty);
+        match (&mut builder.values, ty) {
+            (Built::I64(values), _) => *values = fill(Type::Long, rows, &mut builder.nulls, |value| value as i64),
+            (Built::I128(values), _) => {
+                *values = fill(Type::Decimal { precision: 38, scale: 0 }, rows, &mut builder.nulls, |value| value)
+            }
+            (Built::I32(values), Type::Int) => {
+                *values = fill(Type::Int, rows, &mut builder.nulls, |value| value as i32)
+            }
+            _ => rows.iter_mut().for_each(|row| builder.push((!row.is_empty()).then(|| take_value(ty, row)).flatten())),
+        }
+        builder.finish()
     }
 
     /// A LONG or TIMESTAMP column.

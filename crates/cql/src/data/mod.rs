@@ -7,7 +7,7 @@ mod columns;
 mod tally;
 mod value;
 
-pub use batch::{Batch, Lineage, Moment, Moments, Read, absent, place_at, read_place_mark, take};
+pub use batch::{Batch, EventTimes, Lineage, Moment, Moments, Read, absent, extent, place_at, read_place_mark, take};
 pub use calendar::{Calendar, Clock, TIME_MAX, TIME_MIN};
 pub use columns::{Builder, Reader};
 pub use tally::Tally;

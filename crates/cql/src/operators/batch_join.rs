@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use downpour_cql_expr::Expr;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Bags, Grouping, KeyGroup, KeyIndex, KeyedRows, Slot, State};
+use downpour_engine::state::{Bags, Grouping, KeyIndex, KeyedRows, Slot, State};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator, Routed};
 
 use super::Setting;
-use super::combiner::{Ruling, sort_into_panes};
-use super::layout::{Assembler, Layout};
+use super::combiner::{BLOCK_ROWS, Ruling, sort_into_panes};
+use super::layout::Layout;
 use super::parcel::{Parcel, Router};
 use crate::data::Batch;
 use crate::data::codec::{Encoder, NULL_KEY};
 use crate::plan::BatchJoin;
 
-const PIECE_ROWS: usize = 8 << 10;
+const PIECE_ROWS: usize = 4 << 10;
 const NONE: u32 = u32::MAX;
 
 /// Sends one side's rows to the threads that own their keys.
@@ -27,12 +27,13 @@ pub struct Scatter {
     /// The key, and then the columns that are kept.
     exprs: Vec<Expr>,
     router: Router,
+    encoded: KeyedRows,
 }
 
 impl Scatter {
     pub fn new(setting: Setting, plan: Arc<BatchJoin>, side: usize, layout: &Layout, thread: ThreadId) -> Self {
         let exprs = plan.keys[side].iter().chain(layout.stored(side)).cloned().collect();
-        Self { setting, plan, side, exprs, router: Router::new(thread) }
+        Self { setting, plan, side, exprs, router: Router::new(thread), encoded: KeyedRows::default() }
     }
 }
 
@@ -41,18 +42,14 @@ impl Operator<Batch, Routed<Parcel>> for Scatter {
         let (plan, clock) = (&*self.plan, self.setting.clock.time(context.clocks()));
         let batch = self.setting.tally.project(&batch, &self.exprs);
         let (keys, stored) = batch.columns.split_at(plan.keys[self.side].len());
-        let (keys, stored, mut key) = (Encoder::new(keys), Encoder::new(stored), Vec::new());
+        let (keys, stored, encoded) = (Encoder::new(keys), Encoder::new(stored), &mut self.encoded);
         for (pane, rows) in
             sort_into_panes(&batch, clock, &mut self.setting, |moment| Ruling::batch(&plan.calendar, moment))
         {
-            for row in rows.unwrap_or_else(|| (0..batch.rows as u32).collect()) {
-                key.clear();
-                keys.put_join_key(row as usize, &mut key);
-                if plan.preserved[self.side] || key != NULL_KEY {
-                    self.router.push(KeyGroup::of(&key), &key, |out| stored.put(row as usize, out));
-                } else {
-                    self.setting.tally.filtered += 1;
-                }
+            for rows in rows.chunks(BLOCK_ROWS) {
+                keys.join_keys(rows, &mut encoded.keys);
+                stored.rows(rows, &mut encoded.rows);
+                self.router.push_all(encoded);
             }
             self.router.send(pane, context);
         }
@@ -66,20 +63,21 @@ pub struct Pair {
     setting: Setting,
     plan: Arc<BatchJoin>,
     sides: [Bags; 2],
-    assembler: Assembler,
+    layout: Layout,
     index: KeyIndex,
 }
 
 impl Pair {
     pub fn new(setting: Setting, plan: Arc<BatchJoin>, layout: &Layout) -> Self {
         let sides = [Bags::new(Grouping::Key), Bags::new(Grouping::Key)];
-        Self { setting, plan, sides, assembler: Assembler::new(layout), index: KeyIndex::default() }
+        Self { setting, plan, sides, layout: layout.clone(), index: KeyIndex::default() }
     }
 
-    fn join(&mut self, due: i64, [left, right]: &[Vec<KeyedRows>; 2], context: &mut Context<'_, Batch>) {
+    fn join<'a>(&mut self, due: i64, [left, right]: &'a [Vec<KeyedRows>; 2], context: &mut Context<'_, Batch>) {
         self.index.clear();
         // The right rows of each key form a chain, from the key's slot.
-        let (mut heads, mut chained, mut slots) = (Vec::new(), Vec::<(&[u8], u32)>::new(), Vec::<Slot>::new());
+        let (mut heads, mut slots) = (Vec::new(), Vec::<Slot>::new());
+        let mut chained = Vec::<(&[u8], u32)>::with_capacity(right.iter().map(|batch| batch.keys.len()).sum());
         for KeyedRows { keys, rows } in right {
             self.index.intern_all(keys, 0..keys.len(), &mut slots);
             heads.resize(self.index.slot_count(), NONE);
@@ -87,40 +85,49 @@ impl Pair {
                 chained.push((row, std::mem::replace(&mut heads[slot as usize], chained.len() as u32)));
             }
         }
-        let chain = |head: u32| std::iter::successors(chained.get(head as usize), |link| chained.get(link.1 as usize));
-        let null = self.index.find(NULL_KEY);
-        let (assembler, query) = (&mut self.assembler, self.setting.query);
-        let mut flush = |assembler: &mut Assembler| {
-            let (columns, rows) = assembler.finish();
-            context.send(Batch::due(columns, rows, due, query));
-        };
-        let mut emit = |pair: [Option<&[u8]>; 2]| {
-            assembler.push(&pair);
-            if assembler.rows() >= PIECE_ROWS {
-                flush(assembler);
+        let mut send = |pairs: &mut Vec<[&[u8]; 2]>, least: usize| {
+            if pairs.len() >= least {
+                let columns = self.layout.assemble([0, 1].map(|side| pairs.iter().map(move |pair| pair[side])));
+                context.send(Batch::due(columns, pairs.len(), due, self.setting.query));
+                pairs.clear();
             }
         };
-        let mut is_matched = vec![false; heads.len()];
-        for KeyedRows { keys, rows } in left {
-            self.index.intern_all(keys, 0..keys.len(), &mut slots);
-            for (&slot, row) in slots.iter().zip(rows.iter()) {
-                match heads.get(slot as usize).filter(|_| Some(slot) != null) {
-                    Some(&head) => {
-                        is_matched[slot as usize] = true;
-                        chain(head).for_each(|link| emit([Some(row), Some(link.0)]));
-                    }
-                    None if self.plan.preserved[0] => emit([Some(row), None]),
-                    None => {}
+        // Follows many chains a link at a time, so that no load waits for another and no branch for a load.
+        let mut follow = |links: &mut Vec<(&'a [u8], u32)>, pairs: &mut Vec<[&'a [u8]; 2]>| {
+            while !links.is_empty() {
+                let mut kept = 0;
+                for at in 0..links.len() {
+                    let (left, link) = links[at];
+                    let (right, next) = chained.get(link as usize).copied().unwrap_or((&[], NONE));
+                    pairs.push([left, right]);
+                    links[kept] = (left, next);
+                    kept += usize::from(next != NONE);
                 }
+                links.truncate(kept);
+                send(pairs, PIECE_ROWS);
             }
+        };
+        let (null, [keeps_left, keeps_right]) = (self.index.find(NULL_KEY), self.plan.preserved);
+        let (mut is_matched, mut links, mut pairs) = (vec![false; heads.len() + 1], Vec::new(), Vec::new());
+        heads.push(NONE);
+        for KeyedRows { keys, rows } in left {
+            self.index.find_all(keys, &mut slots);
+            links.resize(slots.len(), (&[][..], NONE));
+            let mut kept = 0;
+            for (&slot, row) in slots.iter().zip(rows.iter()) {
+                let slot = (if Some(slot) == null { usize::MAX } else { slot as usize }).min(heads.len() - 1);
+                is_matched[slot] = true;
+                links[kept] = (row, heads[slot]);
+                kept += usize::from(keeps_left | (heads[slot] != NONE));
+            }
+            links.truncate(kept);
+            follow(&mut links, &mut pairs);
         }
-        if self.plan.preserved[1] {
-            let unmatched = heads.iter().zip(is_matched).filter(|(_, is_matched)| !is_matched);
-            unmatched.flat_map(|(&head, _)| chain(head)).for_each(|link| emit([None, Some(link.0)]));
+        if keeps_right {
+            let unmatched = heads.iter().zip(is_matched).filter(|&(&head, is_matched)| head != NONE && !is_matched);
+            follow(&mut unmatched.map(|(&head, _)| (&[][..], head)).collect(), &mut pairs);
         }
-        if assembler.rows() > 0 {
-            flush(assembler);
-        }
+        send(&mut pairs, 1);
     }
 
     fn next_due(&self) -> Option<i64> {

@@ -102,13 +102,7 @@ impl Groups<'_> {
 
     /// Adds this window's share of what a reader asks for.
     pub fn answer(&mut self, request: &Request, answer: &mut Answer) {
-        let slots = match &request.keys {
-            None => self.table.values.occupied(),
-            Some(keys) => {
-                let keys = keys.iter().filter(|(start, _)| start.is_none_or(|start| start == self.bounds.0));
-                keys.filter_map(|(_, key)| self.table.keys().find(key)).collect()
-            }
-        };
+        let slots = request.slots(self.table, self.bounds.0);
         let (mut errors, mut rows) = (RowErrors::new(), Rows::default());
         let columns = self.columns(&slots, |_| true, &mut errors);
         let encoder = Encoder::new(&columns);
@@ -152,6 +146,18 @@ fn least<T: Copy>(
 pub struct Request {
     /// Only these groups, each perhaps of the window with a given start.
     pub keys: Option<Vec<(Option<i64>, Vec<u8>)>>,
+}
+
+impl Request {
+    /// The groups asked for, in the window with this start.
+    pub fn slots(&self, table: &Table<Accumulators>, window_start: i64) -> Vec<Slot> {
+        let Some(keys) = &self.keys else { return table.values.occupied() };
+        let keys = keys.iter().filter(|(start, _)| start.is_none_or(|start| start == window_start));
+        let mut slots: Vec<Slot> = keys.filter_map(|(_, key)| table.keys().find(key)).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        slots
+    }
 }
 
 /// One thread's candidates.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use downpour_cql_expr::Expr;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{KeyGroup, KeyIndex, Rows, Slot, Values};
+use downpour_engine::state::{KeyIndex, KeyedRows, Rows, Slot, Values};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator, Routed};
 
@@ -19,9 +19,9 @@ use crate::data::{Batch, Calendar, Moment};
 use crate::plan::{PaneWindow, Panes, Purpose};
 
 /// Past this many groups a combiner sends what it has. More would save little and miss the cache more.
-const GROUPS_MAX: usize = 1 << 18;
+const GROUPS_MAX: usize = 1 << 20;
 /// Keys are encoded so many at a time, so that they are still in cache when they are looked up.
-const BLOCK_ROWS: usize = 1024;
+pub const BLOCK_ROWS: usize = 1024;
 
 /// Where a row belongs.
 #[derive(Clone, Copy)]
@@ -62,6 +62,10 @@ impl Ruling {
 
     fn of(plan: &Panes, moment: Moment) -> Self {
         let mut ruling = match &plan.window {
+            PaneWindow::Unbounded if let Some(length) = plan.retain => {
+                let start = moment.arrival.div_euclid(length) * length;
+                Self { verdict: Verdict::Pane(start + length), times: ALWAYS, arrivals: start..start + length }
+            }
             PaneWindow::Unbounded => Self { verdict: Verdict::Pane(i64::MAX), times: ALWAYS, arrivals: ALWAYS },
             PaneWindow::Batch(calendar) => Self::batch(calendar, moment),
             PaneWindow::Hopping(hopping) => return hopping::ruling(hopping, moment),
@@ -75,25 +79,21 @@ impl Ruling {
     }
 }
 
-/// The rows of a batch by pane, with `None` for all of them. Late rows become dead letters.
+/// The rows of a batch by pane. Late rows become dead letters.
 pub fn sort_into_panes(
     batch: &Batch,
     clock: i64,
     setting: &mut Setting,
     rule: impl Fn(Moment) -> Ruling,
-) -> Vec<(i64, Option<Vec<u32>>)> {
+) -> Vec<(i64, Vec<u32>)> {
     let rule = |time, arrival: i64| rule(Moment { time, arrival: arrival.max(clock) });
-    if let Some(Verdict::Pane(pane)) = batch.instant().map(|moment| rule(moment.time, moment.arrival).verdict) {
-        return vec![(pane, None)];
+    let Some([least, most]) = batch.extent() else { return Vec::new() };
+    let first = rule(least.time, least.arrival);
+    if let (Verdict::Pane(pane), true) = (first.verdict, first.covers(most.time, most.arrival.max(clock))) {
+        return vec![(pane, (0..batch.rows as u32).collect())];
     }
     let [times, arrivals] = batch.moments();
-    let moments = || times.iter().zip(&*arrivals).map(|(&time, &arrival)| (time, arrival.max(clock)));
-    let Some(first) = moments().next().map(|(time, arrival)| rule(time, arrival)) else { return Vec::new() };
-    if let Verdict::Pane(pane) = first.verdict
-        && moments().fold(true, |all, (time, arrival)| all & first.covers(time, arrival))
-    {
-        return vec![(pane, None)];
-    }
+    let moments = times.iter().zip(&*arrivals).map(|(&time, &arrival)| (time, arrival.max(clock)));
     // Disorder near a boundary switches between two rulings, so the last two are remembered, each with its rows.
     let mut panes = BTreeMap::<i64, Vec<u32>>::new();
     let mut recent = [(first.clone(), Vec::new()), (first, Vec::new())];
@@ -105,7 +105,7 @@ pub fn sort_into_panes(
             setting.tally.reject_late(batch, row, closed, arrivals[row].max(clock));
         }),
     };
-    for (row, (time, arrival)) in moments().enumerate() {
+    for (row, (time, arrival)) in moments.enumerate() {
         let is_older = recent[1].0.covers(time, arrival) & !recent[0].0.covers(time, arrival);
         if !(is_older | recent[0].0.covers(time, arrival)) {
             settle(&mut recent[1]);
@@ -115,7 +115,7 @@ pub fn sort_into_panes(
         recent[usize::from(is_older)].1.push(row as u32);
     }
     recent.iter_mut().rev().for_each(settle);
-    panes.into_iter().map(|(pane, rows)| (pane, Some(rows))).collect()
+    panes.into_iter().collect()
 }
 
 struct Partial {
@@ -132,13 +132,14 @@ pub struct Combiner {
     spare: Vec<Partial>,
     groups: usize,
     router: Router,
+    exported: KeyedRows,
     keys: Rows,
     slots: Vec<Slot>,
 }
 
 impl Combiner {
     pub fn new(setting: Setting, plan: Arc<Panes>, thread: ThreadId) -> Self {
-        let (partials, spare, keys, slots) = Default::default();
+        let (partials, spare, exported, keys, slots) = Default::default();
         Self {
             setting,
             exprs: plan.select.row_exprs(),
@@ -147,6 +148,7 @@ impl Combiner {
             spare,
             groups: 0,
             router: Router::new(thread),
+            exported,
             keys,
             slots,
         }
@@ -160,10 +162,11 @@ impl Combiner {
     fn send_until(&mut self, time: i64, context: &mut Context<'_, Routed<Parcel>>) {
         while self.partials.first_key_value().is_some_and(|(&pane, _)| self.due(pane) <= time) {
             let (pane, mut partial) = self.partials.pop_first().expect("just seen");
-            for slot in 0..partial.index.slot_count() as Slot {
-                let key = partial.index.key(slot);
-                self.router.push(KeyGroup::of(key), key, |out| partial.accumulators.export(slot, true, out));
-                if slot as usize % (16 * BLOCK_ROWS) == 16 * BLOCK_ROWS - 1 {
+            for (block, first) in (1..).zip((0..partial.index.slot_count()).step_by(BLOCK_ROWS)) {
+                let slots = first as Slot..partial.index.slot_count().min(first + BLOCK_ROWS) as Slot;
+                partial.accumulators.export_all(&partial.index, slots, &mut self.exported);
+                self.router.push_all(&self.exported);
+                if block % 16 == 0 {
                     self.router.send(pane, context);
                 }
             }
@@ -192,8 +195,8 @@ impl Operator<Batch, Routed<Parcel>> for Combiner {
                 })
             });
             self.groups -= index.len();
-            for rows in rows.unwrap_or_else(|| (0..batch.rows as u32).collect()).chunks(BLOCK_ROWS) {
-                encoder.keys(rows.iter().map(|&row| row as usize), &mut self.keys);
+            for rows in rows.chunks(BLOCK_ROWS) {
+                encoder.keys(rows, &mut self.keys);
                 index.intern_all(&self.keys, 0..rows.len(), &mut self.slots);
                 accumulators.resize(index.slot_count());
                 accumulators.add(arguments, rows, &self.slots);

@@ -127,7 +127,7 @@ pub fn in_key_order(shares: &[Rows]) -> Vec<&[u8]> {
 pub fn send_step(thread: ThreadId) -> impl FnMut(Batch, &mut Context<'_, Routed<Parcel>>) {
     let mut router = Router::new(thread);
     move |candidates, context| {
-        let due = candidates.instant().expect("candidates come a step at a time").time + 1;
+        let due = candidates.extent().expect("a step has candidates")[0].time + 1;
         let (encoder, group) = (Encoder::new(&candidates.columns), KeyGroup::of(&due.to_le_bytes()));
         (0..candidates.rows).for_each(|row| router.push(group, &[], |out| encoder.put(row, out)));
         router.send(due, context);

@@ -12,7 +12,9 @@ use downpour_engine::time::{Clocks, Mark, Tick};
 use downpour_engine::{Context, Error, Operator};
 use downpour_formats::{BadRecord, Chunk, Decoder, Format, Origins};
 
-use crate::data::{Batch, Lineage, Moment, Moments, Read, TIME_MAX, TIME_MIN, Tally, absent, place_at};
+use crate::data::{
+    Batch, EventTimes, Lineage, Moment, Moments, Read, TIME_MAX, TIME_MIN, Tally, absent, extent, place_at,
+};
 
 /// A chunk's rows, before their place in the partition is known.
 pub struct Unplaced {
@@ -20,7 +22,7 @@ pub struct Unplaced {
     rows: usize,
     origins: Option<Origins>,
     bad: Vec<BadRecord>,
-    times: Option<ScalarBuffer<i64>>,
+    event: Option<EventTimes>,
     has_bad_times: bool,
 }
 
@@ -35,22 +37,26 @@ pub struct Intake {
 impl Intake {
     fn unplaced(&self, columns: Vec<ArrayRef>, rows: usize, horizon: i64, summary: &mut Summary) -> Unplaced {
         summary.rows = rows as u64;
-        let (times, mut has_bad_times) = (self.event.map(|(column, _)| times(&columns[column])), false);
-        if let Some(times) = &times {
-            let (least, most) = times.iter().fold((i64::MAX, i64::MIN), |(a, b), &time| (a.min(time), b.max(time)));
-            let horizon = horizon.min(TIME_MAX);
+        let mut event = self.event.map(|(column, delay)| {
+            let times = times(&columns[column]);
+            EventTimes { extent: extent(&times), times, delay, arrivals: Default::default() }
+        });
+        let mut has_bad_times = false;
+        if let Some(EventTimes { times, extent, .. }) = event.as_mut().filter(|_| rows > 0) {
+            let ([least, most], horizon) = (*extent, horizon.min(TIME_MAX));
             has_bad_times = least < TIME_MIN || most > TIME_MAX;
-            summary.time_max = (rows > 0).then_some(most);
+            *extent = extent.map(|time| time.clamp(TIME_MIN, TIME_MAX));
+            summary.time_max = Some(most);
             if has_bad_times || most > horizon {
                 summary.time_max = times.iter().copied().filter(|time| (TIME_MIN..=horizon).contains(time)).max();
                 summary.time_in_future = times.iter().copied().find(|time| (horizon + 1..=TIME_MAX).contains(time));
             }
         }
-        Unplaced { columns, rows, origins: None, bad: Vec::new(), times, has_bad_times }
+        Unplaced { columns, rows, origins: None, bad: Vec::new(), event, has_bad_times }
     }
 
     fn place(&mut self, unplaced: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
-        let Unplaced { columns, rows, origins, bad, times, has_bad_times } = unplaced;
+        let Unplaced { columns, rows, origins, bad, event, has_bad_times } = unplaced;
         for BadRecord { line, bytes, reason, .. } in bad {
             self.tally.letter(
                 Kind::Bad,
@@ -59,10 +65,9 @@ impl Intake {
                 bytes,
             );
         }
-        let event = times.clone().zip(self.event.map(|(_, delay)| delay));
+        let times = event.as_ref().map(|event| event.times.clone());
         let stamp = Stamp { horizon: stamp.horizon.min(TIME_MAX), ..stamp.clone() };
-        let mut batch =
-            Batch::new(columns, rows, Lineage::Read(Read { stamp, origins, event, arrivals: Default::default() }));
+        let mut batch = Batch::new(columns, rows, Lineage::Read(Read { stamp, origins, event }));
         if let Some(times) = times.filter(|_| has_bad_times) {
             let errors = times.iter().enumerate().filter_map(|(row, &time)| Some((row, bad_time(time)?)));
             batch = batch.take(self.tally.survivors(&batch, errors.collect()));

@@ -6,7 +6,7 @@ use downpour_formats::{Column, Type};
 
 use super::stages::Columns;
 use crate::data::absent;
-use crate::data::codec::Decoder;
+use crate::data::codec::decode;
 
 /// One field of a stored row.
 #[derive(Clone)]
@@ -56,42 +56,14 @@ impl Layout {
     pub fn types(&self, side: usize) -> Vec<Type> {
         self.sides[side].iter().map(|field| field.ty).collect()
     }
-}
 
-/// Collects stored rows, one from each side at a time, into columns.
-pub struct Assembler {
-    layout: Layout,
-    decoders: Vec<Decoder>,
-    rows: usize,
-}
-
-impl Assembler {
-    pub fn new(layout: &Layout) -> Self {
-        let decoders = (0..layout.sides.len()).map(|side| Decoder::new(layout.types(side))).collect();
-        Self { layout: layout.clone(), decoders, rows: 0 }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    /// A side without a row is padded with NULLs.
-    #[inline]
-    pub fn push(&mut self, sides: &[Option<&[u8]>]) {
-        self.rows += 1;
-        for (decoder, row) in self.decoders.iter_mut().zip(sides) {
-            match row {
-                Some(row) => decoder.push(row),
-                None => decoder.push_nulls(),
-            }
+    /// The columns of rows that have a stored row from each side, or an empty one where that side is padded with NULLs.
+    pub fn assemble<'a>(&self, sides: impl IntoIterator<Item = impl Iterator<Item = &'a [u8]>>) -> Vec<ArrayRef> {
+        let mut columns = vec![absent(); self.width];
+        for (fields, rows) in self.sides.iter().zip(sides).filter(|(fields, _)| !fields.is_empty()) {
+            let decoded = decode(fields.iter().map(|field| field.ty), rows);
+            fields.iter().zip(decoded).for_each(|(field, column)| columns[field.column] = column);
         }
-    }
-
-    pub fn finish(&mut self) -> (Vec<ArrayRef>, usize) {
-        let mut columns = vec![absent(); self.layout.width];
-        for (decoder, fields) in self.decoders.iter_mut().zip(&self.layout.sides) {
-            decoder.finish().into_iter().zip(fields).for_each(|(column, field)| columns[field.column] = column);
-        }
-        (columns, std::mem::take(&mut self.rows))
+        columns
     }
 }

@@ -18,6 +18,7 @@ pub mod ordered;
 pub mod output;
 pub mod panes;
 pub mod parcel;
+pub mod retained;
 pub mod stages;
 mod unnest;
 

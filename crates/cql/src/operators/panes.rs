@@ -32,11 +32,7 @@ pub fn merge(table: &mut Table<Accumulators>, groups: &KeyedRows) -> Vec<Slot> {
 /// Every group of a table from which none has been removed.
 pub fn export(table: &mut Table<Accumulators>) -> KeyedRows {
     let ((index, accumulators), mut groups) = (table.parts(), KeyedRows::default());
-    for slot in 0..index.slot_count() as Slot {
-        groups.keys.push(index.key(slot));
-        accumulators.export(slot, true, &mut groups.rows.bytes);
-        groups.rows.end_row();
-    }
+    accumulators.export_all(index, 0..index.slot_count() as Slot, &mut groups);
     groups
 }
 
@@ -81,7 +77,7 @@ impl Merge {
             if let Some(before) = before {
                 let table = self.panes.open(before);
                 let mut keys = state::Rows::default();
-                table.values.occupied().into_iter().for_each(|slot| keys.push(table.keys().key(slot)));
+                table.values.occupied().into_iter().for_each(|slot| table.keys().copy_key(slot, &mut keys));
                 self.panes.remove(before);
                 if emptying == Some(due) && !keys.is_empty() {
                     self.panes.open(due).slots(&keys, 0..keys.len(), &mut Vec::new());

@@ -40,6 +40,16 @@ impl Router {
         rows.end_row();
     }
 
+    /// Adds rows, each for the owner of its key.
+    pub fn push_all(&mut self, KeyedRows { keys, rows }: &KeyedRows) {
+        let threads = self.0.len();
+        for (row, key) in keys.iter().enumerate() {
+            let share = &mut self.0[if threads == 1 { 0 } else { KeyGroup::of(key).thread(threads) }];
+            share.keys.push_from(keys, row);
+            share.rows.push_from(rows, row);
+        }
+    }
+
     pub fn send(&mut self, pane: i64, context: &mut Context<'_, Routed<Parcel>>) {
         for (thread, rows) in self.0.iter_mut().enumerate().filter(|(_, rows)| !rows.keys.is_empty()) {
             // The copy is as large as its rows need, and the buffers stay warm for the next batch.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use downpour_cql_expr::Expr;
+use downpour_formats::Type;
 
 use super::{Setting, unnest};
 use crate::data::{Batch, Builder, absent};
@@ -24,7 +25,7 @@ pub fn liveness(stages: &[Stage], needed: Columns) -> Vec<Columns> {
         let before = |end: usize| live[0].range(..end).copied().collect::<Columns>();
         let columns = match stage {
             Stage::Filter(condition) => &columns_of([condition]) | &live[0],
-            Stage::Bounds { at, .. } => before(*at),
+            Stage::Bounds { at, .. } | Stage::Arrival { at } => before(*at),
             Stage::Unnest { text, at, .. } => &columns_of([text]) | &before(*at),
             Stage::Project(exprs) => columns_of(exprs),
         };
@@ -69,6 +70,7 @@ impl Stages {
                     let (starts, ends) = batch.moments()[0].iter().map(|&time| calendar.interval(time)).unzip();
                     batch.columns.extend([starts, ends].map(|times| Builder::longs(clock.ty(), times)));
                 }
+                Stage::Arrival { .. } => batch.columns.push(Builder::longs(Type::Long, batch.moments()[1].to_vec())),
                 Stage::Unnest { text, separator, .. } => {
                     let mut errors = Vec::new();
                     let texts = text.eval(&batch.columns, batch.rows, &mut errors);

@@ -73,6 +73,10 @@ pub enum Stage {
         calendar: Calendar,
         at: usize,
     },
+    /// Appends the time of the row's arrival, as the column `at`.
+    Arrival {
+        at: usize,
+    },
     /// Repeats the row for each piece of a text, which becomes the column `at`.
     Unnest {
         text: Expr,
@@ -191,7 +195,7 @@ pub enum PaneWindow {
 pub struct Panes {
     pub window: PaneWindow,
     pub purpose: Purpose,
-    /// How long a view keeps a closed batch.
+    /// How long a view keeps a closed batch, or without a window, a group that gets no rows.
     pub retain: Option<i64>,
     pub select: Select,
 }

@@ -11,7 +11,7 @@ use super::scope::{Fields, Lookback, RowScope, index_of};
 use super::select::{Bound, Mode, bind_select};
 use super::source::{Source, length};
 use super::*;
-use crate::aggregate::Aggregate;
+use crate::aggregate::{Aggregate, Function};
 use crate::data::Calendar;
 
 /// A query being planned.
@@ -241,6 +241,13 @@ impl Planner<'_> {
         }
         node =
             condition.into_iter().fold(node, |node, condition| self.stage(name, node, Stage::Filter(condition), None));
+        if pane_window == Some(PaneWindow::Unbounded) && request.retain.is_some() {
+            let columns = [self.plan.nodes[node].columns.clone(), vec![Column::new("arrival", Type::Long)]].concat();
+            let (at, distinct) = (columns.len() - 1, false);
+            node = self.stage(name, node, Stage::Arrival { at }, Some(columns));
+            let arrival = |function| Aggregate { function, arguments: vec![Expr::column(at, Type::Long)], distinct };
+            select.aggregates.extend([Function::Min, Function::Max].map(arrival));
+        }
         let kind = match pane_window {
             _ if is_stateless => return Ok((self.row_by_row(name, node, &bound), bound)),
             Some(window) => Kind::Panes(Box::new(Panes {
@@ -403,9 +410,8 @@ fn pane_window(request: &Request, side: &Side, select: &Select) -> Option<PaneWi
     match (&side.window, &request.purpose) {
         (Window::ClockBatch(calendar), _) => Some(PaneWindow::Batch(calendar.clone())),
         (Window::Hopping(hopping), Purpose::Steps | Purpose::View) => Some(PaneWindow::Hopping(hopping.clone())),
-        (Window::Unbounded, Purpose::Emit(_) | Purpose::View) if request.retain.is_none() => {
-            Some(PaneWindow::Unbounded)
-        }
+        (Window::Unbounded, Purpose::View) => Some(PaneWindow::Unbounded),
+        (Window::Unbounded, Purpose::Emit(_)) if request.retain.is_none() => Some(PaneWindow::Unbounded),
         _ => None,
     }
 }

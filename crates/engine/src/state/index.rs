@@ -19,19 +19,21 @@ const INLINE_MAX: usize = 31;
 const LONG: u8 = 0xFE;
 const FREE: u8 = 0xFF;
 const EMPTY: u64 = u64::MAX;
-/// Keys are hashed this many at a time, so that their cache misses overlap.
-const BLOCK: usize = 32;
-/// Below this many buckets the index stays in cache, and prefetching only costs.
-const PREFETCH_FROM: usize = 1 << 15;
+/// Keys are looked up this many at a time, so that their cache misses overlap.
+const BLOCK: usize = 64;
+/// Up to this many buckets an index is kept sparse: a mispredicted second probe costs more than the memory does.
+const SPARSE_MAX: usize = 1 << 14;
 
-static MASKS: [[u8; 32]; 32] = {
-    let mut masks = [[0; 32]; 32];
+/// For each length of key: the bytes to keep, and the tag to add.
+static SHAPES: [[Cell; 2]; 32] = {
+    let mut shapes = [[Cell([0; 32]); 2]; 32];
     let mut at = 0;
     while at < 32 * 32 {
-        masks[at / 32][at % 32] = if at % 32 < at / 32 { 0xFF } else { 0 };
+        shapes[at / 32][0].0[at % 32] = if at % 32 < at / 32 { 0xFF } else { 0 };
+        shapes[at / 32][1].0[INLINE_MAX] = (at / 32) as u8;
         at += 1;
     }
-    masks
+    shapes
 };
 
 impl Cell {
@@ -45,23 +47,23 @@ impl Cell {
     /// The cell for the first `length` bytes of `bytes`. Reading on past the key saves a copy of variable size.
     #[inline(always)]
     fn new(bytes: &[u8], length: usize) -> Self {
-        if length > INLINE_MAX {
-            return Self::tagged(LONG, 0);
+        match (bytes.first_chunk::<32>(), SHAPES.get(length)) {
+            (Some(window), Some([mask, tag])) => Self(std::array::from_fn(|at| window[at] & mask.0[at] | tag.0[at])),
+            _ => Self::of(&bytes[..length]),
         }
-        let mut padded = [0; 32];
-        let window = bytes.first_chunk::<32>().unwrap_or_else(|| {
-            padded[..length].copy_from_slice(&bytes[..length]);
-            &padded
-        });
-        let word = |bytes: &[u8; 32], at: usize| u64::from_le_bytes(bytes[at * 8..][..8].try_into().expect("a word"));
-        let mut cell = [0; 32];
-        for at in 0..4 {
-            let tag = if at == 3 { (length as u64) << 56 } else { 0 };
-            cell[at * 8..][..8].copy_from_slice(&(word(window, at) & word(&MASKS[length], at) | tag).to_le_bytes());
-        }
-        Self(cell)
     }
 
+    #[inline]
+    fn of(key: &[u8]) -> Self {
+        if key.len() > INLINE_MAX {
+            return Self::tagged(LONG, 0);
+        }
+        let mut cell = SHAPES[key.len()][1];
+        cell.0[..key.len()].copy_from_slice(key);
+        cell
+    }
+
+    #[inline(always)]
     fn tag(&self) -> u8 {
         self.0[INLINE_MAX]
     }
@@ -118,13 +120,26 @@ impl KeyIndex {
         if cell.tag() == LONG { &self.long[cell.place()] } else { &cell.0[..usize::from(cell.tag())] }
     }
 
+    /// Appends the key in a slot to a batch.
+    #[inline(always)]
+    pub fn copy_key(&self, slot: Slot, keys: &mut Rows) {
+        let cell = &self.cells[slot as usize];
+        if cell.tag() == LONG {
+            return keys.push(self.key(slot));
+        }
+        let end = keys.bytes.len() + usize::from(cell.tag());
+        keys.bytes.extend_from_slice(&cell.0);
+        keys.bytes.truncate(end);
+        keys.ends.push(end);
+    }
+
     /// The slot of a key, if it has one.
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<Slot> {
         if self.buckets.is_empty() {
             return None;
         }
-        let cell = Cell::new(key, key.len());
+        let cell = Cell::of(key);
         self.probe(self.hash(&cell, || key), &cell, || key).ok()
     }
 
@@ -132,37 +147,61 @@ impl KeyIndex {
     #[inline]
     pub fn intern(&mut self, key: &[u8]) -> Slot {
         self.reserve(1);
-        let cell = Cell::new(key, key.len());
+        let cell = Cell::of(key);
         let hash = self.hash(&cell, || key);
         self.probe(hash, &cell, || key).unwrap_or_else(|bucket| self.insert(bucket, hash, cell, key))
     }
 
     /// [`KeyIndex::intern`] for the chosen rows of a batch. Replaces the contents of `slots`.
     pub fn intern_all(&mut self, keys: &Rows, rows: impl ExactSizeIterator<Item = usize>, slots: &mut Vec<Slot>) {
+        self.look_up::<true>(keys, rows, slots);
+    }
+
+    /// [`KeyIndex::find`] for a batch, with [`Slot::MAX`] for a key that is not there. Replaces the contents of `slots`.
+    pub fn find_all(&mut self, keys: &Rows, slots: &mut Vec<Slot>) {
+        self.look_up::<false>(keys, 0..keys.len(), slots);
+    }
+
+    /// Each pass over a block starts the loads that the next one needs.
+    #[inline(always)]
+    fn look_up<const ADDS: bool>(
+        &mut self,
+        keys: &Rows,
+        mut rows: impl ExactSizeIterator<Item = usize>,
+        slots: &mut Vec<Slot>,
+    ) {
         slots.clear();
-        slots.reserve(rows.len());
-        let mut rows = rows;
-        let mut block = [(Cell([0; 32]), 0, 0); BLOCK];
-        while rows.len() > 0 {
+        slots.resize(rows.len(), 0);
+        let (mut cells, mut hashes, mut chosen) = ([Cell([0; 32]); BLOCK], [0; BLOCK], [0; BLOCK]);
+        for slots in slots.chunks_mut(BLOCK) {
             self.reserve(BLOCK);
-            let (mask, is_large) = (self.buckets.len() - 1, self.buckets.len() >= PREFETCH_FROM);
-            let block = &mut block[..rows.len().min(BLOCK)];
-            for (entry, row) in block.iter_mut().zip(&mut rows) {
+            let (count, mask) = (slots.len().min(BLOCK), self.buckets.len() - 1);
+            for (at, row) in (0..count).zip(&mut rows) {
                 let start = keys.start(row);
-                let cell = Cell::new(&keys.bytes[start..], keys.ends[row] - start);
-                *entry = (cell, self.hash(&cell, || keys.get(row)), row);
-                if is_large {
-                    prefetch(&self.buckets, entry.1 as usize & mask);
+                (cells[at], chosen[at]) = (Cell::new(&keys.bytes[start..], keys.ends[row] - start), row);
+            }
+            for at in 0..count {
+                hashes[at] = self.hash(&cells[at], || keys.get(chosen[at]));
+                prefetch(&self.buckets, hashes[at] as usize & mask);
+            }
+            for at in 0..count {
+                // The key is nearly always in its own bucket or the next, and choosing between those needs no branch.
+                let [own, next] = [0, 1].map(|step| self.buckets[(hashes[at] as usize + step) & mask]);
+                slots[at] = std::hint::select_unpredictable((own >> 32) as u32 == hashes[at], own, next) as Slot;
+                prefetch(&self.cells, slots[at] as usize);
+            }
+            for at in 0..count {
+                if self.cells.get(slots[at] as usize) != Some(&cells[at]) || cells[at].tag() == LONG {
+                    slots[at] = self.settle::<ADDS>(hashes[at], &cells[at], keys.get(chosen[at]));
                 }
             }
-            for &(_, hash, _) in block.iter().filter(|_| is_large) {
-                prefetch(&self.cells, self.buckets[hash as usize & mask] as Slot as usize);
-            }
-            for &(ref cell, hash, row) in block.iter() {
-                let found = self.probe(hash, cell, || keys.get(row));
-                slots.push(found.unwrap_or_else(|bucket| self.insert(bucket, hash, *cell, keys.get(row))));
-            }
         }
+    }
+
+    #[inline(never)]
+    fn settle<const ADDS: bool>(&mut self, hash: u32, cell: &Cell, key: &[u8]) -> Slot {
+        let found = self.probe(hash, cell, || key);
+        found.unwrap_or_else(|bucket| if ADDS { self.insert(bucket, hash, *cell, key) } else { Slot::MAX })
     }
 
     /// Frees a slot, for a later key to reuse.
@@ -192,9 +231,9 @@ impl KeyIndex {
         self.free.push(slot);
     }
 
-    /// Removes every key, and keeps as much memory as they needed.
+    /// Removes every key, and keeps about as much memory as they needed.
     pub fn clear(&mut self) {
-        self.buckets.truncate(Self::buckets_for(self.cells.len() + BLOCK));
+        self.buckets.truncate(4 * Self::buckets_for(self.cells.len() + BLOCK));
         self.buckets.fill(EMPTY);
         self.cells.clear();
         self.free.clear();
@@ -240,6 +279,7 @@ impl KeyIndex {
         }
     }
 
+    #[inline(always)]
     fn insert(&mut self, bucket: usize, hash: u32, mut cell: Cell, key: &[u8]) -> Slot {
         if cell.tag() == LONG {
             let place = self.free_long.pop().unwrap_or_else(|| {
@@ -259,16 +299,15 @@ impl KeyIndex {
         slot
     }
 
-    /// A small index is kept sparse, since a mispredicted second probe costs more there than the memory does.
     fn buckets_for(keys: usize) -> usize {
-        (keys * 8).min(PREFETCH_FROM / 2).max(keys * 2).next_power_of_two()
+        (keys * 8).min(SPARSE_MAX).max(keys * 2).next_power_of_two()
     }
 
     #[inline]
     fn reserve(&mut self, more: usize) {
-        let wanted = Self::buckets_for(self.len() + more);
-        if wanted > self.buckets.len() {
-            self.grow(wanted);
+        let keys = self.len() + more;
+        if (keys * 8).min(SPARSE_MAX).max(keys * 2) > self.buckets.len() {
+            self.grow(Self::buckets_for(keys));
         }
     }
 

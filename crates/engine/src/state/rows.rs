@@ -55,6 +55,22 @@ impl Rows {
         self.end_row();
     }
 
+    /// Adds one of another batch's strings.
+    #[inline(always)]
+    pub fn push_from(&mut self, other: &Rows, row: usize) {
+        let (start, end) = (other.start(row), other.ends[row]);
+        match other.bytes[start..].first_chunk::<32>() {
+            // A copy of fixed size that is then cut is far quicker than one of variable size.
+            Some(window) if end - start <= 32 => {
+                let length = self.bytes.len() + end - start;
+                self.bytes.extend_from_slice(window);
+                self.bytes.truncate(length);
+                self.ends.push(length);
+            }
+            _ => self.push(&other.bytes[start..end]),
+        }
+    }
+
     /// Makes a string of what has been appended to `bytes`.
     #[inline]
     pub fn end_row(&mut self) {

@@ -154,7 +154,7 @@ impl Stepper for Join {
         let mut bounds = (0, 0);
         for Side { window, change, .. } in &mut self.sides {
             for partition in window.take_due(due, draining) {
-                window.fire(due, steps.reached, &partition, change);
+                window.fire(due, steps.reached, draining, &partition, change);
                 bounds = change.bounds;
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use downpour_cql_expr::Expr;
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::KeyGroup;
+use downpour_engine::state::{KeyGroup, Rows};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator, Routed};
 
@@ -53,7 +53,12 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
             self.side
         };
         let [times, arrivals] = batch.moments();
-        let (mut place, mut partition, mut join_key) = (Vec::new(), Vec::new(), Vec::new());
+        let ([mut stored, mut partition_keys, mut join_key], rows) =
+            (<[Rows; 3]>::default(), Vec::from_iter(0..batch.rows as u32));
+        values.rows(&rows, &mut stored);
+        partitions.keys(&rows, &mut partition_keys);
+        join_keys.join_keys(&rows, &mut join_key);
+        let (mut place, mut sortable) = (Vec::new(), Vec::new());
         for row in 0..batch.rows {
             let (time, arrival) = (times[row], arrivals[row].max(clock));
             if let Some(closed) = (time < arrival || matches!(side.window, Window::Hopping(_)))
@@ -73,19 +78,17 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
                 tally.reject(&batch, row, Kind::Bad, reason);
                 continue;
             }
-            [&mut place, &mut partition, &mut join_key].into_iter().for_each(Vec::clear);
+            place.clear();
             batch.put_place(row, false, &mut place);
             place.push(turn as u8);
-            match &sort {
-                Some(sort) => put_sortable(sort.get(row), &mut partition),
-                None => partitions.put_key(row, &mut partition),
-            }
-            join_keys.put_join_key(row, &mut join_key);
-            let group = if query.plan.is_keyed { KeyGroup::of(&partition) } else { query.group };
-            self.router.push(group, &partition, |out| {
+            sortable.clear();
+            sort.iter().for_each(|sort| put_sortable(sort.get(row), &mut sortable));
+            let partition = if sort.is_some() { &sortable[..] } else { partition_keys.get(row) };
+            let group = if query.plan.is_keyed { KeyGroup::of(partition) } else { query.group };
+            self.router.push(group, partition, |out| {
                 Arrival::begin(&place, self.side, time, out);
-                Record::begin(Moment { time: trigger.unwrap_or(time), arrival }, &join_key, out);
-                values.put(row, out);
+                Record::begin(Moment { time: trigger.unwrap_or(time), arrival }, join_key.get(row), out);
+                out.extend_from_slice(stored.get(row));
             });
         }
         self.router.send(0, context);

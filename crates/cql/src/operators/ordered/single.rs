@@ -80,7 +80,7 @@ impl Stepper for Single {
 
     fn fire(&mut self, due: i64, draining: bool, steps: &mut Steps) {
         for partition in self.window.take_due(due, draining) {
-            self.window.fire(due, steps.reached, &partition, &mut self.change);
+            self.window.fire(due, steps.reached, draining, &partition, &mut self.change);
             self.step(steps);
             steps.end_due(due, &partition, self.change.bounds);
         }

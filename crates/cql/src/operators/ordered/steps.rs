@@ -3,12 +3,13 @@
 use std::mem::take;
 use std::sync::Arc;
 
+use downpour_engine::state::Rows;
+
 use super::summary::Work;
 use super::{Prepared, Summary};
 use crate::data::{Batch, Moment, Moments, TIME_MIN};
 use crate::operators::Setting;
 use crate::operators::candidates::Bounds;
-use crate::operators::layout::Assembler;
 use crate::plan::Purpose;
 
 /// Steps are evaluated once they have this many rows, while those are still in cache.
@@ -56,7 +57,8 @@ pub struct Steps {
     /// When EMIT EVERY next has something to report.
     pub emit_due: Option<i64>,
     query: Arc<Prepared>,
-    assembler: Assembler,
+    /// The stored values of each row, by side.
+    rows: Vec<Rows>,
     work: Work,
     /// The step of each row.
     entries: Vec<u32>,
@@ -70,7 +72,8 @@ impl Steps {
             let (exprs, purpose) = (query.row_exprs.clone(), query.plan.purpose.clone());
             Summary::new(select.clone(), exprs, purpose, query.removal(), query.grouping())
         });
-        let (assembler, (ready, work, entries, moments)) = (Assembler::new(&query.stepped), Default::default());
+        let (rows, (ready, work, entries, moments)) =
+            (vec![Rows::default(); query.stepped.sides.len()], Default::default());
         Self {
             setting,
             reached: TIME_MIN,
@@ -78,7 +81,7 @@ impl Steps {
             ready,
             emit_due: None,
             query,
-            assembler,
+            rows,
             work,
             entries,
             moments,
@@ -89,7 +92,7 @@ impl Steps {
     /// Adds a row to the current step: the stored values from each side, or `None` for padding.
     #[inline]
     pub fn push(&mut self, role: Role, sides: &[Option<&[u8]>]) {
-        self.assembler.push(sides);
+        self.rows.iter_mut().zip(sides).for_each(|(rows, row)| rows.push(row.unwrap_or_default()));
         self.work.roles.push(role);
         self.entries.push(self.moments.len() as u32);
         self.is_open = true;
@@ -146,7 +149,9 @@ impl Steps {
         if self.entries.is_empty() && self.work.forgotten.is_empty() {
             return;
         }
-        let mut batch = Batch::of_steps(self.assembler.finish().0, take(&mut self.entries), take(&mut self.moments));
+        let columns = self.query.stepped.assemble(self.rows.iter().map(Rows::iter));
+        self.rows.iter_mut().for_each(Rows::clear);
+        let mut batch = Batch::of_steps(columns, take(&mut self.entries), take(&mut self.moments));
         let work = take(&mut self.work);
         if let Some(summary) = &mut self.summary {
             batch = summary.run(&batch, &work, &mut self.setting.tally);

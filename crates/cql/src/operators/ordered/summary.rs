@@ -132,7 +132,7 @@ impl Summary {
         let (mut counts, mut aggregates, mut errors) = (Vec::new(), Vec::new(), RowErrors::new());
         if self.select.has_groups() {
             let (mut encoded, mut slots) = (Rows::default(), Vec::new());
-            Encoder::new(keys).keys(rows.iter().map(|&row| row as usize), &mut encoded);
+            Encoder::new(keys).keys(&rows, &mut encoded);
             self.groups.slots(&encoded, 0..rows.len(), &mut slots);
             let ops;
             (ops, rows) = self.program(batch, work, &rows, &slots);

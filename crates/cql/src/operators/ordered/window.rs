@@ -183,7 +183,7 @@ impl WindowState {
     }
 
     /// Moves a partition to the time `due`. The input's time has only `reached` so far.
-    pub fn fire(&mut self, due: i64, reached: i64, partition: &[u8], change: &mut Change) {
+    pub fn fire(&mut self, due: i64, reached: i64, draining: bool, partition: &[u8], change: &mut Change) {
         match &self.kind {
             Window::ClockSlide(length) => {
                 change.is_quiet = due > reached;
@@ -197,6 +197,10 @@ impl WindowState {
             Window::ClockBatch(calendar) => {
                 let (before, next) = (change.enter.len(), calendar.end(due));
                 change.bounds = calendar.interval(due - 1);
+                // The last batch stays for the other side of a join, with no empty one after it.
+                if draining && change.bounds.0 > reached && self.held.keys().find(partition).is_none() {
+                    return;
+                }
                 self.release(partition, change);
                 change.is_quiet = change.enter.is_empty() && change.bounds.0 > reached;
                 if self.released.is_some() && change.enter.len() > before {
