@@ -20,8 +20,9 @@ fn ignores_order(query: &Query) -> bool {
     let looks_back = query.source.window != Window::None
         && query.items.iter().chain(&query.filter).any(|e| e.has(&|part| matches!(part, Expr::Previous(..))));
     let delays = query.source.window.is_batch() || query.source.window.is_sorted();
+    let has_own_time = matches!(query.source.window, Window::TriggerSlide(_) | Window::Today);
     let remembers = query.has_aggregate() || query.numbering.is_some() || query.join.is_some();
-    query.kind() == Kind::Detail && !(looks_back || delays || remembers)
+    query.kind() == Kind::Detail && !(looks_back || delays || has_own_time || remembers)
 }
 
 fn arrivals<'a>(case: &'a Case, world: &mut World) -> Vec<Arrival<'a>> {

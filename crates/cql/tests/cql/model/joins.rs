@@ -10,16 +10,18 @@ impl Join {
     fn matches(&self, [left, right]: [Arrival; 2]) -> bool {
         let equal =
             |(a, b): &(&str, &str)| *left.record.get(a) != Value::Null && left.record.get(a) == right.record.get(b);
-        // A row that is behind its watermark meets only those whose time is not yet up.
-        let apart = left.time().abs_diff(right.time()).max(left.ts.abs_diff(right.ts)) as i64;
-        self.keys.iter().all(equal) && self.within.is_none_or(|within| apart <= within)
+        self.keys.iter().all(equal) && self.within.is_none_or(|within| (left.ts - right.ts).abs() <= within)
     }
 
     /// The pairs of a row of `side` with those of the other side, oldest first, or else its padding.
     fn probe<'a>(&self, side: usize, row: Arrival<'a>, others: &[Arrival<'a>]) -> Vec<Row<'a>> {
         let pairs = others.iter().map(|other| if side == 0 { [row, *other] } else { [*other, row] });
-        let mut found: Vec<_> = pairs.filter(|pair| self.matches(*pair)).map(|pair| pair.map(Some)).collect();
-        if found.is_empty() && ["FULL", ["LEFT", "RIGHT"][side]].contains(&self.kind) {
+        let mut found: Vec<[Option<Arrival<'a>>; 2]> =
+            pairs.filter(|pair| self.matches(*pair)).map(|pair| pair.map(Some)).collect();
+        // With WITHIN, a partner that is behind its watermark may come after the row has been padded.
+        let deadline = self.within.map_or(i64::MAX, |within| row.time() + within);
+        let is_matched = found.iter().any(|pair| pair[1 - side].is_some_and(|other| other.time() <= deadline));
+        if !is_matched && ["FULL", ["LEFT", "RIGHT"][side]].contains(&self.kind) {
             found.push([0, 1].map(|place| (place == side).then_some(row)));
         }
         found.into_iter().map(|sides| Row { sides, window: Vec::new() }).collect()
