@@ -6,7 +6,9 @@
 use arrow_array::ArrayRef;
 use downpour_engine::state::Rows;
 use downpour_formats::{Decimal, Type};
+use smallvec::SmallVec;
 
+use super::columns::{Window, put_tagged, put_text};
 use super::{Builder, Reader, Value};
 
 const LONG_TEXT: u8 = 255;
@@ -157,15 +159,42 @@ impl<'a> Encoder<'a> {
 
     /// Keys are written so that rows which `=` finds equal have equal bytes.
     fn encode<const KEY: bool>(&self, rows: &[u32], out: &mut Rows) {
-        let Rows { bytes, ends } = out;
-        ends.clear();
+        // Most keys are one column, or all text; those get loops with no choice of type inside.
+        let texts: Option<SmallVec<[_; 4]>> = self.0.iter().map(Reader::texts).collect();
+        match (&self.0[..], texts.as_deref()) {
+            (_, Some(&[text])) => self.write::<KEY, _>(&[text], rows, out, put_text),
+            (_, Some(&[a, b])) => self.write::<KEY, _>(&[a, b], rows, out, put_text),
+            (_, Some(&[a, b, c])) => self.write::<KEY, _>(&[a, b, c], rows, out, put_text),
+            ([column], _) if let Some(longs) = column.longs() => {
+                self.write::<KEY, _>(&[longs], rows, out, |longs, row, out| {
+                    put_tagged(1, &longs[row].to_le_bytes(), out)
+                });
+            }
+            _ => self.write::<KEY, _>(&self.0, rows, out, Reader::put_quickly),
+        }
+    }
+
+    /// `quick` writes the common values of a column in place, and declines the others.
+    #[inline(always)]
+    fn write<const KEY: bool, C>(
+        &self,
+        columns: &[C],
+        rows: &[u32],
+        Rows { bytes, ends }: &mut Rows,
+        quick: impl Fn(&C, usize, &mut Window) -> Option<usize>,
+    ) {
         ends.resize(rows.len(), 0);
-        let (mut at, mut field) = (0, Vec::new());
+        let (mut at, mut field, mut room) = (0, Vec::new(), &mut bytes[..]);
         for (&row, end) in rows.iter().zip(ends) {
-            for column in &self.0 {
-                let window = bytes.get_mut(at..).and_then(<[u8]>::first_chunk_mut);
-                let quick = window.and_then(|window| column.put_quickly(row as usize, window));
-                at += quick.unwrap_or_else(|| put_slowly::<KEY>(column, row as usize, &mut field, bytes, at));
+            for (index, column) in columns.iter().enumerate() {
+                let window = room.get_mut(at..).and_then(<[u8]>::first_chunk_mut);
+                match window.and_then(|window| quick(column, row as usize, window)) {
+                    Some(length) => at += length,
+                    None => {
+                        at += put_slowly::<KEY>(&self.0[index], row as usize, &mut field, bytes, at);
+                        room = &mut bytes[..];
+                    }
+                }
             }
             *end = at;
         }

@@ -24,7 +24,7 @@ enum Values<'a> {
     F32(&'a [f32]),
     F64(&'a [f64]),
     Decimal(&'a FixedSizeBinaryArray),
-    Text(&'a StringViewArray, &'a [u128]),
+    Text(Texts<'a>),
 }
 
 pub struct Reader<'a> {
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
             Type::Float => Values::F32(array.as_primitive::<Float32Type>().values()),
             Type::Double => Values::F64(array.as_primitive::<Float64Type>().values()),
             Type::AnyDecimal => Values::Decimal(array.as_fixed_size_binary()),
-            Type::String => Values::Text(array.as_string_view(), array.as_string_view().views()),
+            Type::String => Values::Text((array.as_string_view(), array.as_string_view().views())),
         };
         Self { ty, values, nulls: array.nulls().filter(|nulls| nulls.null_count() > 0) }
     }
@@ -70,7 +70,7 @@ impl<'a> Reader<'a> {
             Values::F32(values) => Value::Float(values[row].into()),
             Values::F64(values) => Value::Float(values[row]),
             Values::Decimal(values) => Value::Decimal(Decimal::from_bytes(values.value(row))),
-            Values::Text(values, _) => Value::Text(values.value(row)),
+            Values::Text((values, _)) => Value::Text(values.value(row)),
         })
     }
 
@@ -94,34 +94,49 @@ impl<'a> Reader<'a> {
         put_value(self.ty, self.get(row).map(|value| if KEY { value.canonical() } else { value }), out);
     }
 
-    /// As [`Reader::put`] for the common values, and returns the length. It writes on past the value, since a copy of
-    /// fixed size is far quicker than one of variable size.
+    /// A STRING column, if it is one and has no NULL.
+    pub fn texts(&self) -> Option<Texts<'a>> {
+        if let (Values::Text(texts), None) = (&self.values, self.nulls) { Some(*texts) } else { None }
+    }
+
+    /// As [`Reader::put`] for the common values, and returns the length.
     #[inline(always)]
-    pub fn put_quickly(&self, row: usize, out: &mut [u8; 33]) -> Option<usize> {
-        let mut put = |tag: usize, bytes: &[u8]| {
-            out[0] = tag as u8;
-            out[1..][..bytes.len()].copy_from_slice(bytes);
-            Some(1 + bytes.len())
-        };
-        match self.values {
-            _ if self.is_null(row) => put(0, &[]),
-            Values::Text(values, views) => {
-                let view = views[row];
-                let length = view as u32 as usize;
-                if length <= INLINE_MAX {
-                    put(length + 1, &view.to_le_bytes()[4..]);
-                } else {
-                    let text = &values.data_buffers()[(view >> 64) as u32 as usize][(view >> 96) as usize..];
-                    put(length + 1, text.first_chunk::<32>().filter(|_| length <= 32)?);
-                }
-                Some(length + 1)
-            }
-            Values::I32(values) => put(1, &values[row].to_le_bytes()),
-            Values::I64(values) => put(1, &values[row].to_le_bytes()),
-            Values::I128(values) => put(1, &values[row].to_le_bytes()),
+    pub fn put_quickly(&self, row: usize, out: &mut Window) -> Option<usize> {
+        match &self.values {
+            _ if self.is_null(row) => put_tagged(0, &[], out),
+            Values::Text(texts) => put_text(texts, row, out),
+            Values::I32(values) => put_tagged(1, &values[row].to_le_bytes(), out),
+            Values::I64(values) => put_tagged(1, &values[row].to_le_bytes(), out),
+            Values::I128(values) => put_tagged(1, &values[row].to_le_bytes(), out),
             _ => None,
         }
     }
+}
+
+/// Room for a field, which may be written on past its end: a copy of fixed size is far quicker than any other.
+pub type Window = [u8; 33];
+
+/// A STRING column and its views.
+pub type Texts<'a> = (&'a StringViewArray, &'a [u128]);
+
+#[inline(always)]
+pub fn put_tagged(tag: usize, bytes: &[u8], out: &mut Window) -> Option<usize> {
+    out[0] = tag as u8;
+    out[1..][..bytes.len()].copy_from_slice(bytes);
+    Some(1 + bytes.len())
+}
+
+#[inline(always)]
+pub fn put_text(&(texts, views): &Texts, row: usize, out: &mut Window) -> Option<usize> {
+    let view = views[row];
+    let length = view as u32 as usize;
+    if length <= INLINE_MAX {
+        put_tagged(length + 1, &view.to_le_bytes()[4..], out);
+    } else {
+        let text = &texts.data_buffers()[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+        put_tagged(length + 1, text.first_chunk::<32>().filter(|_| length <= 32)?, out);
+    }
+    Some(length + 1)
 }
 
 enum Built {

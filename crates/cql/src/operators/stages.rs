@@ -52,7 +52,7 @@ impl Stages {
         for (stage, live) in self.stages.iter().zip(&self.live[1..]) {
             // A row that a query made has no record but its columns, which a dead letter may yet need.
             let take = |batch: &Batch, rows| {
-                let kept = |index| batch.read().is_none() || live.contains(&index);
+                let kept = |index| live.contains(&index) || batch.read().is_none();
                 let columns = batch.columns.iter().enumerate();
                 let columns = columns.map(|(index, column)| if kept(index) { column.clone() } else { absent() });
                 batch.with_columns(columns.collect()).take(rows)

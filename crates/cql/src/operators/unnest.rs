@@ -5,28 +5,39 @@ use std::sync::Arc;
 use arrow_array::builder::make_view;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringViewArray};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 use memchr::memmem;
 
 const INLINE_MAX: usize = 12;
 
+/// `FIRST_BYTES[n]` keeps the first `n` bytes of a little-endian number.
+const FIRST_BYTES: [u128; INLINE_MAX + 1] = {
+    let (mut masks, mut n) = ([0; INLINE_MAX + 1], 0);
+    while n <= INLINE_MAX {
+        masks[n] = (1 << (8 * n)) - 1;
+        n += 1;
+    }
+    masks
+};
+
 /// Calls `found` with each position of `byte` among the first `length` of `text`. Pieces are mostly short, so
-/// testing a word at a time beats starting a search for each.
+/// testing a block at a time beats starting a search for each.
 #[inline(always)]
-fn find_byte(text: &[u8], length: usize, byte: u8, mut found: impl FnMut(usize)) {
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x7F; 8]);
-    for start in (0..length).step_by(64) {
-        let mut padded = [0; 64];
-        let block = text[start..].first_chunk::<64>().unwrap_or_else(|| {
-            padded[..text.len() - start].copy_from_slice(&text[start..]);
-            &padded
-        });
-        let mut matches = 0;
-        for (index, word) in block.as_chunks::<8>().0.iter().enumerate() {
-            let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([byte; 8]);
-            let top_bits = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
-            matches |= ((top_bits >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (index * 8);
-        }
-        matches &= u64::MAX >> 64_usize.saturating_sub(length - start);
+fn find_byte<S: Simd>(simd: S, text: &[u8], length: usize, byte: u8, mut found: impl FnMut(usize)) {
+    for start in (0..length).step_by(128) {
+        let mut padded;
+        let block = match text[start..].first_chunk::<128>() {
+            Some(block) => block,
+            None => {
+                padded = [0; 128];
+                padded[..text.len() - start].copy_from_slice(&text[start..]);
+                &padded
+            }
+        };
+        let (low, high) = (u8x64::from_slice(simd, &block[..64]), u8x64::from_slice(simd, &block[64..]));
+        let matches = u128::from(high.simd_eq(byte).to_bitmask()) << 64 | u128::from(low.simd_eq(byte).to_bitmask());
+        let mut matches = matches & u128::MAX >> 128_usize.saturating_sub(length - start);
         while matches != 0 {
             found(start + matches.trailing_zeros() as usize);
             matches &= matches - 1;
@@ -36,8 +47,14 @@ fn find_byte(text: &[u8], length: usize, byte: u8, mut found: impl FnMut(usize))
 
 /// The pieces of all the texts, and the row of each. NULL has none.
 pub fn split(texts: &ArrayRef, separator: &str) -> (ArrayRef, Vec<u32>) {
-    let (texts, finder) = (texts.as_string_view(), memmem::Finder::new(separator));
-    let (mut views, mut rows) = (Vec::with_capacity(texts.len() * 8), Vec::with_capacity(texts.len() * 8));
+    dispatch!(Level::new(), simd => split_with(simd, texts.as_string_view(), separator))
+}
+
+#[inline(always)]
+fn split_with<S: Simd>(simd: S, texts: &StringViewArray, separator: &str) -> (ArrayRef, Vec<u32>) {
+    let (finder, mut ends) = (memmem::Finder::new(separator), Vec::new());
+    let expected = texts.len() + texts.lengths().map(|length| length as usize).sum::<usize>() / 5;
+    let (mut views, mut rows) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
     for (row, &view) in texts.views().iter().enumerate().filter(|(row, _)| texts.is_valid(*row)) {
         let (length, buffer, offset) = (view as u32 as usize, (view >> 64) as u32, (view >> 96) as u32);
         // It goes on past the text where it can, which allows reads of a fixed size.
@@ -45,22 +62,20 @@ pub fn split(texts: &ArrayRef, separator: &str) -> (ArrayRef, Vec<u32>) {
             ..=INLINE_MAX => &texts.views().inner()[row * 16 + 4..],
             _ => &texts.data_buffers()[buffer as usize][offset as usize..],
         };
-        let mut start = 0;
-        let mut cut = |end: usize| {
-            let size = end - start;
-            views.push(match text[start..].first_chunk::<16>() {
-                Some(window) if size <= INLINE_MAX => {
-                    (u128::from_le_bytes(*window) & ((1 << (8 * size)) - 1)) << 32 | size as u128
-                }
-                _ => make_view(&text[start..end], buffer, offset.wrapping_add(start as u32)),
-            });
-            start = end + separator.len();
-        };
+        ends.clear();
         match separator.as_bytes() {
-            &[byte] => find_byte(text, length, byte, &mut cut),
-            _ => finder.find_iter(&text[..length]).for_each(&mut cut),
+            &[byte] => find_byte(simd, text, length, byte, |end| ends.push(end)),
+            _ => ends.extend(finder.find_iter(&text[..length])),
         }
-        cut(length);
+        ends.push(length);
+        let mut next = 0;
+        views.extend(ends.iter().map(|&end| {
+            let start = std::mem::replace(&mut next, end + separator.len());
+            match (text[start..].first_chunk::<16>(), FIRST_BYTES.get(end - start)) {
+                (Some(window), Some(mask)) => (u128::from_le_bytes(*window) & mask) << 32 | (end - start) as u128,
+                _ => make_view(&text[start..end], buffer, offset.wrapping_add(start as u32)),
+            }
+        }));
         rows.resize(views.len(), row as u32);
     }
     // SAFETY: each view is of a piece of a valid text, in that text's buffer. UTF-8 that is cut at a whole UTF-8

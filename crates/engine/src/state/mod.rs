@@ -14,8 +14,10 @@
 //! | [`Timers`] | Keys that fall due at a time |
 
 mod bags;
+mod cell;
 mod index;
 mod lists;
+mod probing;
 mod rows;
 mod sorted;
 mod table;

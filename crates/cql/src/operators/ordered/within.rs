@@ -21,20 +21,27 @@ struct Side {
 pub struct Within {
     sides: [Side; 2],
     length: i64,
-    deadlines: Deadlines,
+    /// When waiting rows are padded, and when any row is dropped.
+    paddings: Deadlines,
+    expiries: Deadlines,
 }
 
 impl Within {
     pub fn new(query: &Prepared, preserved: [bool; 2], length: i64) -> Self {
         let lists = || Lists::new(query.grouping());
         let sides = preserved.map(|is_preserved| Side { settled: lists(), waiting: lists(), is_preserved });
-        Self { sides, length, deadlines: Deadlines::default() }
+        Self { sides, length, paddings: Deadlines::default(), expiries: Deadlines::default() }
     }
+}
 
-    /// The first time at which no row can arrive that is close enough.
-    fn expiry(record: Record, length: i64) -> i64 {
-        record.arrival() + length + 1
-    }
+/// The first time at which no punctual row can arrive that is close enough.
+fn padding(record: Record, length: i64) -> i64 {
+    record.arrival() + length + 1
+}
+
+/// The first time at which any row that is close enough would be late.
+fn expiry(record: Record, length: i64) -> i64 {
+    padding(record, length) + length
 }
 
 impl Stepper for Within {
@@ -59,24 +66,39 @@ impl Stepper for Within {
             }
         }
         let own = &mut self.sides[side];
-        if own.is_preserved && !is_matched { &mut own.waiting } else { &mut own.settled }.push(key, record.0.into());
-        self.deadlines.push(Self::expiry(record, self.length), key);
+        if own.is_preserved && !is_matched {
+            own.waiting.push(key, record.0.into());
+            self.paddings.push(padding(record, self.length), key);
+        } else {
+            own.settled.push(key, record.0.into());
+        }
+        self.expiries.push(expiry(record, self.length), key);
     }
 
     fn next_due(&self, _: bool) -> Option<i64> {
-        self.deadlines.next()
+        self.paddings.next().into_iter().chain(self.expiries.next()).min()
     }
 
     fn fire(&mut self, due: i64, _: bool, steps: &mut Steps) {
-        let is_over = |record: Record, _| Self::expiry(record, self.length) <= due;
-        for key in self.deadlines.take(due) {
-            for (side, own) in self.sides.iter_mut().enumerate() {
-                pop_while(&mut own.settled, &key, is_over, drop);
-                pop_while(&mut own.waiting, &key, is_over, |row| {
-                    steps.push(Role::PASSES, &pair(side, Record(&row).values(), None))
-                });
+        let length = self.length;
+        for key in self.paddings.take(due) {
+            for (side, Side { waiting, settled, .. }) in self.sides.iter_mut().enumerate() {
+                pop_while(
+                    waiting,
+                    &key,
+                    |record, _| padding(record, length) <= due,
+                    |row| {
+                        steps.push(Role::PASSES, &pair(side, Record(&row).values(), None));
+                        settled.push(&key, row);
+                    },
+                );
             }
             steps.end_due(due, &key, (0, 0));
+        }
+        for key in self.expiries.take(due) {
+            for side in &mut self.sides {
+                pop_while(&mut side.settled, &key, |record, _| expiry(record, length) <= due, drop);
+            }
         }
     }
 
@@ -87,13 +109,15 @@ impl Stepper for Within {
             visit(&mut side.settled);
             visit(&mut side.waiting);
         }
-        visit(&mut Derived(self.deadlines.bytes()));
+        visit(&mut Derived(self.paddings.bytes() + self.expiries.bytes()));
     }
 
     fn restored(&mut self, clock: i64, _: &mut Steps) {
-        let rows = self.sides.iter().flat_map(|side| [&side.settled, &side.waiting]).flat_map(all_rows);
+        let waiting = || self.sides.iter().flat_map(|side| all_rows(&side.waiting));
+        self.paddings = waiting().map(|(key, row)| (padding(Record(row), self.length), key.into())).collect();
         // A settled row may have outstayed its time behind a later one, and goes with that.
-        let deadlines = rows.map(|(key, row)| (Self::expiry(Record(row), self.length), key.into()));
-        self.deadlines = deadlines.filter(|(due, _)| *due > clock).collect();
+        let rows = self.sides.iter().flat_map(|side| all_rows(&side.settled)).chain(waiting());
+        let expiries = rows.map(|(key, row)| (expiry(Record(row), self.length), key.into()));
+        self.expiries = expiries.filter(|(due, _)| *due > clock).collect();
     }
 }

@@ -1,0 +1,271 @@
+//! The hash table behind a [`super::KeyIndex`], which documents its methods.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
+
+use super::cell::{Cell, FREE, LONG};
+use super::{Rows, Slot};
+
+const EMPTY: u64 = u64::MAX;
+/// Keys are looked up this many at a time, so that their cache misses overlap.
+const BLOCK: usize = 64;
+/// Up to this many buckets an index is kept sparse: a mispredicted second probe costs more than the memory does.
+const SPARSE_MAX: usize = 1 << 14;
+
+#[derive(Default)]
+pub struct Index<const WORDS: usize> {
+    /// Linear probing. Each bucket is 32 bits of hash above a slot.
+    buckets: Vec<u64>,
+    cells: Vec<Cell<WORDS>>,
+    free: Vec<Slot>,
+    long: Vec<Box<[u8]>>,
+    free_long: Vec<usize>,
+    long_bytes: usize,
+    hasher: RandomState,
+}
+
+impl<const WORDS: usize> Index<WORDS> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.cells.len() - self.free.len()
+    }
+
+    #[inline]
+    pub fn slot_count(&self) -> usize {
+        self.cells.len()
+    }
+
+    #[inline]
+    pub fn is_live(&self, slot: Slot) -> bool {
+        self.cells[slot as usize].tag() != FREE
+    }
+
+    #[inline]
+    pub fn key(&self, slot: Slot) -> &[u8] {
+        let cell = &self.cells[slot as usize];
+        if cell.tag() == LONG { &self.long[cell.place()] } else { &cell.bytes()[..usize::from(cell.tag())] }
+    }
+
+    #[inline(always)]
+    pub fn copy_key(&self, slot: Slot, keys: &mut Rows) {
+        let cell = &self.cells[slot as usize];
+        if cell.tag() == LONG {
+            return keys.push(self.key(slot));
+        }
+        let end = keys.bytes.len() + usize::from(cell.tag());
+        keys.bytes.extend_from_slice(cell.bytes());
+        keys.bytes.truncate(end);
+        keys.ends.push(end);
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<Slot> {
+        if self.buckets.is_empty() {
+            return None;
+        }
+        let cell = Cell::of(key);
+        self.probe(self.hash(&cell, || key), &cell, || key).ok()
+    }
+
+    #[inline]
+    pub fn intern(&mut self, key: &[u8]) -> Slot {
+        self.reserve(1);
+        let cell = Cell::of(key);
+        let hash = self.hash(&cell, || key);
+        self.probe(hash, &cell, || key).unwrap_or_else(|bucket| self.insert(bucket, hash, cell, key))
+    }
+
+    /// Each pass over a block starts the loads that the next one needs.
+    pub fn look_up<const ADDS: bool>(
+        &mut self,
+        keys: &Rows,
+        mut rows: impl ExactSizeIterator<Item = usize>,
+        slots: &mut Vec<Slot>,
+    ) {
+        slots.clear();
+        slots.resize(rows.len(), 0);
+        let (mut cells, mut hashes, mut chosen) = ([Cell::tagged(0, 0); BLOCK], [0; BLOCK], [0; BLOCK]);
+        for slots in slots.chunks_mut(BLOCK) {
+            self.reserve(BLOCK);
+            let (count, mask) = (slots.len().min(BLOCK), self.buckets.len() - 1);
+            for (at, row) in (0..count).zip(&mut rows) {
+                let start = keys.start(row);
+                (cells[at], chosen[at]) = (Cell::of_start(&keys.bytes[start..], keys.ends[row] - start), row);
+            }
+            for at in 0..count {
+                hashes[at] = self.hash(&cells[at], || keys.get(chosen[at]));
+                prefetch(&self.buckets, hashes[at] as usize & mask);
+            }
+            for at in 0..count {
+                // The key is nearly always in its own bucket or the next, and choosing between those needs no branch.
+                let [own, next] = [0, 1].map(|step| self.buckets[(hashes[at] as usize + step) & mask]);
+                slots[at] = std::hint::select_unpredictable((own >> 32) as u32 == hashes[at], own, next) as Slot;
+                prefetch(&self.cells, slots[at] as usize);
+            }
+            for at in 0..count {
+                if !self.cells.get(slots[at] as usize).is_some_and(|cell| cell.is(&cells[at]))
+                    || cells[at].tag() == LONG
+                {
+                    slots[at] = self.settle::<ADDS>(hashes[at], &cells[at], keys.get(chosen[at]));
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn settle<const ADDS: bool>(&mut self, hash: u32, cell: &Cell<WORDS>, key: &[u8]) -> Slot {
+        let found = self.probe(hash, cell, || key);
+        found.unwrap_or_else(|bucket| if ADDS { self.insert(bucket, hash, *cell, key) } else { Slot::MAX })
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        let cell = self.cells[slot as usize];
+        let mask = self.buckets.len() - 1;
+        let mut hole = self.hash(&cell, || self.key(slot)) as usize & mask;
+        while self.buckets[hole] as Slot != slot {
+            hole = (hole + 1) & mask;
+        }
+        // Moves back each later bucket of the run that would otherwise become unreachable.
+        let mut next = (hole + 1) & mask;
+        while self.buckets[next] != EMPTY {
+            let home = (self.buckets[next] >> 32) as usize & mask;
+            if next.wrapping_sub(home) & mask >= next.wrapping_sub(hole) & mask {
+                self.buckets[hole] = self.buckets[next];
+                hole = next;
+            }
+            next = (next + 1) & mask;
+        }
+        self.buckets[hole] = EMPTY;
+        if cell.tag() == LONG {
+            self.long_bytes -= std::mem::take(&mut self.long[cell.place()]).len();
+            self.free_long.push(cell.place());
+        }
+        self.cells[slot as usize] = Cell::tagged(FREE, 0);
+        self.free.push(slot);
+    }
+
+    pub fn clear(&mut self) {
+        self.buckets.truncate(4 * Self::buckets_for(self.cells.len() + BLOCK));
+        self.buckets.fill(EMPTY);
+        self.cells.clear();
+        self.free.clear();
+        self.long.clear();
+        self.free_long.clear();
+        self.long_bytes = 0;
+    }
+
+    /// Whether enough keys have not fitted their cells to make wider ones worth while.
+    #[inline]
+    pub fn is_cramped(&self) -> bool {
+        (self.long.len() - self.free_long.len()) * 8 > self.len()
+    }
+
+    /// The same keys in the same slots, in cells of another size.
+    #[cold]
+    pub fn resized<const OTHER: usize>(&self) -> Index<OTHER> {
+        let mut other = Index::default();
+        for slot in 0..self.cells.len() as Slot {
+            if self.is_live(slot) {
+                other.intern(self.key(slot));
+            } else {
+                other.cells.push(Cell::tagged(FREE, 0));
+            }
+        }
+        other.free = self.free.clone();
+        other
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.buckets.capacity() * 8 + self.cells.capacity() * WORDS * 8 + self.long.capacity() * 16 + self.long_bytes
+    }
+
+    #[inline(always)]
+    fn hash<'a>(&self, cell: &Cell<WORDS>, key: impl FnOnce() -> &'a [u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        if cell.tag() == LONG {
+            hasher.write(key());
+        } else {
+            (0..WORDS / 2).for_each(|at| {
+                hasher.write_u128(u128::from(cell.word(2 * at)) << 64 | u128::from(cell.word(2 * at + 1)))
+            });
+        }
+        let hash = hasher.finish();
+        (hash ^ hash >> 32) as u32
+    }
+
+    /// The key's slot, or else the empty bucket where it belongs.
+    #[inline(always)]
+    fn probe<'a>(&self, hash: u32, cell: &Cell<WORDS>, key: impl Fn() -> &'a [u8]) -> Result<Slot, usize> {
+        let mask = self.buckets.len() - 1;
+        let mut at = hash as usize & mask;
+        loop {
+            let bucket = self.buckets[at];
+            if bucket == EMPTY {
+                return Err(at);
+            }
+            let slot = bucket as Slot;
+            if (bucket >> 32) as u32 == hash
+                && if cell.tag() == LONG { self.key(slot) == key() } else { self.cells[slot as usize].is(cell) }
+            {
+                return Ok(slot);
+            }
+            at = (at + 1) & mask;
+        }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, bucket: usize, hash: u32, mut cell: Cell<WORDS>, key: &[u8]) -> Slot {
+        if cell.tag() == LONG {
+            let place = self.free_long.pop().unwrap_or_else(|| {
+                self.long.push(Box::default());
+                self.long.len() - 1
+            });
+            self.long[place] = key.into();
+            self.long_bytes += key.len();
+            cell = Cell::tagged(LONG, place);
+        }
+        let slot = self.free.pop().unwrap_or(self.cells.len() as Slot);
+        match self.cells.get_mut(slot as usize) {
+            Some(reused) => *reused = cell,
+            None => self.cells.push(cell),
+        }
+        self.buckets[bucket] = u64::from(hash) << 32 | u64::from(slot);
+        slot
+    }
+
+    fn buckets_for(keys: usize) -> usize {
+        (keys * 8).min(SPARSE_MAX).max(keys * 2).next_power_of_two()
+    }
+
+    #[inline]
+    fn reserve(&mut self, more: usize) {
+        let keys = self.len() + more;
+        if (keys * 8).min(SPARSE_MAX).max(keys * 2) > self.buckets.len() {
+            self.grow(Self::buckets_for(keys));
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, size: usize) {
+        let old = std::mem::replace(&mut self.buckets, vec![EMPTY; size]);
+        for bucket in old.into_iter().filter(|&bucket| bucket != EMPTY) {
+            let mut at = (bucket >> 32) as usize & (size - 1);
+            while self.buckets[at] != EMPTY {
+                at = (at + 1) & (size - 1);
+            }
+            self.buckets[at] = bucket;
+        }
+    }
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch<T>(items: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch may be given any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
+    }
+}
