@@ -10,7 +10,7 @@ use crate::describe;
 use crate::operators::Setting;
 use crate::operators::batch_join::{Pair, Scatter};
 use crate::operators::combiner::Combiner;
-use crate::operators::finish::{FinishSteps, finish_groups, send_step};
+use crate::operators::finish::{FinishSteps, finish_groups, finish_steps, send_step};
 use crate::operators::hopping::Slide;
 use crate::operators::input::{Intake, Records, Retime};
 use crate::operators::layout::Layout;
@@ -19,7 +19,7 @@ use crate::operators::output::{Arrangement, Encode, Gather};
 use crate::operators::panes::Merge;
 use crate::operators::retained::Retained;
 use crate::operators::stages::{Columns, Stages, columns_of, liveness};
-use crate::plan::{BatchJoin, Input, Kind, NodeId, PaneWindow, Panes, Plan, Purpose};
+use crate::plan::{BatchJoin, Input, Kind, NodeId, PaneWindow, Panes, Plan, Purpose, Select};
 
 type Streams = Vec<Stream<Batch>>;
 
@@ -28,6 +28,7 @@ type Streams = Vec<Stream<Batch>>;
 struct Demand {
     columns: Columns,
     is_ordered: bool,
+    is_placed: bool,
 }
 
 /// What is worked out for a node from the demands on it.
@@ -43,12 +44,15 @@ fn arrangements(plan: &Plan, order: &[NodeId]) -> Vec<Arrangement> {
     for &id in order {
         let node = &plan.nodes[id];
         all[id] = match &node.kind {
-            Kind::Input(_) => Arrangement { as_read: true, is_interleaved: false },
-            Kind::Ordered(ordered) => Arrangement { as_read: false, is_interleaved: ordered.is_keyed },
+            Kind::Input(_) => Arrangement { as_read: true, ..Arrangement::default() },
+            Kind::Ordered(ordered) => {
+                Arrangement { as_read: false, is_interleaved: ordered.is_keyed, is_serial: !ordered.is_keyed }
+            }
             Kind::Panes(_) | Kind::BatchJoin(_) => Arrangement::default(),
             _ => Arrangement {
                 as_read: node.inputs.iter().all(|&input| all[input].as_read) && !matches!(node.kind, Kind::Retime),
                 is_interleaved: node.inputs.len() > 1 || node.inputs.iter().any(|&input| all[input].is_interleaved),
+                is_serial: matches!(node.inputs[..], [input] if all[input].is_serial),
             },
         };
     }
@@ -56,10 +60,10 @@ fn arrangements(plan: &Plan, order: &[NodeId]) -> Vec<Arrangement> {
 }
 
 /// Works back from the outputs, so that no column is decoded, sent or stored that nothing reads.
-fn demands(plan: &Plan, order: &[NodeId]) -> Vec<(Demand, Derived)> {
+fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(Demand, Derived)> {
     let mut all: Vec<_> = plan.nodes.iter().map(|_| (Demand::default(), Derived::Nothing)).collect();
     for &id in order.iter().rev() {
-        let (node, Demand { columns: needed, is_ordered }) = (&plan.nodes[id], all[id].0.clone());
+        let (node, Demand { columns: needed, is_ordered, is_placed }) = (&plan.nodes[id], all[id].0.clone());
         let inputs: Vec<&[Column]> = node.inputs.iter().map(|&input| &plan.nodes[input].columns[..]).collect();
         let (columns, is_ordered, derived): (Vec<Columns>, _, _) = match &node.kind {
             Kind::Input(_) | Kind::Union | Kind::Retime => (vec![needed; inputs.len()], is_ordered, Derived::Nothing),
@@ -84,6 +88,7 @@ fn demands(plan: &Plan, order: &[NodeId]) -> Vec<(Demand, Derived)> {
         for (&input, columns) in node.inputs.iter().zip(columns) {
             all[input].0.columns.extend(columns);
             all[input].0.is_ordered |= is_ordered;
+            all[input].0.is_placed |= is_ordered || is_placed || arrangements[id].is_interleaved;
         }
     }
     all
@@ -92,7 +97,8 @@ fn demands(plan: &Plan, order: &[NodeId]) -> Vec<(Demand, Derived)> {
 /// Takes the plan's sources and sinks.
 pub fn build(plan: &mut Plan, job: &str) -> Graph {
     let (mut graph, order) = (Graph::new(job), plan.running_order());
-    let (arrangements, mut demands) = (arrangements(plan, &order), demands(plan, &order));
+    let arrangements = arrangements(plan, &order);
+    let mut demands = demands(plan, &order, &arrangements);
     let mut streams: Vec<Streams> = vec![Vec::new(); plan.nodes.len()];
     for id in order {
         let (demand, derived) = std::mem::replace(&mut demands[id], (Demand::default(), Derived::Nothing));
@@ -104,7 +110,13 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
         let signature = describe::signature(plan, id, stored);
         let node = &mut plan.nodes[id];
         let tally = Tally::new(&node.owner, &plan.zone);
-        let setting = Setting { tally, clock: node.clock, query: id as u32, is_ordered: demand.is_ordered };
+        let setting = Setting {
+            tally,
+            clock: node.clock,
+            query: id as u32,
+            is_ordered: demand.is_ordered,
+            is_placed: demand.is_placed,
+        };
         let inputs: Vec<Streams> = node.inputs.iter().map(|&input| streams[input].clone()).collect();
         let mut builder = Builder { graph: &mut graph, name: &node.name, setting, signature };
         streams[id] = match (&mut node.kind, derived) {
@@ -135,6 +147,7 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                         tally: tally.clone(),
                         arrangement,
                         thread: thread.worker_first,
+                        row_bytes: 0,
                     };
                     move |batch: Batch, context: &mut Context<'_, _>| encode.run(&batch, context)
                 });
@@ -211,13 +224,7 @@ impl Builder<'_> {
                 steps: Default::default(),
             })
         } else {
-            self.graph.map(&name, &[candidates], move |_| {
-                let (mut setting, select) = (setting.clone(), Arc::clone(&select));
-                move |candidates, context: &mut Context<'_, Batch>| {
-                    let batch = finish_groups(&select, candidates, &mut setting);
-                    setting.tally.send(batch, context);
-                }
-            })
+            self.finish(candidates, select, finish_groups)
         }
     }
 
@@ -245,9 +252,33 @@ impl Builder<'_> {
                 });
             self.graph.exchange(shipped)
         });
-        let (sides, setting) = (sides.collect::<Vec<_>>(), self.setting.clone());
-        self.graph.operator(self.name, self.signature.take(), &sides, move |_| {
+        let (sides, setting, is_keyed) = (sides.collect::<Vec<_>>(), self.setting.clone(), query.plan.is_keyed);
+        let select = query.plan.select.clone();
+        let is_emitted = matches!(query.plan.purpose, Purpose::Emit(_));
+        let mut rows = self.graph.operator(self.name, self.signature.take(), &sides, move |_| {
             Sequencer::new(setting.clone(), Arc::clone(&query))
+        });
+        if !is_keyed {
+            rows = self.graph.pass_on(rows);
+        }
+        let Some(select) = select else { return rows };
+        let finish = if is_emitted && !select.finish.needs_whole_step() { finish_groups } else { finish_steps };
+        self.finish(rows, Arc::new(select), finish)
+    }
+
+    fn finish(
+        &mut self,
+        candidates: Stream<Batch>,
+        select: Arc<Select>,
+        finish: fn(&Select, Batch, &mut Setting) -> Batch,
+    ) -> Stream<Batch> {
+        let setting = self.setting.clone();
+        self.graph.map(&format!("{}: finish", self.name), &[candidates], move |_| {
+            let (mut setting, select) = (setting.clone(), Arc::clone(&select));
+            move |candidates, context: &mut Context<'_, Batch>| {
+                let batch = finish(&select, candidates, &mut setting);
+                setting.tally.send(batch, context);
+            }
         })
     }
 }

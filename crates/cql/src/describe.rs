@@ -78,7 +78,7 @@ impl Names {
     }
 
     fn side(&self, side: &Side) -> String {
-        let partition = (side.partition != side.join_key).then(|| self.clause("for each", &side.partition)).flatten();
+        let partition = (!side.is_spread).then(|| self.clause("for each", &side.partition)).flatten();
         let clauses = [
             partition,
             self.clause("sorted by", &side.sort),

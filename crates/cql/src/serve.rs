@@ -179,8 +179,13 @@ impl Queries for Views {
         };
         let (select, columns) = one_off(query, &found.0, &self.environment).map_err(invalid)?;
         let (rows, cut) = self.read(job, found, &Request::default(), timeout)?;
-        let mut setting =
-            Setting { tally: Tally::new("", &self.environment.zone), clock: Clock::Wall, query: 0, is_ordered: false };
+        let mut setting = Setting {
+            tally: Tally::new("", &self.environment.zone),
+            clock: Clock::Wall,
+            query: 0,
+            is_ordered: false,
+            is_placed: false,
+        };
         let output = Summary::once(&select, &Batch::due(rows.columns, rows.rows, 0, 0), &mut setting);
         check(&setting.tally).map(|()| self.table(&columns, &output.columns, 0..output.rows, cut))
     }

@@ -174,6 +174,12 @@ impl Graph {
         self.add("", vec![input.node], Kind::Exchange(crate::runtime::dataflow::exchange::<D>))
     }
 
+    /// Moves each thread's data, in order, to the next thread of the same worker. After an operator that keeps one
+    /// thread busy, that lets another do the rest.
+    pub fn pass_on<D: Data>(&mut self, input: Stream<D>) -> Stream<D> {
+        self.add("", vec![input.node], Kind::PassOn)
+    }
+
     /// Adds an output. What one thread sends is written in order.
     pub fn sink<D: Data>(&mut self, name: &str, input: Stream<D>, sink: Box<dyn Sink<D>>) {
         let kind = Kind::Sink { index: self.sinks.len() };

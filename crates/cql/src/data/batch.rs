@@ -253,6 +253,29 @@ impl Batch {
         self.path.iter().for_each(|query| out.extend_from_slice(&query.to_be_bytes()));
     }
 
+    /// The rows in the order of their places.
+    pub fn in_order(&self) -> Vec<u32> {
+        let mut rows = Vec::from_iter(0..self.rows as u32);
+        match (&*self.lineage, &self.moments()[1]) {
+            (Lineage::Made(moments), _) => rows.sort_by_key(|&row| moments.places.get(self.entry(row as usize))),
+            (_, arrivals) if arrivals.is_sorted() => {}
+            (_, arrivals) => match extent(arrivals) {
+                // Plain numbers sort several times faster.
+                [first, last] if last - first <= u32::MAX.into() => {
+                    let mut packed = Vec::from_iter(
+                        rows.iter()
+                            .zip(&**arrivals)
+                            .map(|(&row, &at)| (at - first) as u64 * (1 << 32) + u64::from(row)),
+                    );
+                    packed.sort_unstable();
+                    rows = packed.into_iter().map(|packed| packed as u32).collect();
+                }
+                _ => rows.sort_by_key(|&row| arrivals[row as usize]),
+            },
+        }
+        rows
+    }
+
     /// Gives the rows places of their own, by appending to those that they may share.
     pub fn with_places(self, mut suffix: impl FnMut(usize, &mut Vec<u8>)) -> Self {
         let (mut moments, [times, arrivals]) = (Moments::default(), self.moments());

@@ -3,18 +3,18 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
+use arrow_array::builder::{StringViewBuilder, make_view};
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
 use arrow_array::{ArrayRef, BooleanArray, FixedSizeBinaryArray, PrimitiveArray, StringViewArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer, NullBufferBuilder};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, NullBufferBuilder};
 use downpour_formats::{Decimal, Type};
 
 use super::Value;
 use super::codec::{put_value, take_value};
 
 /// The longest string that lies within its Arrow view.
-const INLINE_MAX: usize = 12;
+pub const INLINE_MAX: usize = 12;
 
 enum Values<'a> {
     Boolean(&'a BooleanBuffer),
@@ -139,6 +139,46 @@ pub fn put_text(&(texts, views): &Texts, row: usize, out: &mut Window) -> Option
     Some(length + 1)
 }
 
+fn take_texts(rows: &mut [&[u8]]) -> ArrayRef {
+    let (mut nulls, mut buffers, mut long) = (NullBufferBuilder::new(0), Vec::new(), Vec::new());
+    nulls.append_n_non_nulls(rows.len());
+    let view = |(at, row): (usize, &mut &[u8])| {
+        let window = row.get(1..).and_then(<[u8]>::first_chunk::<16>);
+        let Some(Some(Value::Text(text))) = (!row.is_empty()).then(|| take_value(Type::String, row)) else {
+            nulls.set_bit(at, false);
+            return 0;
+        };
+        if long.len() > 1 << 30 {
+            buffers.push(Buffer::from_vec(take(&mut long)));
+        }
+        window.and_then(|window| inline_view(window, text.len())).unwrap_or_else(|| {
+            let view = make_view(text.as_bytes(), buffers.len() as u32, long.len() as u32);
+            if text.len() > INLINE_MAX {
+                long.extend_from_slice(text.as_bytes());
+            }
+            view
+        })
+    };
+    let views: Vec<u128> = rows.iter_mut().enumerate().map(view).collect();
+    buffers.extend((!long.is_empty()).then(|| Buffer::from_vec(long)));
+    // SAFETY: each view is of a `str`, which lies within it or in the buffer that it names.
+    Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish()) })
+}
+
+/// The view of the first `length` bytes of `window`, if they fit in one.
+#[inline(always)]
+pub fn inline_view(window: &[u8; 16], length: usize) -> Option<u128> {
+    const FIRST_BYTES: [u128; INLINE_MAX + 1] = {
+        let (mut masks, mut count) = ([0; INLINE_MAX + 1], 0);
+        while count <= INLINE_MAX {
+            masks[count] = (1 << (8 * count)) - 1;
+            count += 1;
+        }
+        masks
+    };
+    FIRST_BYTES.get(length).map(|mask| (u128::from_le_bytes(*window) & mask) << 32 | length as u128)
+}
+
 enum Built {
     I32(Vec<i32>),
     I64(Vec<i64>),
@@ -232,6 +272,9 @@ impl Builder {
                 }
             };
             rows.iter_mut().enumerate().map(value).collect()
+        }
+        if ty == Type::String {
+            return take_texts(rows);
         }
         let mut builder = Self::new(ty);
         match (&mut builder.values, ty) {

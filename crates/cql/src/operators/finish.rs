@@ -106,6 +106,12 @@ pub fn finish(select: &Select, candidates: Batch, tally: &mut Tally) -> Batch {
     tally.project(&batch, &finish.outputs)
 }
 
+/// Finishes the candidates of whole steps.
+pub fn finish_steps(select: &Select, candidates: Batch, setting: &mut Setting) -> Batch {
+    let output = finish(select, candidates, &mut setting.tally);
+    if setting.is_ordered { output.numbered() } else { output }
+}
+
 /// Finishes the candidates of a step whose groups may be on many threads, each for itself.
 pub fn finish_groups(select: &Select, mut candidates: Batch, setting: &mut Setting) -> Batch {
     if setting.is_ordered {
@@ -147,12 +153,12 @@ impl Operator<Parcel, Batch> for FinishSteps {
     }
 
     fn end_epoch(&mut self, _: &Tick, context: &mut Context<'_, Batch>) {
-        let Setting { tally, query, is_ordered, .. } = &mut self.setting;
         for (due, shares) in std::mem::take(&mut self.steps) {
             let rows = in_key_order(&shares);
             let columns = decode(self.select.part_types(), rows.iter().copied());
-            let output = finish(&self.select, Batch::due(columns, rows.len(), due, *query), tally);
-            tally.send(if *is_ordered { output.numbered() } else { output }, context);
+            let candidates = Batch::due(columns, rows.len(), due, self.setting.query);
+            let output = finish_steps(&self.select, candidates, &mut self.setting);
+            self.setting.tally.send(output, context);
         }
     }
 }

@@ -38,6 +38,8 @@ pub struct Setting {
     pub query: u32,
     /// Whether a later query depends on the order of this one's output, so that each row needs a place of its own.
     pub is_ordered: bool,
+    /// Whether anything needs places at all: a later query, or an output that several threads or queries feed.
+    pub is_placed: bool,
 }
 
 impl Setting {

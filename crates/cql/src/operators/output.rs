@@ -42,6 +42,8 @@ pub struct Arrangement {
     pub as_read: bool,
     /// The rows of one batch may belong between those of another.
     pub is_interleaved: bool,
+    /// One thread makes them all, in order.
+    pub is_serial: bool,
 }
 
 pub struct Encode {
@@ -50,6 +52,8 @@ pub struct Encode {
     pub arrangement: Arrangement,
     /// The thread that gathers this worker's output.
     pub thread: usize,
+    /// About how long the last records were.
+    pub row_bytes: usize,
 }
 
 impl Encode {
@@ -66,8 +70,9 @@ impl Encode {
 
     fn piece(&mut self, batch: &Batch, first: usize, rows: usize) -> Encoded {
         let columns: Vec<_> = batch.columns.iter().map(|column| column.slice(first, rows)).collect();
-        let (mut bytes, mut ends) = (Vec::with_capacity(rows * 64), Vec::with_capacity(rows));
+        let (mut bytes, mut ends) = (Vec::with_capacity(rows * self.row_bytes), Vec::with_capacity(rows));
         let mut refused = self.encoder.encode(&columns, rows, &mut bytes, &mut ends).into_iter().peekable();
+        self.row_bytes = bytes.len() / rows + 2;
         let mut encoded = Encoded { bytes: bytes.into(), ends: Vec::with_capacity(rows), ..Encoded::default() };
         for (row, end) in ends.into_iter().enumerate() {
             if let Some((_, reason)) = refused.next_if(|(refused, _)| *refused == row) {
@@ -75,7 +80,9 @@ impl Encode {
                 continue;
             }
             if self.arrangement.is_interleaved || encoded.starts.is_empty() {
-                batch.put_place(first + row, self.arrangement.as_read, &mut encoded.places.bytes);
+                if !self.arrangement.is_serial {
+                    batch.put_place(first + row, self.arrangement.as_read, &mut encoded.places.bytes);
+                }
                 encoded.places.end_row();
                 encoded.starts.push(encoded.ends.len() as u32);
             }

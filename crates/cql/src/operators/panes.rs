@@ -11,6 +11,7 @@ use downpour_engine::{Context, Operator};
 
 use super::Setting;
 use super::candidates::{Answer, Bounds, Groups};
+use super::combiner::BLOCK_ROWS;
 use super::parcel::Parcel;
 use crate::aggregate::{Accumulators, Removal};
 use crate::data::{Batch, Calendar};
@@ -100,7 +101,12 @@ impl Merge {
         while let Some(due) = { self.panes.range(..=now).next() } {
             let bounds = Self::bounds(&self.plan, due);
             let table = self.totals.open(bounds.1);
-            let slots = merge(table, &export(self.panes.open(due)));
+            let (index, accumulators) = self.panes.open(due).parts();
+            let (mut slots, mut groups, count) = (Vec::new(), KeyedRows::default(), index.slot_count() as Slot);
+            for first in (0..count).step_by(BLOCK_ROWS) {
+                accumulators.export_all(index, first..count.min(first + BLOCK_ROWS as Slot), &mut groups);
+                slots.extend(merge(table, &groups));
+            }
             self.panes.remove(due);
             Groups { select: &self.plan.select, table, bounds }.report(&slots, due, &mut self.setting, &mut *send);
         }

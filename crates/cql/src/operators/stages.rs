@@ -44,7 +44,7 @@ pub struct Stages {
 
 impl Stages {
     pub fn run(&mut self, mut batch: Batch) -> Batch {
-        let Setting { tally, clock, query, is_ordered } = &mut self.setting;
+        let Setting { tally, clock, query, is_ordered, .. } = &mut self.setting;
         // A filter alone is the start of the next node's query, and must not put its rows ahead of that query's others.
         if self.stages.iter().any(|stage| matches!(stage, Stage::Project(_) | Stage::Unnest { .. })) {
             batch.enter(*query);

@@ -9,17 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 use memchr::memmem;
 
-const INLINE_MAX: usize = 12;
-
-/// `FIRST_BYTES[n]` keeps the first `n` bytes of a little-endian number.
-const FIRST_BYTES: [u128; INLINE_MAX + 1] = {
-    let (mut masks, mut n) = ([0; INLINE_MAX + 1], 0);
-    while n <= INLINE_MAX {
-        masks[n] = (1 << (8 * n)) - 1;
-        n += 1;
-    }
-    masks
-};
+use crate::data::{INLINE_MAX, inline_view};
 
 /// Calls `found` with each position of `byte` among the first `length` of `text`. Pieces are mostly short, so
 /// testing a block at a time beats starting a search for each.
@@ -71,10 +61,8 @@ fn split_with<S: Simd>(simd: S, texts: &StringViewArray, separator: &str) -> (Ar
         let mut next = 0;
         views.extend(ends.iter().map(|&end| {
             let start = std::mem::replace(&mut next, end + separator.len());
-            match (text[start..].first_chunk::<16>(), FIRST_BYTES.get(end - start)) {
-                (Some(window), Some(mask)) => (u128::from_le_bytes(*window) & mask) << 32 | (end - start) as u128,
-                _ => make_view(&text[start..end], buffer, offset.wrapping_add(start as u32)),
-            }
+            let inline = text[start..].first_chunk().and_then(|window| inline_view(window, end - start));
+            inline.unwrap_or_else(|| make_view(&text[start..end], buffer, offset.wrapping_add(start as u32)))
         }));
         rows.resize(views.len(), row as u32);
     }

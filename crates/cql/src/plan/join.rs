@@ -32,7 +32,7 @@ pub fn partition_by_key(sides: &mut [Side; 2]) -> bool {
         .iter()
         .all(|side| is_local(side) && !side.join_key.is_empty() && !side.join_key.iter().any(Expr::is_volatile));
     for side in sides.iter_mut().filter(|side| is_keyed || side.window == Window::Unbounded) {
-        side.partition = side.join_key.clone();
+        (side.is_spread, side.partition) = (side.partition.is_empty(), side.join_key.clone());
     }
     is_keyed
 }

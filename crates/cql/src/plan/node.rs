@@ -261,6 +261,8 @@ pub struct Side {
     pub window: Window,
     /// What the side's state is kept by, and freed by under RETAIN.
     pub partition: Vec<Expr>,
+    /// The query has no PARTITION BY: the partition only spreads the rows over threads.
+    pub is_spread: bool,
     pub sort: Option<Expr>,
     /// A LONG that stands for the row's time: TRIGGER BY, TODAY, or SORT BY on a clock.
     pub trigger: Option<Expr>,
@@ -272,7 +274,7 @@ pub struct Side {
 impl Side {
     pub fn new(window: Window) -> Self {
         let (partition, join_key) = Default::default();
-        Self { lateness: window.clone(), window, partition, sort: None, trigger: None, join_key }
+        Self { lateness: window.clone(), window, partition, is_spread: false, sort: None, trigger: None, join_key }
     }
 }
 

@@ -426,7 +426,7 @@ fn ordered(request: &Request, source: Source, previous: Vec<Previous>, select: &
         _ => false,
     };
     if is_by_group && previous.is_empty() && select.has_groups() {
-        side.partition = select.keys.clone();
+        (side.partition, side.is_spread) = (select.keys.clone(), true);
     }
     let is_separable = !select.has_groups() || side.window.is_transient() || is_within(&side.partition, &select.keys);
     let is_keyed = !side.partition.is_empty()

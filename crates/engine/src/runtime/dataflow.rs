@@ -103,6 +103,10 @@ pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, st
         edges.push(match &node.kind {
             Kind::Source { .. } => source(scope, &mut handles),
             Kind::Map(build) => map(scope.concatenate(inputs), build(local.thread), index, Rc::clone(local)),
+            Kind::PassOn => {
+                let ThreadId { index, worker_first, .. } = local.thread;
+                pass_on(scope.concatenate(inputs), worker_first + (index + 1) % local.worker.threads)
+            }
             Kind::Exchange(exchange) => exchange(scope.concatenate(inputs)),
             Kind::Operator { build, .. } => operator(scope, inputs, runner(build(local.thread)), &mut handles),
             Kind::Sink { index: sink } => {
@@ -175,6 +179,26 @@ pub fn exchange<D: Data + Serialize + DeserializeOwned>(input: Edge<'_>) -> Edge
     let typed = unary(input, Pipeline, |_, packet: Packet, output| output.push(packet.open::<Routed<D>>()));
     let pact = Exchange::new(|routed: &Routed<D>| routed.thread as u64);
     unary(typed, pact, |_, routed, output| output.push(Packet::new(routed.data)))
+}
+
+/// Timely asks that whatever it exchanges can be serialized, but does so only between workers.
+struct WithinWorker(Packet);
+
+impl Serialize for WithinWorker {
+    fn serialize<S: serde::Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+        unreachable!("it is addressed to a thread of the same worker")
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for WithinWorker {
+    fn deserialize<D: serde::Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        unreachable!("it is never serialized")
+    }
+}
+
+fn pass_on(input: Edge<'_>, thread: usize) -> Edge<'_> {
+    let wrapped = unary(input, Pipeline, |_, packet, output| output.push(WithinWorker(packet)));
+    unary(wrapped, Exchange::new(move |_: &WithinWorker| thread as u64), |_, wrapped, output| output.push(wrapped.0))
 }
 
 /// Serves one operator an epoch at a time, which Timely by itself does not.

@@ -76,6 +76,7 @@ pub enum Kind {
     Source { event_time: Option<EventTime>, loads_first: bool, decoder: Build<dyn AnyDecoder> },
     Map(Build<AnyMap>),
     Operator { signature: Option<String>, build: Build<dyn AnyOperator> },
+    PassOn,
     Exchange(for<'scope> fn(Edge<'scope>) -> Edge<'scope>),
     Sink { index: usize },
 }

@@ -1,35 +1,99 @@
-use std::collections::VecDeque;
+//! A queue of rows for each key, linked through one slab.
+//!
+//! The rows that one checkpoint finds new are a *generation*, stored as a pane with one entry for each key group. A
+//! later removal adds a tombstone to that pane. A pane goes whole with its last row, and is written again once most of
+//! it is dead, so a window that rows pass through costs no work for each row that leaves.
 
-use super::{Changes, Entry, Grouping, KeyIndex, Rows, Slot, State};
+use std::collections::{BTreeMap, HashSet};
+
+use smallvec::SmallVec;
+
+use super::{Changes, Entry, Grouping, KeyGroup, KeyIndex, Slot, State};
+use crate::checkpoint::segment::{put_bytes, take_bytes};
 use crate::operator::ThreadId;
 
-/// A row's serial number, and its bytes.
-type Item = (u64, Box<[u8]>);
+const NONE: u32 = u32::MAX;
+/// How stored keys start. Tombstones sort first, so loading knows them before the rows.
+const TOMBSTONES: u8 = 0;
+const ROWS: u8 = 1;
 
-/// A queue of rows for each key. A checkpoint writes each row once, however long its queue is.
+/// One row of a list. It stays valid until that row is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Item(u32);
+
+#[derive(Default)]
+struct Node {
+    row: SmallVec<[u8; 64]>,
+    list: Slot,
+    before: u32,
+    after: u32,
+    /// Its index in [`Lists::generations`], and its own among that one's members.
+    generation: u32,
+    member: u32,
+    /// Unique within its pane and key group, which is known once it is stored.
+    serial: u32,
+    group: u16,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Ends {
+    first: u32,
+    last: u32,
+    length: u32,
+}
+
+#[derive(Default)]
+struct Generation {
+    /// `None` until it is stored.
+    pane: Option<i64>,
+    /// Nodes in the order of their lists, or `NONE` for those removed.
+    members: Vec<u32>,
+    live: usize,
+    /// The key group and serial of each stored row that has been removed since the last save.
+    removed: Vec<(u16, u32)>,
+}
+
+/// A queue of rows for each key. A checkpoint writes only the rows that are new, however long their queue is.
 pub struct Lists {
     index: KeyIndex,
-    lists: Vec<(VecDeque<Item>, bool)>,
-    changed: Vec<Slot>,
-    /// The stored keys of rows that a checkpoint holds and the lists no longer do.
-    removed: Rows,
-    next_serial: u64,
-    saved_below: u64,
-    item_bytes: usize,
+    ends: Vec<Ends>,
+    nodes: Vec<Node>,
+    free: Vec<u32>,
+    generations: Vec<Generation>,
+    free_generations: Vec<u32>,
+    /// The generation that new rows join.
+    current: u32,
+    /// Stored generations that have lost rows since the last save.
+    changed: Vec<u32>,
+    /// Loaded generations with tombstones. In this thread's key groups they may be all dead, so the first save that
+    /// writes anything looks at them too.
+    thinned: Vec<u32>,
+    /// Higher than any pane or tombstone number in this thread's key groups.
+    next_number: i64,
+    /// While loading: the pane and key group being read, its generation, and its dead rows.
+    loading: Option<(i64, KeyGroup, u32, HashSet<u32>)>,
+    spilled_bytes: usize,
     grouping: Grouping,
 }
 
 impl Lists {
     /// No lists yet.
     pub fn new(grouping: Grouping) -> Self {
+        let (index, ends, nodes, free, free_generations, changed) = Default::default();
+        let generations = vec![Generation::default()];
         Self {
-            index: KeyIndex::default(),
-            lists: Vec::new(),
-            changed: Vec::new(),
-            removed: Rows::default(),
-            next_serial: 0,
-            saved_below: 0,
-            item_bytes: 0,
+            index,
+            ends,
+            nodes,
+            free,
+            generations,
+            free_generations,
+            current: 0,
+            changed,
+            thinned: Vec::new(),
+            next_number: 0,
+            loading: None,
+            spilled_bytes: 0,
             grouping,
         }
     }
@@ -39,95 +103,210 @@ impl Lists {
         &self.index
     }
 
-    /// A list's rows, oldest first.
-    pub fn rows(&self, list: Slot) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator {
-        self.lists[list as usize].0.iter().map(|(_, row)| &**row)
-    }
-
     /// How many rows a list has. One that has just lost its last row has none.
     #[inline]
     pub fn len(&self, list: Slot) -> usize {
-        self.lists[list as usize].0.len()
+        self.ends[list as usize].length as usize
     }
 
-    /// One row of a list, counting from the oldest.
     #[inline]
-    pub fn get(&self, list: Slot, at: usize) -> Option<&[u8]> {
-        self.lists[list as usize].0.get(at).map(|(_, row)| &**row)
+    fn item(node: u32) -> Option<Item> {
+        (node != NONE).then_some(Item(node))
     }
 
-    /// Adds a row to the end of a key's list, and returns the list.
-    pub fn push(&mut self, key: &[u8], row: Box<[u8]>) -> Slot {
-        let list = self.append(key, (self.next_serial, row));
-        self.next_serial += 1;
-        if !std::mem::replace(&mut self.lists[list as usize].1, true) {
-            self.changed.push(list);
-        }
-        list
+    /// A list's oldest row.
+    #[inline]
+    pub fn first(&self, list: Slot) -> Option<Item> {
+        Self::item(self.ends[list as usize].first)
     }
 
-    fn append(&mut self, key: &[u8], item: Item) -> Slot {
+    /// The next newer row of the same list.
+    #[inline]
+    pub fn after(&self, item: Item) -> Option<Item> {
+        Self::item(self.nodes[item.0 as usize].after)
+    }
+
+    /// A list's rows, oldest first.
+    #[inline]
+    pub fn items(&self, list: Slot) -> impl Iterator<Item = Item> + use<'_> {
+        std::iter::successors(self.first(list), |&item| self.after(item))
+    }
+
+    /// The row that has `back` newer ones in its list.
+    #[inline]
+    pub fn newest(&self, list: Slot, back: usize) -> Option<Item> {
+        let last = Self::item(self.ends[list as usize].last).filter(|_| back < self.len(list));
+        (0..back).try_fold(last?, |item, _| Self::item(self.nodes[item.0 as usize].before))
+    }
+
+    /// A row's bytes.
+    #[inline]
+    pub fn row(&self, item: Item) -> &[u8] {
+        &self.nodes[item.0 as usize].row
+    }
+
+    /// Adds a row, given in parts, to the end of a key's list.
+    #[inline]
+    pub fn push(&mut self, key: &[u8], parts: &[&[u8]]) -> (Slot, Item) {
+        self.append(key, parts, self.current)
+    }
+
+    fn append(&mut self, key: &[u8], parts: &[&[u8]], generation: u32) -> (Slot, Item) {
         let list = self.index.intern(key);
-        self.lists.resize_with(self.index.slot_count(), Default::default);
-        self.item_bytes += size_of::<Item>() + item.1.len();
-        self.lists[list as usize].0.push_back(item);
-        list
+        if list as usize >= self.ends.len() {
+            self.ends.push(Ends { first: NONE, last: NONE, length: 0 });
+        }
+        let at = self.free.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::default());
+            self.nodes.len() as u32 - 1
+        });
+        let ends = &mut self.ends[list as usize];
+        let before = std::mem::replace(&mut ends.last, at);
+        *self.nodes.get_mut(before as usize).map_or(&mut ends.first, |node| &mut node.after) = at;
+        ends.length += 1;
+        let Generation { members, live, .. } = &mut self.generations[generation as usize];
+        let node = &mut self.nodes[at as usize];
+        (node.list, node.before, node.after, node.generation, node.member) =
+            (list, before, NONE, generation, members.len() as u32);
+        parts.iter().for_each(|part| node.row.extend_from_slice(part));
+        self.spilled_bytes += if node.row.spilled() { node.row.capacity() } else { 0 };
+        members.push(at);
+        *live += 1;
+        // Without checkpoints nothing else would ever shorten the members.
+        if members.len() > 2 * *live + 1024 && generation == self.current {
+            self.close_ranks(generation);
+        }
+        (list, Item(at))
     }
 
-    /// Takes a row out of a list, which is quick near either end. A key goes with its last row.
-    pub fn remove(&mut self, list: Slot, at: usize) -> Option<Box<[u8]>> {
-        let items = &mut self.lists[list as usize].0;
-        let (serial, row) = if at == 0 { items.pop_front() } else { items.remove(at) }?;
-        self.item_bytes -= size_of::<Item>() + row.len();
-        if serial < self.saved_below {
-            self.removed.bytes.extend_from_slice(self.index.key(list));
-            self.removed.push(&serial.to_be_bytes());
+    /// Takes a row out of its list. A key goes with its last row.
+    pub fn remove(&mut self, item: Item) {
+        let node = &mut self.nodes[item.0 as usize];
+        let Node { list, before, after, generation, member, serial, group, .. } = *node;
+        if node.row.spilled() {
+            self.spilled_bytes -= std::mem::take(&mut node.row).capacity();
         }
-        if items.is_empty() {
-            items.shrink_to(4);
+        node.row.clear();
+        self.free.push(item.0);
+        let ends = &mut self.ends[list as usize];
+        *self.nodes.get_mut(before as usize).map_or(&mut ends.first, |node| &mut node.after) = after;
+        *self.nodes.get_mut(after as usize).map_or(&mut ends.last, |node| &mut node.before) = before;
+        ends.length -= 1;
+        if ends.length == 0 {
             self.index.remove(list);
         }
-        Some(row)
+        let Generation { pane, members, live, removed } = &mut self.generations[generation as usize];
+        members[member as usize] = NONE;
+        *live -= 1;
+        if pane.is_some() {
+            self.changed.extend(removed.is_empty().then_some(generation));
+            removed.push((group, serial));
+        }
     }
-}
 
-fn split_serial(stored: &[u8]) -> (&[u8], u64) {
-    let (key, serial) = stored.split_last_chunk().expect("a stored key ends in a serial number");
-    (key, u64::from_be_bytes(*serial))
+    fn close_ranks(&mut self, generation: u32) {
+        let members = &mut self.generations[generation as usize].members;
+        members.retain(|&node| node != NONE);
+        (0..).zip(members).for_each(|(member, node)| self.nodes[*node as usize].member = member);
+    }
+
+    fn new_generation(&mut self) -> u32 {
+        self.free_generations.pop().unwrap_or_else(|| {
+            self.generations.push(Generation::default());
+            self.generations.len() as u32 - 1
+        })
+    }
+
+    /// Writes all of a generation's rows.
+    fn store(&mut self, generation: u32, pane: i64, changes: &mut Changes) {
+        self.close_ranks(generation);
+        let (generation, mut by_group) =
+            (&mut self.generations[generation as usize], vec![Vec::new(); KeyGroup::COUNT + 1]);
+        generation.pane = Some(pane);
+        generation.members.shrink_to_fit();
+        for &node in &generation.members {
+            let node = &mut self.nodes[node as usize];
+            let key = self.index.key(node.list);
+            (node.serial, node.group) = (node.member, self.grouping.group(key).0);
+            let value = &mut by_group[usize::from(node.group)];
+            value.extend_from_slice(&node.serial.to_le_bytes());
+            put_bytes(value, key);
+            put_bytes(value, &node.row);
+        }
+        for (group, value) in (0..).zip(&by_group).filter(|(_, value)| !value.is_empty()) {
+            changes.put(pane, KeyGroup(group), &[ROWS], value);
+        }
+    }
 }
 
 impl State for Lists {
-    fn load(&mut self, entry: Entry<'_>) {
-        let (key, serial) = split_serial(entry.key);
-        self.append(key, (serial, entry.value.into()));
-        self.next_serial = self.next_serial.max(serial + 1);
-        self.saved_below = self.next_serial;
+    fn load(&mut self, Entry { pane, group, key, mut value }: Entry<'_>) {
+        let (generation, mut dead) = match self.loading.take() {
+            Some((same, same_group, generation, dead)) if same == pane => {
+                (generation, if same_group == group { dead } else { HashSet::new() })
+            }
+            _ => (self.new_generation(), HashSet::new()),
+        };
+        self.generations[generation as usize].pane = Some(pane);
+        self.next_number = self.next_number.max(pane + 1);
+        if let [TOMBSTONES, number @ ..] = key {
+            let number = i64::from_be_bytes(number.try_into().expect("tombstones are numbered"));
+            self.next_number = self.next_number.max(number + 1);
+            dead.extend(value.as_chunks().0.iter().map(|serial| u32::from_le_bytes(*serial)));
+            self.thinned.extend((self.thinned.last() != Some(&generation)).then_some(generation));
+        } else {
+            while let Some((serial, mut rest)) = value.split_first_chunk() {
+                let serial = u32::from_le_bytes(*serial);
+                let (key, row) =
+                    take_bytes(&mut rest).zip(take_bytes(&mut rest)).expect("a stored row follows its key");
+                if dead.contains(&serial) {
+                    self.generations[generation as usize].members.push(NONE);
+                } else {
+                    let (_, Item(node)) = self.append(key, &[row], generation);
+                    (self.nodes[node as usize].serial, self.nodes[node as usize].group) = (serial, group.0);
+                }
+                value = rest;
+            }
+        }
+        self.loading = Some((pane, group, generation, dead));
     }
 
-    fn save(&mut self, changes: &mut Changes, _: ThreadId) {
-        for stored in std::mem::take(&mut self.removed).iter() {
-            changes.delete(0, self.grouping.group(split_serial(stored).0), stored);
+    fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
+        let (number, mut changed) = (self.next_number, std::mem::take(&mut self.changed));
+        (self.next_number, self.loading) = (number + 1, None);
+        if !changed.is_empty() || self.generations[self.current as usize].live > 0 {
+            changed.append(&mut self.thinned);
         }
-        let mut stored = Vec::new();
-        for list in self.changed.drain(..) {
-            let (items, changed) = &mut self.lists[list as usize];
-            *changed = false;
-            if items.is_empty() {
+        changed.sort_unstable();
+        changed.dedup();
+        for index in changed {
+            let generation = &mut self.generations[index as usize];
+            let (pane, removed) = (generation.pane.expect("it was stored"), std::mem::take(&mut generation.removed));
+            if generation.live * 3 > generation.members.len() {
+                let mut by_group = BTreeMap::<u16, Vec<u8>>::new();
+                removed
+                    .into_iter()
+                    .for_each(|(group, serial)| by_group.entry(group).or_default().extend(serial.to_le_bytes()));
+                let key = [&[TOMBSTONES][..], &number.to_be_bytes()].concat();
+                by_group.into_iter().for_each(|(group, value)| changes.put(pane, KeyGroup(group), &key, &value));
                 continue;
             }
-            let key = self.index.key(list);
-            let group = self.grouping.group(key);
-            for (serial, row) in items.iter().rev().take_while(|(serial, _)| *serial >= self.saved_below) {
-                stored.clear();
-                stored.extend_from_slice(key);
-                stored.extend(serial.to_be_bytes());
-                changes.put(0, group, &stored, row);
+            self.grouping.drop_pane(pane, changes, thread);
+            if generation.live > 0 {
+                self.store(index, pane, changes);
+            } else {
+                *generation = Generation::default();
+                self.free_generations.push(index);
             }
         }
-        self.saved_below = self.next_serial;
+        if self.generations[self.current as usize].live > 0 {
+            self.store(self.current, number, changes);
+            self.current = self.new_generation();
+        }
     }
 
     fn bytes(&self) -> usize {
-        self.index.bytes() + size_of_val(self.lists.as_slice()) + self.item_bytes + self.removed.memory()
+        let slab = self.nodes.len() * (size_of::<Node>() + size_of::<u32>()) + self.spilled_bytes;
+        self.index.bytes() + size_of_val(self.ends.as_slice()) + slab
     }
 }

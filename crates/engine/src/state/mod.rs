@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub use bags::{Bags, KeyedRows};
 pub use index::{KeyIndex, Slot};
-pub use lists::Lists;
+pub use lists::{Item, Lists};
 pub use rows::Rows;
 pub use sorted::{Sorted, Timers, order_preserving};
 pub use table::{Panes, Table, Values};

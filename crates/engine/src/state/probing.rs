@@ -9,7 +9,7 @@ use super::{Rows, Slot};
 
 const EMPTY: u64 = u64::MAX;
 /// Keys are looked up this many at a time, so that their cache misses overlap.
-const BLOCK: usize = 64;
+const BLOCK: usize = 512;
 /// Up to this many buckets an index is kept sparse: a mispredicted second probe costs more than the memory does.
 const SPARSE_MAX: usize = 1 << 14;
 
@@ -23,6 +23,8 @@ pub struct Index<const WORDS: usize> {
     free_long: Vec<usize>,
     long_bytes: usize,
     hasher: RandomState,
+    /// The cell, hash and row of each key that is being looked up. It is kept for its memory.
+    block: Vec<(Cell<WORDS>, u32, usize)>,
 }
 
 impl<const WORDS: usize> Index<WORDS> {
@@ -85,32 +87,33 @@ impl<const WORDS: usize> Index<WORDS> {
     ) {
         slots.clear();
         slots.resize(rows.len(), 0);
-        let (mut cells, mut hashes, mut chosen) = ([Cell::tagged(0, 0); BLOCK], [0; BLOCK], [0; BLOCK]);
+        let mut block = std::mem::take(&mut self.block);
         for slots in slots.chunks_mut(BLOCK) {
-            self.reserve(BLOCK);
-            let (count, mask) = (slots.len().min(BLOCK), self.buckets.len() - 1);
-            for (at, row) in (0..count).zip(&mut rows) {
+            self.reserve(slots.len());
+            let (buckets, mask) = (&self.buckets[..], self.buckets.len() - 1);
+            block.resize(slots.len(), (Cell::tagged(0, 0), 0, 0));
+            for (wanted, row) in block.iter_mut().zip(&mut rows) {
                 let start = keys.start(row);
-                (cells[at], chosen[at]) = (Cell::of_start(&keys.bytes[start..], keys.ends[row] - start), row);
+                let cell = Cell::of_start(&keys.bytes[start..], keys.ends[row] - start);
+                let hash = self.hash(&cell, || keys.get(row));
+                *wanted = (cell, hash, row);
+                prefetch(buckets, hash as usize & mask);
             }
-            for at in 0..count {
-                hashes[at] = self.hash(&cells[at], || keys.get(chosen[at]));
-                prefetch(&self.buckets, hashes[at] as usize & mask);
-            }
-            for at in 0..count {
+            for (slot, &(_, hash, _)) in slots.iter_mut().zip(&block) {
                 // The key is nearly always in its own bucket or the next, and choosing between those needs no branch.
-                let [own, next] = [0, 1].map(|step| self.buckets[(hashes[at] as usize + step) & mask]);
-                slots[at] = std::hint::select_unpredictable((own >> 32) as u32 == hashes[at], own, next) as Slot;
-                prefetch(&self.cells, slots[at] as usize);
+                // The next is left out where it starts another cache line.
+                let home = hash as usize & mask;
+                let [own, next] = [home, (home + 1).min(home | 7)].map(|at| buckets[at]);
+                *slot = std::hint::select_unpredictable((own >> 32) as u32 == hash, own, next) as Slot;
+                prefetch(&self.cells, *slot as usize);
             }
-            for at in 0..count {
-                if !self.cells.get(slots[at] as usize).is_some_and(|cell| cell.is(&cells[at]))
-                    || cells[at].tag() == LONG
-                {
-                    slots[at] = self.settle::<ADDS>(hashes[at], &cells[at], keys.get(chosen[at]));
+            for (slot, (cell, hash, row)) in slots.iter_mut().zip(&block) {
+                if !self.cells.get(*slot as usize).is_some_and(|found| found.is(cell)) || cell.tag() == LONG {
+                    *slot = self.settle::<ADDS>(*hash, cell, keys.get(*row));
                 }
             }
         }
+        self.block = block;
     }
 
     #[inline(never)]
@@ -146,7 +149,7 @@ impl<const WORDS: usize> Index<WORDS> {
     }
 
     pub fn clear(&mut self) {
-        self.buckets.truncate(4 * Self::buckets_for(self.cells.len() + BLOCK));
+        self.buckets.truncate(4 * Self::buckets_for(self.cells.len() + 1));
         self.buckets.fill(EMPTY);
         self.cells.clear();
         self.free.clear();

@@ -18,6 +18,7 @@ const LAST_BYTES: [u128; 17] = {
 };
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
+#[cfg_attr(test, allow(dead_code, reason = "the integration tests include this file and use it"))]
 pub mod portable {
     use super::LAST_BYTES;
 

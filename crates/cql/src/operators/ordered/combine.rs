@@ -1,6 +1,7 @@
 //! COMBINE: once every stream has a row with some key, the oldest of each are used up together.
 
 use downpour_engine::state::{Lists, State};
+use smallvec::SmallVec;
 
 use super::record::Arrival;
 use super::window::pop_while;
@@ -21,15 +22,17 @@ impl Stepper for Combine {
             steps.setting.tally.filtered += 1;
             return;
         }
-        self.0[arrival.side].push(arrival.partition, arrival.record.values().into());
-        if let Some(lists) = self.0.iter().map(|side| side.keys().find(arrival.partition)).collect::<Option<Vec<_>>>() {
-            let rows: Vec<_> = self.0.iter_mut().zip(lists).map(|(side, list)| side.remove(list, 0)).collect();
-            steps.push(Role::PASSES, &rows.iter().map(Option::as_deref).collect::<Vec<_>>());
+        self.0[arrival.side].push(arrival.partition, &[arrival.record.values()]);
+        let oldest = self.0.iter().map(|side| side.first(side.keys().find(arrival.partition)?));
+        if let Some(items) = oldest.collect::<Option<SmallVec<[_; 4]>>>() {
+            let rows = self.0.iter().zip(&items).map(|(side, &item)| Some(side.row(item)));
+            steps.push(Role::PASSES, &rows.collect::<SmallVec<[_; 4]>>());
+            self.0.iter_mut().zip(items).for_each(|(side, item)| side.remove(item));
         }
     }
 
     fn forget(&mut self, side: usize, partition: &[u8], _: &mut Steps) {
-        pop_while(&mut self.0[side], partition, |_, _| true, drop);
+        pop_while(&mut self.0[side], partition, |_, _| true, |_| {});
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {

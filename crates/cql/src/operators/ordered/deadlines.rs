@@ -16,9 +16,9 @@ impl Deadlines {
         match self.0.back() {
             Some((last, key)) if *last == due && **key == *partition => {}
             Some((last, _)) if *last > due => {
-                self.0.insert(self.0.partition_point(|(other, _)| *other <= due), (due, partition.into()));
+                self.0.insert(self.0.partition_point(|(other, _)| *other <= due), (due, Key::from_slice(partition)));
             }
-            _ => self.0.push_back((due, partition.into())),
+            _ => self.0.push_back((due, Key::from_slice(partition))),
         }
     }
 

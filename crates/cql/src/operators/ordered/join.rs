@@ -31,8 +31,7 @@ fn was_padded(indexed: &[u8]) -> bool {
 /// The values of the rows that a key matches, oldest first.
 #[inline]
 fn matches<'a>(index: &'a Lists, key: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let is_null = key == NULL_KEY;
-    rows_of(index, key).take_while(move |_| !is_null).map(values)
+    rows_of(index, key).take(if matches!(key, NULL_KEY) { 0 } else { usize::MAX }).map(values)
 }
 
 /// A side's row and the other's, from left to right.
@@ -52,7 +51,7 @@ impl Join {
         let sides = [0, 1].map(|side| {
             let is_probed = only != Some(side);
             Side {
-                window: WindowState::new(query.plan.sides[side].window.clone(), is_probed, &query.grouping()),
+                window: WindowState::new(&query.plan.sides[side], is_probed, &query.grouping()),
                 change: Change::default(),
                 index: Lists::new(query.grouping()),
                 probes: only.is_none_or(|only| only == side),
@@ -86,16 +85,19 @@ impl Join {
     }
 
     fn leave(&mut self, side: usize, is_quiet: bool, steps: &mut Steps) {
+        if self.sides[side].change.leave.is_empty() {
+            return;
+        }
         let (keeps_pairs, role) = (self.keeps_pairs, if is_quiet { Role::DROPPED } else { Role::LEAVES });
         let (own, other) = self.split(side);
         for record in own.change.leave.iter().map(Record) {
             let (key, row) = (record.join_key(), record.values());
-            let indexed = own.index.keys().find(key).and_then(|list| {
-                let at = own.index.rows(list).position(|indexed| values(indexed) == row)?;
-                own.index.remove(list, at)
-            });
+            let index = &mut own.index;
+            let item =
+                index.keys().find(key).and_then(|list| index.items(list).find(|&item| values(index.row(item)) == row));
+            let padding = item.is_some_and(|item| was_padded(index.row(item))).then_some(None);
+            item.into_iter().for_each(|item| index.remove(item));
             if keeps_pairs {
-                let padding = indexed.is_some_and(|indexed| was_padded(&indexed)).then_some(None);
                 matches(&other.index, key)
                     .map(Some)
                     .chain(padding)
@@ -108,9 +110,12 @@ impl Join {
 
     /// With `is_first`, the other side's rows of this step are not in its index yet, and will do the pairing.
     fn enter(&mut self, side: usize, is_first: bool, steps: &mut Steps) {
+        if self.sides[side].change.enter.is_empty() {
+            return;
+        }
         let (keeps_pairs, role) = (self.keeps_pairs, if self.keeps_pairs { Role::ENTERS } else { Role::PASSES });
         let (own, other) = self.split(side);
-        let is_waiting = is_first && own.is_preserved && !own.change.enter.is_empty() && !other.change.enter.is_empty();
+        let is_waiting = is_first && own.is_preserved && !other.change.enter.is_empty();
         let waiting: Option<HashSet<&[u8]>> =
             is_waiting.then(|| other.change.enter.iter().map(|row| Record(row).join_key()).collect());
         for record in own.change.enter.iter().map(Record) {
@@ -120,7 +125,7 @@ impl Join {
             let padded =
                 own.probes && !own.window.kind.is_sorted() && probe(side, record, &other.index, pads, role, steps);
             if other.probes && (key != NULL_KEY || (padded && keeps_pairs)) {
-                own.index.push(key, [record.values(), &[padded.into()]].concat().into());
+                own.index.push(key, &[record.values(), &[padded.into()]]);
             }
         }
     }

@@ -13,9 +13,11 @@ mod deadlines;
 mod join;
 mod record;
 mod retention;
+mod runs;
 mod sequencer;
 mod ship;
 mod single;
+mod sorting;
 mod steps;
 mod summary;
 mod user;
@@ -83,17 +85,29 @@ impl Prepared {
         let all = |columns: &[Column]| Layout::of_columns(&[columns], &(0..columns.len()).collect());
         let mut row_exprs = plan.select.as_ref().map(Select::row_exprs).unwrap_or_default();
         let (mut stepped, mut is_guarded) = (None, false);
+        // A join finds a leaving row by its values. Rows with equal values must then be sure to leave oldest first.
+        let (mut identifying, mut offset) = (Columns::new(), 0);
+        for (side, columns) in plan.sides.iter().zip(inputs) {
+            let partition = side.partition.iter().filter(|expr| !side.join_key.contains(expr));
+            identifying.extend(columns_of(partition.chain(&side.sort)).into_iter().map(|column| offset + column));
+            offset += columns.len();
+        }
         let layout = match (&plan.logic, &plan.select) {
             (Logic::User(_), _) => {
                 stepped = Some(all(output));
                 all(inputs[0])
             }
-            (_, None) => Layout::of_columns(inputs, needed),
+            (_, None) => Layout::of_columns(inputs, &(needed | &identifying)),
             // Values are computed once and in parallel, and a row leaves with just what it entered with.
             (Logic::Window { previous, .. }, Some(select)) if previous.is_empty() => {
                 is_guarded = select.condition.is_some();
-                let stored = row_exprs.iter().enumerate().map(|(index, expr)| Expr::column(index, expr.ty)).collect();
-                Layout::of_exprs(std::mem::replace(&mut row_exprs, stored))
+                let mut stored = Vec::new();
+                for expr in &mut row_exprs {
+                    let known = stored.iter().position(|known| known == expr && !expr.is_volatile());
+                    let column = Expr::column(known.unwrap_or(stored.len()), expr.ty);
+                    stored.extend(Some(std::mem::replace(expr, column)).filter(|_| known.is_none()));
+                }
+                Layout::of_exprs(stored)
             }
             (Logic::Window { previous, .. }, _) => {
                 let mut needed = columns_of(&row_exprs);
@@ -105,7 +119,7 @@ impl Prepared {
                 }
                 layout
             }
-            _ => Layout::of_columns(inputs, &columns_of(&row_exprs)),
+            _ => Layout::of_columns(inputs, &(&columns_of(&row_exprs) | &identifying)),
         };
         let stepped = stepped.unwrap_or_else(|| layout.clone());
         Self { plan, layout, stepped, row_exprs, is_guarded, group: KeyGroup::of(name.as_bytes()) }

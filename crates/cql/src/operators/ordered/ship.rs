@@ -59,7 +59,7 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
         partitions.keys(&rows, &mut partition_keys);
         join_keys.join_keys(&rows, &mut join_key);
         let (mut place, mut sortable) = (Vec::new(), Vec::new());
-        for row in 0..batch.rows {
+        for row in batch.in_order().into_iter().map(|row| row as usize) {
             let (time, arrival) = (times[row], arrivals[row].max(clock));
             if let Some(closed) = (time < arrival || matches!(side.window, Window::Hopping(_)))
                 .then(|| side.lateness.closes(time))

@@ -21,7 +21,7 @@ pub struct Single {
 
 impl Single {
     pub fn new(query: &Prepared, excludes_now: bool, previous: &[Previous]) -> Self {
-        let (kind, has_groups) = (query.plan.sides[0].window.clone(), query.has_groups());
+        let (kind, has_groups) = (&query.plan.sides[0].window, query.has_groups());
         let is_summary = query.plan.select.as_ref().is_some_and(|select| select.is_summary);
         let (entering, leaving) = match () {
             () if kind.is_sorted() && is_summary => (Role::HELD_AFTER, Some(Role::RELEASED_AFTER)),
@@ -30,7 +30,7 @@ impl Single {
             () if excludes_now => (Role::ENTERS_AFTER, Some(Role::LEAVES)),
             () => (Role::ENTERS, has_groups.then_some(Role::LEAVES)),
         };
-        let mut window = WindowState::new(kind, leaving.is_some(), &query.grouping());
+        let mut window = WindowState::new(&query.plan.sides[0], leaving.is_some(), &query.grouping());
         window.memory = previous.iter().map(|previous| previous.back).max().unwrap_or(0);
         let fields = &query.layout.sides[0];
         let up_to = |column| fields.iter().take_while(move |field| field.column <= column).map(|field| field.ty);

@@ -52,7 +52,7 @@ pub struct Steps {
     /// Where the input's time really stands.
     pub reached: i64,
     pub summary: Option<Summary>,
-    /// The output so far.
+    /// The candidates so far, or without a select, the rows.
     pub ready: Vec<Batch>,
     /// When EMIT EVERY next has something to report.
     pub emit_due: Option<i64>,
@@ -114,13 +114,19 @@ impl Steps {
     /// Ends the step of an arrival.
     #[inline]
     pub fn end(&mut self, moment: Moment, place: &[u8]) {
+        let place = if self.setting.is_placed { place } else { &[] };
         self.close(moment.arrival, (0, 0), |moments| moments.push(moment, |out| out.extend_from_slice(place)));
     }
 
     /// Ends a step that the clock caused.
     pub fn end_due(&mut self, due: i64, partition: &[u8], bounds: Bounds) {
         let query = self.setting.query;
-        self.close(due - 1, bounds, |moments| moments.push_due(due, partition, query));
+        match self.setting.is_placed {
+            true => self.close(due - 1, bounds, |moments| moments.push_due(due, partition, query)),
+            false => {
+                self.close(due - 1, bounds, |moments| moments.push(Moment { time: due - 1, arrival: due - 1 }, |_| {}))
+            }
+        }
     }
 
     /// Ends a step that the end of input caused.
@@ -151,12 +157,13 @@ impl Steps {
         }
         let columns = self.query.stepped.assemble(self.rows.iter().map(Rows::iter));
         self.rows.iter_mut().for_each(Rows::clear);
-        let mut batch = Batch::of_steps(columns, take(&mut self.entries), take(&mut self.moments));
-        let work = take(&mut self.work);
-        if let Some(summary) = &mut self.summary {
-            batch = summary.run(&batch, &work, &mut self.setting.tally);
-        }
-        self.ready.push(if self.setting.is_ordered { batch.numbered() } else { batch });
+        let (batch, work) =
+            (Batch::of_steps(columns, take(&mut self.entries), take(&mut self.moments)), take(&mut self.work));
+        self.ready.push(match &mut self.summary {
+            Some(summary) => summary.run(&batch, &work, &mut self.setting.tally),
+            None if self.setting.is_ordered => batch.numbered(),
+            None => batch,
+        });
     }
 
     /// Reports the groups that have changed, for EMIT EVERY.

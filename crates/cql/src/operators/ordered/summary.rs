@@ -1,4 +1,4 @@
-//! Applies WHERE, the aggregates and the select list to the rows of many steps at once.
+//! Applies WHERE and the aggregates to the rows of many steps at once, which gives those steps' candidates.
 
 use arrow_array::UInt32Array;
 use downpour_cql_expr::{Expr, RowErrors};
@@ -11,7 +11,7 @@ use crate::aggregate::{Accumulators, Op, Removal};
 use crate::data::codec::Encoder;
 use crate::data::{Batch, Builder, Reader, Tally, take};
 use crate::operators::candidates::{Bounds, Groups};
-use crate::operators::finish::{finish, finish_groups};
+use crate::operators::finish::finish;
 use crate::operators::{Derived, Setting};
 use crate::plan::{Part, Purpose, Select};
 
@@ -52,12 +52,12 @@ impl Summary {
     pub fn once(select: &Select, rows: &Batch, setting: &mut Setting) -> Batch {
         let mut summary = Self::new(select.clone(), select.row_exprs(), Purpose::Steps, Removal::Never, Grouping::Key);
         let work = Work { roles: vec![Role::ENTERS; rows.rows], bounds: vec![(0, 0)], forgotten: Vec::new() };
-        let output = summary.run(rows, &work, &mut setting.tally);
-        if !(select.is_summary && select.keys.is_empty() && summary.groups.keys().is_empty()) {
-            return output;
+        let mut candidates = summary.run(rows, &work, &mut setting.tally);
+        if select.is_summary && select.keys.is_empty() && summary.groups.keys().is_empty() {
+            summary.changed.slot(&[]);
+            candidates = summary.emit(0, setting);
         }
-        summary.changed.slot(&[]);
-        summary.emit(0, setting)
+        finish(select, candidates, &mut setting.tally)
     }
 
     /// The values of [`Summary::exprs`], and the rows that pass WHERE without failing.
@@ -124,7 +124,7 @@ impl Summary {
         (ops, candidates)
     }
 
-    /// The output of some steps. The rows of a step share their entry.
+    /// The candidates of some steps. The rows of a step share their entry.
     pub fn run(&mut self, batch: &Batch, work: &Work, tally: &mut Tally) -> Batch {
         let (values, mut rows) = self.evaluate(batch, &work.roles, tally);
         let (keys, rest) = values.columns.split_at(self.select.keys.len());
@@ -158,11 +158,8 @@ impl Summary {
             Part::Rank(_) => Builder::longs(ty, vec![0; rows.len()]),
         });
         let columns = columns.collect();
-        let mut candidates = batch.with_columns(Vec::new()).take(rows).with_columns(columns);
-        if !errors.is_empty() {
-            candidates = candidates.take(tally.survivors(&candidates, errors));
-        }
-        finish(&self.select, candidates, tally)
+        let candidates = batch.with_columns(Vec::new()).take(rows).with_columns(columns);
+        if errors.is_empty() { candidates } else { candidates.take(tally.survivors(&candidates, errors)) }
     }
 
     fn free_emptied(&mut self, slots: impl Iterator<Item = Slot>) {
@@ -177,7 +174,7 @@ impl Summary {
         !self.changed.keys().is_empty()
     }
 
-    /// The newest row of each group that has changed.
+    /// The candidate of each group that has changed.
     pub fn emit(&mut self, due: i64, setting: &mut Setting) -> Batch {
         let mut changed: Vec<Slot> = self.changed.keys().slots().collect();
         changed.sort_unstable_by_key(|&slot| self.changed.keys().key(slot));
@@ -185,10 +182,7 @@ impl Summary {
         changed.into_iter().for_each(|slot| self.changed.remove(slot));
         let candidates = self.groups().candidates(&slots, due, setting);
         self.free_emptied(slots.into_iter());
-        if !self.select.finish.needs_whole_step() {
-            return finish_groups(&self.select, candidates, setting);
-        }
-        finish(&self.select, candidates, &mut setting.tally).numbered()
+        candidates
     }
 
     pub fn groups(&mut self) -> Groups<'_> {

@@ -1,13 +1,16 @@
 //! Every kind of window, as the rows that enter and leave it. It knows nothing of what they hold.
 
-use downpour_engine::state::{Grouping, Lists, Rows, Sorted, State};
+use std::sync::Arc;
+
+use downpour_engine::state::{Grouping, KeyGroup, Lists, Rows, State};
 use smallvec::SmallVec;
 
 use super::deadlines::{Deadlines, Key};
 use super::record::{Arrival, Record};
+use super::sorting::Sorting;
 use crate::operators::Derived;
 use crate::operators::candidates::Bounds;
-use crate::plan::Window;
+use crate::plan::{Side, Window};
 
 /// What one step does to a window.
 #[derive(Default)]
@@ -33,46 +36,58 @@ pub fn pop_while(
     lists: &mut Lists,
     partition: &[u8],
     goes: impl Fn(Record, usize) -> bool,
-    mut gone: impl FnMut(Box<[u8]>),
+    mut gone: impl FnMut(&[u8]),
 ) {
     let Some(list) = lists.keys().find(partition) else { return };
-    while lists.get(list, 0).is_some_and(|row| goes(Record(row), lists.len(list))) {
-        lists.remove(list, 0).into_iter().for_each(&mut gone);
+    while let Some(item) = lists.first(list).filter(|&item| goes(Record(lists.row(item)), lists.len(list))) {
+        gone(lists.row(item));
+        lists.remove(item);
     }
 }
 
 /// A partition's rows, oldest first.
 #[inline]
-pub fn rows_of<'a>(lists: &'a Lists, partition: &[u8]) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a> {
-    lists.keys().find(partition).into_iter().flat_map(|list| lists.rows(list))
+pub fn rows_of<'a>(lists: &'a Lists, partition: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let first = lists.keys().find(partition).and_then(|list| lists.first(list));
+    std::iter::successors(first, |&item| lists.after(item)).map(|item| lists.row(item))
 }
 
 /// Every row with its partition.
 pub fn all_rows(lists: &Lists) -> impl Iterator<Item = (&[u8], &[u8])> {
-    lists.keys().slots().flat_map(move |list| lists.rows(list).map(move |row| (lists.keys().key(list), row)))
+    lists
+        .keys()
+        .slots()
+        .flat_map(move |list| lists.items(list).map(move |item| (lists.keys().key(list), lists.row(item))))
 }
 
 pub struct WindowState {
     pub kind: Window,
+    /// Rows are held by key group rather than by key, so that there are few lists and they stay in cache.
+    is_pooled: bool,
     /// The rows of a sliding window, or of the batch that is being filled.
     held: Lists,
     /// The batch that was released last, if anything needs to know when it leaves.
     released: Option<Lists>,
-    sorted: Sorted,
-    sorted_rows: usize,
+    sorted: Sorting,
     deadlines: Deadlines,
     /// How many rows an unbounded window keeps, for `previous`.
     pub memory: usize,
 }
 
 impl WindowState {
-    pub fn new(kind: Window, keeps_released: bool, grouping: &Grouping) -> Self {
+    pub fn new(side: &Side, keeps_released: bool, grouping: &Grouping) -> Self {
+        let is_pooled = side.is_spread && matches!(side.window, Window::ClockSlide(_));
+        let pool = |name: &[u8]| KeyGroup(u16::from_le_bytes([name[0], name[1]]));
         Self {
-            kind,
-            held: Lists::new(grouping.clone()),
+            kind: side.window.clone(),
+            is_pooled,
+            held: Lists::new(if is_pooled && matches!(grouping, Grouping::Key) {
+                Grouping::Custom(Arc::new(pool))
+            } else {
+                grouping.clone()
+            }),
             released: keeps_released.then(|| Lists::new(grouping.clone())),
-            sorted: Sorted::new(grouping.clone()),
-            sorted_rows: 0,
+            sorted: Sorting::new(grouping.clone()),
             deadlines: Deadlines::default(),
             memory: 0,
         }
@@ -80,15 +95,14 @@ impl WindowState {
 
     /// The row that is `back` rows before one that is about to be admitted.
     pub fn previous(&self, partition: &[u8], back: usize) -> Option<Record<'_>> {
-        let list = self.held.keys().find(partition)?;
-        self.held.get(list, self.held.len(list).checked_sub(back)?).map(Record)
+        self.held.newest(self.held.keys().find(partition)?, back - 1).map(|item| Record(self.held.row(item)))
     }
 
     /// The first half of an arrival: the rows that it pushes out, or the batch that it closes.
     #[inline]
     pub fn make_room(&mut self, arrival: &Arrival, change: &mut Change) {
         let (partition, time) = (arrival.partition, arrival.record.time());
-        let leave = |row: Box<[u8]>| change.leave.push(&row);
+        let leave = |row: &[u8]| change.leave.push(row);
         match &self.kind {
             Window::RowsSlide(count) => pop_while(&mut self.held, partition, |_, rows| rows >= *count, leave),
             Window::TriggerSlide(length) => {
@@ -120,18 +134,21 @@ impl WindowState {
             Window::Unbounded if self.memory == 0 => return,
             Window::ClockSorted(length) if record.time() + length <= now => return change.leave.push(record.0),
             Window::RowsSorted(_) | Window::ClockSorted(_) => {
-                self.sorted.insert(&[partition, arrival.place].concat(), record.0.into());
-                self.sorted_rows += 1;
-                if matches!(self.kind, Window::RowsSorted(count) if self.sorted_rows > count) {
-                    self.release_least(change);
+                self.sorted.insert(partition, record);
+                if matches!(self.kind, Window::RowsSorted(count) if self.sorted.len() > count) {
+                    self.sorted.release(&mut change.leave);
                 }
                 return;
             }
             _ => {}
         }
-        let list = self.held.push(partition, record.0.into());
+        let pool = self.is_pooled.then(|| KeyGroup::of(partition).0.to_le_bytes());
+        let partition = pool.as_ref().map_or(partition, |pool| pool);
+        let (list, _) = self.held.push(partition, &[record.0]);
         match (&self.kind, self.held.len(list)) {
-            (Window::Unbounded, rows) if rows > self.memory => _ = self.held.remove(list, 0),
+            (Window::Unbounded, rows) if rows > self.memory => {
+                self.held.first(list).into_iter().for_each(|item| self.held.remove(item))
+            }
             (Window::RowsBatch(count), rows) if rows >= *count => self.release(partition, change),
             (Window::ClockSlide(length) | Window::Session(length), _) => self.deadlines.push(now + length, partition),
             (Window::ClockBatch(calendar), 1) => self.deadlines.push(calendar.end(now), partition),
@@ -143,32 +160,24 @@ impl WindowState {
     /// The open batch enters, in place of the one before.
     fn release(&mut self, partition: &[u8], change: &mut Change) {
         if let Some(released) = &mut self.released {
-            pop_while(released, partition, |_, _| true, |row| change.leave.push(&row));
+            pop_while(released, partition, |_, _| true, |row| change.leave.push(row));
         }
         pop_while(
             &mut self.held,
             partition,
             |_, _| true,
             |row| {
-                change.enter.push(&row);
-                self.released.as_mut().map(|released| released.push(partition, row));
+                change.enter.push(row);
+                self.released.as_mut().map(|released| released.push(partition, &[row]));
             },
         );
-    }
-
-    fn release_least(&mut self, change: &mut Change) {
-        let least = self.sorted.first().map(|(key, _)| key.to_vec());
-        if let Some(row) = least.and_then(|key| self.sorted.remove(&key)) {
-            self.sorted_rows -= 1;
-            change.leave.push(&row);
-        }
     }
 
     #[inline]
     pub fn next_due(&self, draining: bool) -> Option<i64> {
         match self.kind {
             Window::ClockSlide(_) if draining => None,
-            Window::ClockSorted(length) => self.sorted.first().map(|(_, row)| Record(row).time() + length),
+            Window::ClockSorted(length) => self.sorted.least().map(|row| row.time() + length),
             _ => self.deadlines.next(),
         }
     }
@@ -191,7 +200,7 @@ impl WindowState {
                     &mut self.held,
                     partition,
                     |row, _| row.arrival() + length <= due,
-                    |row| change.leave.push(&row),
+                    |row| change.leave.push(row),
                 );
             }
             Window::ClockBatch(calendar) => {
@@ -208,10 +217,10 @@ impl WindowState {
                 }
             }
             Window::Session(gap) => {
-                if rows_of(&self.held, partition).next_back().is_some_and(|last| Record(last).arrival() + gap <= due) {
+                if self.previous(partition, 1).is_some_and(|last| last.arrival() + gap <= due) {
                     let start = rows_of(&self.held, partition).next().map(|row| Record(row).arrival());
                     change.bounds = (start.unwrap_or(due), due);
-                    pop_while(&mut self.held, partition, |_, _| true, |row| change.enter.push(&row));
+                    pop_while(&mut self.held, partition, |_, _| true, |row| change.enter.push(row));
                 }
             }
             Window::Hopping(hopping) => {
@@ -221,14 +230,14 @@ impl WindowState {
                 rows_of(&self.held, partition)
                     .filter(|row| Record(row).time() >= start)
                     .for_each(|row| change.enter.push(row));
-                pop_while(&mut self.held, partition, |row, _| row.time() < next_start, drop);
+                pop_while(&mut self.held, partition, |row, _| row.time() < next_start, |_| {});
                 if self.held.keys().find(partition).is_some() {
                     self.deadlines.push(hopping.ends.end(due), partition);
                 }
             }
             _ => {
                 while self.next_due(false).is_some_and(|next| next <= due) {
-                    self.release_least(change);
+                    self.sorted.release(&mut change.leave);
                 }
             }
         }
@@ -239,16 +248,19 @@ impl WindowState {
         let open = self.held.keys().slots().filter(|_| matches!(self.kind, Window::TriggerBatch(_)));
         let mut partitions: Vec<Key> = open.map(|list| self.held.keys().key(list).into()).collect();
         partitions.sort_unstable();
-        partitions.resize(partitions.len() + self.sorted_rows, Key::new());
+        partitions.resize(partitions.len() + self.sorted.len(), Key::new());
         partitions
     }
 
     pub fn finish(&mut self, partition: &[u8], change: &mut Change) {
-        if self.kind.is_sorted() { self.release_least(change) } else { self.release(partition, change) }
+        if self.kind.is_sorted() { self.sorted.release(&mut change.leave) } else { self.release(partition, change) }
     }
 
     /// Drops a partition's rows. Those that had entered leave.
     pub fn forget(&mut self, partition: &[u8], change: &mut Change) {
+        if self.is_pooled {
+            return;
+        }
         let has_entered = self.kind.slides();
         pop_while(
             &mut self.held,
@@ -256,7 +268,7 @@ impl WindowState {
             |_, _| true,
             |row| {
                 if has_entered {
-                    change.leave.push(&row)
+                    change.leave.push(row)
                 }
             },
         );
@@ -268,20 +280,20 @@ impl WindowState {
         let slides = self.kind.slides() && self.kind != Window::Unbounded;
         let lists = if slides { Some(&self.held) } else { self.released.as_ref() };
         let listed = lists.into_iter().flat_map(all_rows);
-        let mut rows: Vec<_> = listed.chain(self.sorted.with_prefix(&[])).map(|(_, row)| Record(row)).collect();
+        let mut rows: Vec<_> = listed.map(|(_, row)| Record(row)).chain(self.sorted.records()).collect();
         rows.sort_by_key(|row| row.arrival());
         rows
     }
 
     pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
         visit(&mut self.held);
-        visit(&mut self.sorted);
+        self.sorted.state(visit);
         visit(&mut Derived(self.deadlines.bytes()));
         self.released.iter_mut().for_each(|released| visit(released));
     }
 
     pub fn restored(&mut self, clock: i64) {
-        self.sorted_rows = self.sorted.with_prefix(&[]).count();
+        self.sorted.restored();
         let rows = all_rows(&self.held).chain(self.released.iter().flat_map(all_rows));
         let due = |row: Record| match &self.kind {
             _ if clock == i64::MAX => None,

@@ -50,14 +50,12 @@ impl Stepper for Within {
         let is_close = |row: &[u8]| (Record(row).time() - record.time()).abs() <= self.length;
         let (other, mut is_matched) = (&mut self.sides[1 - side], false);
         if record.join_key() != NULL_KEY {
-            let mut at = 0;
-            while let Some((list, row)) =
-                other.waiting.keys().find(key).and_then(|list| Some((list, other.waiting.get(list, at)?)))
-            {
-                if is_close(row) {
-                    other.waiting.remove(list, at).map(|row| other.settled.push(key, row));
-                } else {
-                    at += 1;
+            let mut next = other.waiting.keys().find(key).and_then(|list| other.waiting.first(list));
+            while let Some(item) = next {
+                next = other.waiting.after(item);
+                if is_close(other.waiting.row(item)) {
+                    other.settled.push(key, &[other.waiting.row(item)]);
+                    other.waiting.remove(item);
                 }
             }
             for row in rows_of(&other.settled, key).filter(|row| is_close(row)) {
@@ -67,10 +65,10 @@ impl Stepper for Within {
         }
         let own = &mut self.sides[side];
         if own.is_preserved && !is_matched {
-            own.waiting.push(key, record.0.into());
+            own.waiting.push(key, &[record.0]);
             self.paddings.push(padding(record, self.length), key);
         } else {
-            own.settled.push(key, record.0.into());
+            own.settled.push(key, &[record.0]);
         }
         self.expiries.push(expiry(record, self.length), key);
     }
@@ -88,8 +86,8 @@ impl Stepper for Within {
                     &key,
                     |record, _| padding(record, length) <= due,
                     |row| {
-                        steps.push(Role::PASSES, &pair(side, Record(&row).values(), None));
-                        settled.push(&key, row);
+                        steps.push(Role::PASSES, &pair(side, Record(row).values(), None));
+                        settled.push(&key, &[row]);
                     },
                 );
             }
@@ -97,7 +95,7 @@ impl Stepper for Within {
         }
         for key in self.expiries.take(due) {
             for side in &mut self.sides {
-                pop_while(&mut side.settled, &key, |record, _| expiry(record, length) <= due, drop);
+                pop_while(&mut side.settled, &key, |record, _| expiry(record, length) <= due, |_| {});
             }
         }
     }

@@ -222,18 +222,19 @@ impl Subject for Bags {
 impl Subject for Lists {
     fn apply(&mut self, change: &Change) {
         match (change.action, self.keys().find(&change.key)) {
-            (Action::Add, _) => _ = self.push(&change.key, [change.value].into()),
+            (Action::Add, _) => _ = self.push(&change.key, &[&[change.value]]),
             (Action::Remove, Some(list)) => {
                 let at = usize::from(change.value) % self.len(list);
-                let row = self.get(list, at).map(Box::from);
-                assert_eq!(self.remove(list, at), row);
+                let item = self.items(list).nth(at).unwrap();
+                assert_eq!(self.newest(list, self.len(list) - 1 - at), Some(item));
+                self.remove(item);
             }
             _ => {}
         }
     }
 
     fn into_contents(self: Box<Self>) -> Contents {
-        let rows = |list| self.rows(list).map(|row| row[0]).collect();
+        let rows = |list| self.items(list).map(|item| self.row(item)[0]).collect();
         self.keys().slots().map(|list| ((0, self.keys().key(list).to_vec()), rows(list))).collect()
     }
 }
