@@ -99,6 +99,9 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
     let (mut graph, order) = (Graph::new(job), plan.running_order());
     let arrangements = arrangements(plan, &order);
     let mut demands = demands(plan, &order, &arrangements);
+    if plan.advances_when_idle {
+        graph.advance_when_idle();
+    }
     let mut streams: Vec<Streams> = vec![Vec::new(); plan.nodes.len()];
     for id in order {
         let (demand, derived) = std::mem::replace(&mut demands[id], (Demand::default(), Derived::Nothing));
@@ -133,7 +136,9 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                     }
                 })]
             }
-            (Kind::Panes(panes), _) => vec![builder.panes(Arc::new((**panes).clone()), &inputs[0])],
+            (Kind::Panes(panes), _) => {
+                vec![builder.panes(Arc::new((**panes).clone()), plan.shows_empty_windows, &inputs[0])]
+            }
             (Kind::BatchJoin(join), Derived::BatchJoin(layout)) => {
                 vec![builder.batch_join(Arc::new(join.clone()), layout, &inputs)]
             }
@@ -191,7 +196,7 @@ impl Builder<'_> {
         stream
     }
 
-    fn panes(&mut self, plan: Arc<Panes>, input: &Streams) -> Stream<Batch> {
+    fn panes(&mut self, plan: Arc<Panes>, shows_empty_windows: bool, input: &Streams) -> Stream<Batch> {
         let (name, select) = (self.name, Arc::new(plan.select.clone()));
         let (setting, shared) = (self.setting.clone(), Arc::clone(&plan));
         let combined = self.graph.operator(&format!("{name}: combine"), None, input, move |thread| {
@@ -208,9 +213,9 @@ impl Builder<'_> {
                     Retained::new(setting.clone(), Arc::clone(&shared), length)
                 })
             }
-            _ => {
-                self.graph.operator(name, signature, &groups, move |_| Merge::new(setting.clone(), Arc::clone(&shared)))
-            }
+            _ => self.graph.operator(name, signature, &groups, move |_| {
+                Merge::new(setting.clone(), Arc::clone(&shared), shows_empty_windows)
+            }),
         };
         let (setting, name) = (self.setting.clone(), format!("{name}: finish"));
         if plan.purpose == Purpose::View {

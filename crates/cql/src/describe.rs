@@ -228,6 +228,15 @@ pub fn signature(plan: &Plan, id: NodeId, stored: Option<&Layout>) -> Option<Str
         let names = row_names(plan, node, true).columns;
         lines.extend(names[node.inputs.iter().map(|&input| plan.nodes[input].columns.len()).sum()..].iter().cloned());
     }
+    let select = match &node.kind {
+        Kind::Panes(panes) => Some(&panes.select),
+        Kind::Ordered(ordered) => ordered.select.as_ref(),
+        _ => None,
+    };
+    // A computed key may be a day or an hour, which would then mean another.
+    if select.is_some_and(|select| select.keys.iter().any(|key| key.as_column().is_none())) {
+        lines.push(Calendar::new(86_400_000, &plan.zone).alignment());
+    }
     lines.push(if node.clock == Clock::Wall { "on the wall clock" } else { "on event time" }.into());
     Some(lines.join("; "))
 }

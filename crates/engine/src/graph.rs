@@ -95,13 +95,21 @@ pub struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) sources: Vec<Box<dyn AnySource>>,
     pub(crate) sinks: Vec<Box<dyn AnySink>>,
+    pub(crate) advances_when_idle: bool,
     pub(crate) queries: Option<Arc<dyn Queries>>,
 }
 
 impl Graph {
     /// An empty job. A checkpoint can only be resumed by a job of the same name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), nodes: Vec::new(), sources: Vec::new(), sinks: Vec::new(), queries: None }
+        Self {
+            name: name.into(),
+            nodes: Vec::new(),
+            sources: Vec::new(),
+            sinks: Vec::new(),
+            advances_when_idle: false,
+            queries: None,
+        }
     }
 
     /// The job's name.
@@ -178,6 +186,11 @@ impl Graph {
     /// thread busy, that lets another do the rest.
     pub fn pass_on<D: Data>(&mut self, input: Stream<D>) -> Stream<D> {
         self.add("", vec![input.node], Kind::PassOn)
+    }
+
+    /// Lets event time run on with the wall clock while every partition is idle. Otherwise it waits for them.
+    pub fn advance_when_idle(&mut self) {
+        self.advances_when_idle = true;
     }
 
     /// Adds an output. What one thread sends is written in order.

@@ -8,10 +8,13 @@ use downpour_formats::Type;
 use crate::{query, statement};
 
 #[test]
-fn every_script_in_the_repository_parses() {
+fn every_sound_script_in_the_repository_parses() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let entries = |folder| fs::read_dir(root.join(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let cases = entries("tests/conformance/cql").filter(|path| path.is_dir()).map(|path| path.join("query.cql"));
+    let is_wrong = |case: &Path| case.file_name().unwrap().to_string_lossy().starts_with("error_");
+    let cases = entries("tests/conformance/cql")
+        .filter(|path| path.is_dir() && !is_wrong(path))
+        .map(|path| path.join("query.cql"));
     let scripts: Vec<_> = cases.chain(entries("bench/queries")).collect();
     assert!(scripts.len() > 60);
     for path in scripts {

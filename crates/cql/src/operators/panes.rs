@@ -46,12 +46,21 @@ pub struct Merge {
     totals: state::Panes<Accumulators>,
     /// Whether a group with no rows can be output, so that the batch before must be remembered.
     shows_emptied: bool,
+    /// Whether it is output in every later batch too.
+    stays: bool,
 }
 
 impl Merge {
-    pub fn new(setting: Setting, plan: Arc<Panes>) -> Self {
+    pub fn new(setting: Setting, plan: Arc<Panes>, shows_empty_windows: bool) -> Self {
         let (panes, totals) = (new_panes(&plan.select), new_panes(&plan.select));
-        Self { setting, shows_emptied: shows_emptied(&plan.select), plan, panes, totals }
+        Self {
+            setting,
+            shows_emptied: shows_emptied(&plan.select),
+            stays: shows_empty_windows && plan.select.keys.is_empty(),
+            plan,
+            panes,
+            totals,
+        }
     }
 
     /// The window that a pane is part of.
@@ -78,7 +87,8 @@ impl Merge {
             if let Some(before) = before {
                 let table = self.panes.open(before);
                 let mut keys = state::Rows::default();
-                table.values.occupied().into_iter().for_each(|slot| table.keys().copy_key(slot, &mut keys));
+                let slots = if self.stays { table.keys().slots().collect() } else { table.values.occupied() };
+                slots.into_iter().for_each(|slot| table.keys().copy_key(slot, &mut keys));
                 self.panes.remove(before);
                 if emptying == Some(due) && !keys.is_empty() {
                     self.panes.open(due).slots(&keys, 0..keys.len(), &mut Vec::new());
@@ -86,7 +96,7 @@ impl Merge {
             }
             if let Some(table) = self.panes.get(due) {
                 let slots: Vec<Slot> = table.keys().slots().collect();
-                let keeps = self.shows_emptied && table.values.rows.iter().any(|&rows| rows > 0);
+                let keeps = self.shows_emptied && (self.stays || table.values.rows.iter().any(|&rows| rows > 0));
                 let mut groups = Groups { select: &self.plan.select, table, bounds: calendar.interval(due - 1) };
                 groups.report(&slots, due, &mut self.setting, &mut *send);
                 if !keeps {

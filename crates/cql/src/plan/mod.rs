@@ -50,6 +50,7 @@ struct Planner<'a> {
     operators: BTreeMap<String, Operator>,
     /// The streams that follow event time, whichever statement makes them do so.
     clocks: BTreeMap<String, Clock>,
+    name_uses: BTreeMap<String, usize>,
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
     /// The statement being planned, as dead letters name it.
@@ -95,12 +96,11 @@ impl Planner<'_> {
         }
     }
 
-    /// `name`, with a number if another node has it already.
-    fn unique(&self, name: &str) -> String {
-        let names = (1..).map(|number| if number == 1 { name.to_owned() } else { format!("{name} ({number})") });
-        names
-            .into_iter()
-            .find(|name| self.plan.nodes.iter().all(|node| node.name != *name))
-            .expect("numbers never run out")
+    /// `name`, with a number from its second use on.
+    fn unique(&mut self, name: &str) -> String {
+        match *self.name_uses.entry(name.into()).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => name.into(),
+            uses => format!("{name} ({uses})"),
+        }
     }
 }

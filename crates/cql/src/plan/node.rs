@@ -21,6 +21,9 @@ pub struct Plan {
     pub nodes: Vec<Node>,
     pub views: Vec<View>,
     pub zone: Zone,
+    /// Whether a summary without groups reports every clock batch after its first, with rows or not.
+    pub shows_empty_windows: bool,
+    pub advances_when_idle: bool,
 }
 
 pub struct Node {

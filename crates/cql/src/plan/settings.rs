@@ -9,9 +9,14 @@ use super::{Result, fail};
 const TIME_ZONE: &str = "streaming.operator.timezone";
 pub const DEFAULT_SERDE: &str = "streaming.serde.default";
 
+pub const EMPTY_WINDOWS: &str = "emptyWindows";
+pub const ADVANCE_WHEN_IDLE: &str = "advanceWhenIdle";
+
 const DEFAULTS: &[(&str, &str)] = &[
     (TIME_ZONE, "UTC"),
     (DEFAULT_SERDE, "SimpleSerDe"),
+    (EMPTY_WINDOWS, "false"),
+    (ADVANCE_WHEN_IDLE, "false"),
     ("streaming.common.parallel.number", "1"),
     ("streaming.storm.worker.number", "1"),
     ("streaming.storm.submit.islocal", "false"),
@@ -66,6 +71,15 @@ impl Settings {
             }
         }
         Ok(result)
+    }
+
+    /// A setting that is true or false.
+    pub fn flag(&self, key: &str) -> Result<bool> {
+        let text = self.get(key, Span::default())?;
+        text.value
+            .to_lowercase()
+            .parse()
+            .map_err(|_| Diagnostic::new(text.span, format!("{key} must be \"true\" or \"false\"")))
     }
 
     pub fn zone(&self) -> Zone {

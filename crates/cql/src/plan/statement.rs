@@ -8,7 +8,7 @@ use downpour_formats::{Column, nearest};
 use super::catalog::{self, Operator, Role, event_clocks, names_read};
 use super::external::component;
 use super::scope::{Fields, RowScope};
-use super::settings::Settings;
+use super::settings::{ADVANCE_WHEN_IDLE, EMPTY_WINDOWS, Settings};
 use super::{Kind, Logic, NODES_MAX, Ordered, Plan, Planner, Purpose, Result, Side, Window, already_reported, fail};
 use crate::Options;
 
@@ -45,15 +45,18 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
         answers.push(answer.map_err(|error| errors.push(error)).ok().flatten().map(|value| value.written));
     }
     let zone = settings.zone();
+    let [shows_empty_windows, advances_when_idle] = [EMPTY_WINDOWS, ADVANCE_WHEN_IDLE]
+        .map(|key| settings.flag(key).map_err(|error| errors.push(error)) == Ok(true));
     let mut planner = Planner {
         options,
         settings,
         environment: Environment { zone: zone.clone(), functions: Default::default() },
-        plan: Plan { zone, ..Plan::default() },
+        plan: Plan { zone, shows_empty_windows, advances_when_idle, ..Plan::default() },
         streams: Vec::new(),
         broken: Vec::new(),
         operators: Default::default(),
         clocks: event_clocks(statements),
+        name_uses: Default::default(),
         errors,
         warnings: Vec::new(),
         owner: String::new(),

@@ -40,7 +40,7 @@ impl Source<Chunk> for Fed {
                     splitter.push(text.as_bytes());
                     partition.push(splitter.take().unwrap(), text.len(), Position::default());
                 }
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => partition.caught_up(),
                 Err(mpsc::RecvTimeoutError::Disconnected) => {
                     partition.end();
                     break;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::live::{Live, wait_until};
 
-const INPUT: &str = r#"CREATE INPUT STREAM s (k STRING, v INT, ts LONG, WATERMARK FOR ts AS ts - INTERVAL '5' MILLISECOND) SOURCE "Fed";
+const INPUT: &str = r#"CREATE INPUT STREAM s (k STRING, v INT, ts LONG, WATERMARK FOR ts AS ts - INTERVAL '5' MILLISECOND) SOURCE "Fed" PROPERTIES (idleTimeout = "1 hour");
     INSERT INTO l SELECT * FROM s WHERE v % 2 = 0; INSERT INTO r SELECT * FROM s WHERE v % 2 = 1;"#;
 
 /// Queries whose state has a bound. Together they use every operator.
@@ -101,6 +101,20 @@ fn an_edited_job_keeps_its_state_unless_that_would_mean_something_else() {
     let mut job = start(edited).unwrap();
     job.feed("a,4,2\na,9,3");
     assert_eq!(job.finish(), ["A,70"]);
+}
+
+#[test]
+fn days_that_were_counted_in_one_zone_are_not_continued_in_another() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |zone: &str| {
+        let view =
+            "CREATE VIEW days AS SELECT from_unixtime(ts / 1000, 'yyyy-MM-dd') AS d, count(*) FROM s GROUP BY d;";
+        Live::start(&format!("SET timezone = '{zone}'; {INPUT} {view}"), 1, Some(folder.path()))
+    };
+    let mut job = start("UTC").unwrap();
+    job.feed("a,1,0");
+    job.stop();
+    assert!(start("Asia/Shanghai").err().unwrap().contains("view days"));
 }
 
 fn copy_folder(from: &Path, to: &Path) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::live::Live;
 
-const INPUT: &str = r#"CREATE INPUT STREAM s (k STRING, v INT, ts LONG, WATERMARK FOR ts AS ts - INTERVAL '50' MILLISECOND) SOURCE "Fed";"#;
+const INPUT: &str = r#"CREATE INPUT STREAM s (k STRING, v INT, ts LONG, WATERMARK FOR ts AS ts - INTERVAL '50' MILLISECOND) SOURCE "Fed" PROPERTIES (idleTimeout = "1 hour");"#;
 
 fn view(query: &str, lines: &str) -> Live {
     let mut job = Live::start(&format!("{INPUT} CREATE VIEW totals AS {query};"), 3, None).unwrap();

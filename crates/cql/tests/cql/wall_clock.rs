@@ -54,3 +54,21 @@ fn joined_batches_close() {
         SELECT sum(r.v) FROM l[RANGE 30 MILLISECONDS BATCH] JOIN r[RANGE 30 MILLISECONDS BATCH] ON l.k = r.k";
     assert_eq!(output_of(query, "a,1\na,2\na,3\nb,4", 2), ["5", ""]);
 }
+
+#[test]
+fn event_time_runs_on_while_idle_only_on_request() {
+    let start = |advances| {
+        let script = format!(
+            r#"SET advanceWhenIdle = "{advances}";
+            CREATE INPUT STREAM s (ts LONG, WATERMARK FOR ts AS ts) SOURCE "Fed" PROPERTIES (idleTimeout = "10ms");
+            SELECT window_start, count(*) FROM s[RANGE 200 MILLISECONDS BATCH];"#
+        );
+        let mut job = Live::start(&script, 2, None).unwrap();
+        job.feed("1000\n1001");
+        job
+    };
+    let (waiting, running) = (start(false), start(true));
+    wait_until("the window to close", || running.output().len() == 2);
+    assert_eq!(running.stop(), ["1000,2", "1200,0"]);
+    assert_eq!(waiting.stop(), [""; 0]);
+}

@@ -23,6 +23,8 @@ const IN_FLIGHT_BYTES_MAX: usize = 6 << 20;
 pub const ITEM_OVERHEAD_BYTES: usize = 256;
 /// Output, dead letters and log entries that wait for I/O.
 const BACKLOG_BYTES_MAX: usize = 32 << 20;
+/// How often event time moves while it runs on without input.
+const IDLE_STEP_MS: i64 = 100;
 /// How long stopping sources have to hand over what they hold.
 const STOP_GRACE: Duration = Duration::from_secs(1);
 
@@ -393,6 +395,9 @@ impl Intake {
                 }
             }
             let mut report = inner.sealed.pop_front().expect("just seen");
+            if inner.partitions.run_on(report.wall) {
+                inner.wake_at = Some(inner.wake_at.unwrap_or(i64::MAX).min(report.wall + IDLE_STEP_MS));
+            }
             (report.held_at, report.highest_watermark) =
                 (inner.partitions.held_at(), inner.partitions.highest_watermark);
             report.latest_event = inner.partitions.latest_event;

@@ -166,6 +166,9 @@ pub struct Partitions {
     stopped_at: Option<Mark>,
     pub highest_watermark: i64,
     pub latest_event: i64,
+    pub advances_when_idle: bool,
+    /// The wall clock and the highest watermark when all partitions had gone idle.
+    idle_since: Option<(i64, i64)>,
     /// By source, since the last report.
     pub changes: BTreeMap<usize, SourceChanges>,
 }
@@ -178,6 +181,8 @@ impl Partitions {
         let (open, changes) = Default::default();
         Self {
             inputs,
+            advances_when_idle: false,
+            idle_since: None,
             open,
             next_id: 0,
             threads,
@@ -411,6 +416,19 @@ impl Partitions {
         let changes = self.changes.entry(partition.source).or_default();
         changes.partitions.insert(partition.name.to_string(), Some(partition.settled.clone()));
         changes
+    }
+
+    /// Moves event time on with the wall clock, if that was asked for and all is idle. Says whether it did.
+    pub fn run_on(&mut self, wall: i64) -> bool {
+        let has_time = self.highest_watermark > i64::MIN && self.inputs.iter().any(Input::moves_clock);
+        if !self.advances_when_idle || !has_time || self.held_at().is_some() {
+            self.idle_since = None;
+            return false;
+        }
+        let (since, watermark) = *self.idle_since.get_or_insert((wall, self.highest_watermark));
+        self.highest_watermark = self.highest_watermark.max(watermark + wall - since);
+        self.latest_event = self.latest_event.max(self.highest_watermark);
+        true
     }
 
     pub fn all_finished(&self) -> bool {

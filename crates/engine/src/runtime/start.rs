@@ -171,7 +171,8 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         let restored = manifest.sources.get(&node.name).cloned().unwrap_or_default();
         Some(Input::new(node.name.clone(), event_time, loads_first, restored))
     });
-    let partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time, threads);
+    let mut partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time, threads);
+    partitions.advances_when_idle = graph.advances_when_idle;
     let storage = if let Store::Durable { storage, .. } = &store { Some(Arc::clone(storage)) } else { None };
     let (log, log_inbox) = Appender::new(&source_names, manifest.generation, id.index);
     let (checkpointer, checkpointer_inbox) = channel();

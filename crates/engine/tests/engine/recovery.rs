@@ -247,7 +247,11 @@ pub fn wait_for_log(rig: &Rig, entries: u64) {
     let generation = rig.disk.manifest().generation;
     wait_until("the input is logged", || {
         let objects = Object::list(&rig.disk, Folder::Log).unwrap();
+        // A checkpoint may cover the entries, and collect their objects, before they are seen here.
+        let manifest = rig.disk.manifest();
+        let mut covered = manifest.sources.values().flat_map(|source| &source.log);
         objects.iter().any(|object| (object.generation, object.number) == (generation, entries))
+            || covered.any(|(stream, &count)| stream.starts_with(&format!("{generation}-")) && count == entries)
     });
 }
 
