@@ -196,8 +196,12 @@ impl Operator<Batch, Routed<Parcel>> for Combiner {
             });
             self.groups -= index.len();
             for rows in rows.chunks(BLOCK_ROWS) {
-                encoder.keys(rows, &mut self.keys);
-                index.intern_all(&self.keys, 0..rows.len(), &mut self.slots);
+                if keys.is_empty() {
+                    self.slots = vec![index.intern(&[]); rows.len()];
+                } else {
+                    encoder.keys(rows, &mut self.keys);
+                    index.intern_all(&self.keys, 0..rows.len(), &mut self.slots);
+                }
                 accumulators.resize(index.slot_count());
                 accumulators.add(arguments, rows, &self.slots);
             }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use downpour_cql_syntax::Diagnostic;
 use downpour_cql_syntax::ast::{self, FromClause, Name, Relation, StatementKind};
+use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Column, nearest};
 
 use super::{Kind, NodeId, Planner, Result, already_reported, fail};
@@ -39,7 +39,17 @@ pub struct Operator {
     pub output: Vec<Column>,
 }
 
+pub const COLUMNS_MAX: usize = 4096;
+
+pub fn too_wide(span: Span) -> Diagnostic {
+    Diagnostic::new(span, format!("a stream can have at most {COLUMNS_MAX} columns"))
+        .hint("leave out those that are not needed")
+}
+
 pub fn columns(definitions: &[ast::ColumnDef]) -> Result<Vec<Column>> {
+    if let Some(column) = definitions.get(COLUMNS_MAX) {
+        return Err(too_wide(column.span));
+    }
     let mut names = BTreeSet::new();
     if let Some(repeated) = definitions.iter().find(|column| !names.insert(&column.name.text)) {
         return fail(

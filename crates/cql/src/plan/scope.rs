@@ -8,6 +8,8 @@ use downpour_formats::{Column, Type, nearest};
 use super::{Part, Previous, Result, fail};
 use crate::data::{Reader, Value};
 
+const EXPANDED_BYTES_MAX: usize = 256 << 10;
+
 #[derive(Clone)]
 pub struct Field {
     pub name: String,
@@ -183,6 +185,8 @@ pub struct RowScope<'a> {
     pub may_unnest: bool,
     /// The text and its separator. The piece becomes the column after the fields'.
     pub unnest: Option<(Expr, String)>,
+    /// How much text the aliases used so far stand for.
+    pub expanded_bytes: usize,
 }
 
 impl<'a> RowScope<'a> {
@@ -195,6 +199,7 @@ impl<'a> RowScope<'a> {
             previous: Vec::new(),
             may_unnest: false,
             unnest: None,
+            expanded_bytes: 0,
         }
     }
 
@@ -207,6 +212,19 @@ impl<'a> RowScope<'a> {
         condition(self.bind(node)?, node.span, clause, self.environment)
     }
 
+    /// Accounts for the use of an alias, so that a short query cannot stand for an enormous one.
+    pub fn expand(&mut self, meant: &ast::Expr, alias: &Name) -> Result<()> {
+        self.expanded_bytes += meant.span.end - meant.span.start;
+        if self.expanded_bytes > EXPANDED_BYTES_MAX {
+            return fail(
+                alias.span,
+                "this query's aliases stand for more than 256 KiB of expressions",
+                "compute them in a subquery",
+            );
+        }
+        Ok(())
+    }
+
     fn column(&mut self, qualifier: Option<&Name>, name: &Name) -> Result<Expr> {
         match (self.fields.find(qualifier, name)?, aliased(self.items, name).filter(|_| qualifier.is_none())) {
             (Some(&Field { column: Some(column), ty, .. }), _) => Ok(Expr::column(column, ty)),
@@ -216,6 +234,7 @@ impl<'a> RowScope<'a> {
                 "use it in the select list or in HAVING, outside aggregates",
             ),
             (None, Some(node)) => {
+                self.expand(node, name)?;
                 let items = std::mem::take(&mut self.items);
                 let expr = self.bind(node);
                 self.items = items;

@@ -1,10 +1,13 @@
 //! Binds a query's clauses after FROM, and finds out whether it is a summary or a detail query.
 
+use std::collections::BTreeMap;
+
 use downpour_cql_expr::{Expr, ForeignAggregate, Scope, bind};
 use downpour_cql_syntax::ast::{self, BinaryOp, ExprKind, Literal, Name, SelectItem};
 use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Column, Type};
 
+use super::catalog::{COLUMNS_MAX, too_wide};
 use super::scope::{Field, RowScope, aliased, condition, formula, index_of};
 use super::{Finish, Part, Rank, Result, Select, SortKey, fail};
 use crate::aggregate::{Aggregate, Function};
@@ -201,14 +204,20 @@ impl<'a> Binder<'a, '_> {
                     ));
                 }
             }
+            if let Some(&(_, _, span)) = outputs.get(COLUMNS_MAX) {
+                return Err(too_wide(span));
+            }
         }
         self.expanding.clear();
-        let (mut columns, mut unnamed) = (Vec::<Column>::new(), 0..);
+        let (mut columns, mut unnamed, mut uses) = (Vec::new(), 0.., BTreeMap::<String, usize>::new());
         for (expr, name, _) in &outputs {
-            let name = name.map_or_else(|| format!("x_col_{}", unnamed.next().unwrap_or(0)), str::to_owned);
-            let names = std::iter::once(name.clone()).chain((1..).map(|number| format!("{name}_{number}")));
-            let name = names.into_iter().find(|name| columns.iter().all(|column| column.name != *name));
-            columns.push(Column::new(name.expect("numbers never run out"), expr.ty));
+            let wanted = name.map_or_else(|| format!("x_col_{}", unnamed.next().unwrap_or(0)), str::to_owned);
+            let mut name = wanted.clone();
+            while uses.contains_key(&name) {
+                name = format!("{wanted}_{}", uses.entry(wanted.clone()).and_modify(|uses| *uses += 1).or_default());
+            }
+            uses.insert(name.clone(), 0);
+            columns.push(Column::new(name, expr.ty));
         }
         let (outputs, spans) = outputs.into_iter().map(|(expr, _, span)| (expr, span)).unzip();
         Ok((outputs, columns, spans))
@@ -370,6 +379,7 @@ impl<'a> Binder<'a, '_> {
         if !self.prefers_aliases && self.rows.fields.find(None, name)?.is_some() {
             return Ok(None);
         }
+        self.rows.expand(node, name)?;
         let preferred = std::mem::replace(&mut self.prefers_aliases, false);
         self.expanding.push(node);
         let expr = self.bind(node);

@@ -1,5 +1,6 @@
 //! Whole scripts, planned and run.
 
+mod limits;
 mod live;
 mod model;
 mod state;
