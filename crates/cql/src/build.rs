@@ -110,7 +110,10 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
             Derived::Ordered(prepared) => Some(&prepared.layout),
             _ => None,
         };
-        let signature = describe::signature(plan, id, stored);
+        let signature = describe::signature(plan, id, stored).map(|signature| match &derived {
+            Derived::Ordered(prepared) if prepared.folds_sessions() => signature + "; one group a session",
+            _ => signature,
+        });
         let node = &mut plan.nodes[id];
         let tally = Tally::new(&node.owner, &plan.zone);
         let setting = Setting {

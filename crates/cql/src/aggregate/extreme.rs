@@ -49,22 +49,29 @@ pub struct Queue {
 }
 
 impl Fold for Queue {
-    type State = VecDeque<Owned>;
+    /// The best, and the others. Most groups are small enough to have no others.
+    type State = (Option<Owned>, VecDeque<Owned>);
 
-    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|queue| queue.capacity() * size_of::<Owned>());
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|(_, rest)| rest.capacity() * size_of::<Owned>());
 
     #[inline]
-    fn update(&self, queue: &mut Self::State, value: Value, sign: i64) {
-        if sign < 0 {
-            queue.pop_front_if(|best| best.order(value).is_eq());
-            return;
+    fn update(&self, (best, rest): &mut Self::State, value: Value, sign: i64) {
+        match best {
+            Some(held) if sign < 0 && held.order(value).is_eq() => *best = rest.pop_front(),
+            _ if sign < 0 => {}
+            Some(held) if !is_beaten(held, value, self.greatest) => {
+                while rest.pop_back_if(|last| is_beaten(last, value, self.greatest)).is_some() {}
+                rest.push_back(Owned::new(value));
+            }
+            _ => {
+                rest.clear();
+                *best = Some(Owned::new(value));
+            }
         }
-        while queue.pop_back_if(|last| is_beaten(last, value, self.greatest)).is_some() {}
-        queue.push_back(Owned::new(value));
     }
 
-    fn value<'a>(&self, queue: &'a Self::State) -> Outcome<'a> {
-        Ok(queue.front().map(Owned::get))
+    fn value<'a>(&self, (best, _): &'a Self::State) -> Outcome<'a> {
+        Ok(best.as_ref().map(Owned::get))
     }
 }
 

@@ -92,8 +92,15 @@ impl Owned {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn order(&self, other: Value) -> Ordering {
+        match (self, other) {
+            (Self::Plain(Value::Integer(a)), Value::Integer(b)) => a.cmp(&b),
+            _ => self.order_other(other),
+        }
+    }
+
+    fn order_other(&self, other: Value) -> Ordering {
         compare(Some(self.get()), Some(other)).then_with(|| match (self.get(), other) {
             (Value::Decimal(a), Value::Decimal(b)) => a.scale.cmp(&b.scale),
             (Value::Float(a), Value::Float(b)) if a == 0.0 => a.total_cmp(&b),

@@ -172,7 +172,7 @@ impl Combiner {
             }
             self.router.send(pane, context);
             self.groups -= partial.index.len();
-            if self.spare.len() < 4 {
+            if self.spare.len() < if partial.index.bytes() < 32 << 10 { 256 } else { 4 } {
                 partial.index.clear();
                 partial.accumulators.resize(0);
                 self.spare.push(partial);

@@ -225,12 +225,16 @@ impl<V: Values> State for Table<V> {
     }
 }
 
+const SPARES_MAX: usize = 256;
+const SMALL_BYTES_MAX: usize = 32 << 10;
+
 /// A [`Table`] for each window, in the order of a time that names it. That order serves as the windows' timers.
 pub struct Panes<V> {
     /// Each with whether a checkpoint holds any of it.
     tables: BTreeMap<i64, (Table<V>, bool)>,
     dropped: Vec<i64>,
-    spare: Option<Table<V>>,
+    /// Tables of dropped panes, kept for their memory: one of any size, or many small ones.
+    spare: Vec<Table<V>>,
     new_values: Box<dyn Fn() -> V>,
     grouping: Grouping,
 }
@@ -238,7 +242,13 @@ pub struct Panes<V> {
 impl<V: Values> Panes<V> {
     /// No panes yet.
     pub fn new(new_values: impl Fn() -> V + 'static, grouping: Grouping) -> Self {
-        Self { tables: BTreeMap::new(), dropped: Vec::new(), spare: None, new_values: Box::new(new_values), grouping }
+        Self {
+            tables: BTreeMap::new(),
+            dropped: Vec::new(),
+            spare: Vec::new(),
+            new_values: Box::new(new_values),
+            grouping,
+        }
     }
 
     /// A pane's table, which is made if there is none.
@@ -248,7 +258,7 @@ impl<V: Values> Panes<V> {
 
     fn entry(&mut self, pane: i64) -> &mut (Table<V>, bool) {
         self.tables.entry(pane).or_insert_with(|| {
-            (self.spare.take().unwrap_or_else(|| Table::new((self.new_values)(), self.grouping.clone())), false)
+            (self.spare.pop().unwrap_or_else(|| Table::new((self.new_values)(), self.grouping.clone())), false)
         })
     }
 
@@ -272,7 +282,9 @@ impl<V: Values> Panes<V> {
             table.changed.clear();
             table.removed.clear();
             table.pieces.clear();
-            self.spare = Some(table);
+            if self.spare.is_empty() || (self.spare.len() < SPARES_MAX && table.bytes() < SMALL_BYTES_MAX) {
+                self.spare.push(table);
+            }
         }
     }
 }

@@ -140,10 +140,22 @@ impl Prepared {
         self.plan.select.as_ref().is_some_and(Select::has_groups)
     }
 
+    /// Whether each session is one group, which can then take its rows as they come instead of the window keeping them.
+    pub fn folds_sessions(&self) -> bool {
+        let side = &self.plan.sides[0];
+        let is_one_group =
+            |select: &Select| select.is_summary && select.condition.is_none() && select.keys == side.partition;
+        matches!(side.window, Window::Session(_))
+            && self.plan.select.as_ref().is_some_and(is_one_group)
+            && !side.partition.iter().any(Expr::is_volatile)
+            && self.plan.retain.is_none()
+    }
+
     fn removal(&self) -> Removal {
         let (side, keys) = (&self.plan.sides[0], self.plan.select.as_ref().map_or(&[][..], |select| &select.keys));
         match (&self.plan.logic, &side.window) {
             (Logic::Window { .. }, Window::Unbounded) => Removal::Never,
+            _ if self.folds_sessions() => Removal::Never,
             (Logic::Window { .. }, window) if window.is_transient() => Removal::OldestFirst,
             (Logic::Window { .. }, window)
                 if !window.is_sorted() && side.partition.iter().all(|expr| keys.contains(expr)) =>

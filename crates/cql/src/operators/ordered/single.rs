@@ -26,12 +26,14 @@ impl Single {
         let (entering, leaving) = match () {
             () if kind.is_sorted() && is_summary => (Role::HELD_AFTER, Some(Role::RELEASED_AFTER)),
             () if kind.is_sorted() => (Role::HELD, Some(Role::RELEASED)),
+            () if query.folds_sessions() => (Role::CLOSES, None),
             () if kind.is_transient() => (Role::PASSES, None),
             () if excludes_now => (Role::ENTERS_AFTER, Some(Role::LEAVES)),
             () => (Role::ENTERS, has_groups.then_some(Role::LEAVES)),
         };
         let mut window = WindowState::new(&query.plan.sides[0], leaving.is_some(), &query.grouping());
         window.memory = previous.iter().map(|previous| previous.back).max().unwrap_or(0);
+        window.keeps_only_ends = query.folds_sessions();
         let fields = &query.layout.sides[0];
         let up_to = |column| fields.iter().take_while(move |field| field.column <= column).map(|field| field.ty);
         let previous = previous.iter().map(|previous| (previous.back, up_to(previous.column).collect())).collect();
@@ -68,6 +70,9 @@ impl Single {
 
 impl Stepper for Single {
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
+        if self.window.keeps_only_ends {
+            steps.push(Role::HELD, &[Some(arrival.record.values())]);
+        }
         self.window.make_room(arrival, &mut self.change);
         let extended = (!self.previous.is_empty()).then(|| self.with_previous(arrival));
         self.window.admit(arrival, extended.as_deref().map_or(arrival.record, Record), &mut self.change);

@@ -27,11 +27,13 @@ pub struct Role {
     pub is_shown: bool,
     /// Whether it is seen for the first time, and so must be accounted for if it goes no further.
     pub is_new: bool,
+    /// Whether its group is emptied after the step.
+    pub resets: bool,
 }
 
 impl Role {
-    const NONE: Self = Self { before: 0, after: 0, reports: false, is_shown: false, is_new: false };
-    pub const ENTERS: Self = Self { before: 1, reports: true, is_shown: true, is_new: true, after: 0 };
+    const NONE: Self = Self { before: 0, after: 0, reports: false, is_shown: false, is_new: false, resets: false };
+    pub const ENTERS: Self = Self { before: 1, reports: true, is_shown: true, is_new: true, ..Self::NONE };
     pub const LEAVES: Self = Self { before: -1, reports: true, ..Self::NONE };
     /// Under EXCLUDE NOW.
     pub const ENTERS_AFTER: Self = Self { before: 0, after: 1, ..Self::ENTERS };
@@ -42,6 +44,8 @@ impl Role {
     pub const RELEASED: Self = Self { before: -1, is_shown: true, ..Self::NONE };
     pub const HELD_AFTER: Self = Self { after: 1, is_new: true, ..Self::NONE };
     pub const RELEASED_AFTER: Self = Self { after: -1, reports: true, ..Self::NONE };
+    /// Stands for a session whose rows were each [`Role::HELD`] as they came.
+    pub const CLOSES: Self = Self { reports: true, resets: true, ..Self::NONE };
     /// With no output.
     pub const RESTORED: Self = Self { before: 1, ..Self::NONE };
     pub const DROPPED: Self = Self { before: -1, ..Self::NONE };

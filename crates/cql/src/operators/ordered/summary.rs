@@ -118,7 +118,9 @@ impl Summary {
                     candidates.push(row);
                 }
             }
-            members.for_each(|(row, slot, role)| ops.extend(change(role.after, row, slot)));
+            members.for_each(|(row, slot, role)| {
+                ops.extend(if role.resets { Some(Op::Reset(slot)) } else { change(role.after, row, slot) })
+            });
         }
         ops.extend(forgotten.map(|(_, slot)| Op::Reset(slot)));
         (ops, candidates)

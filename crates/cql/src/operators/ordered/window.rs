@@ -72,6 +72,8 @@ pub struct WindowState {
     deadlines: Deadlines,
     /// How many rows an unbounded window keeps, for `previous`.
     pub memory: usize,
+    /// Whether a session keeps just its first and last row.
+    pub keeps_only_ends: bool,
 }
 
 impl WindowState {
@@ -90,6 +92,7 @@ impl WindowState {
             sorted: Sorting::new(grouping.clone()),
             deadlines: Deadlines::default(),
             memory: 0,
+            keeps_only_ends: false,
         }
     }
 
@@ -145,6 +148,9 @@ impl WindowState {
         let pool = self.is_pooled.then(|| KeyGroup::of(partition).0.to_le_bytes());
         let partition = pool.as_ref().map_or(partition, |pool| pool);
         let (list, _) = self.held.push(partition, &[record.0]);
+        if self.keeps_only_ends && self.held.len(list) > 2 {
+            self.held.newest(list, 1).into_iter().for_each(|item| self.held.remove(item));
+        }
         match (&self.kind, self.held.len(list)) {
             (Window::Unbounded, rows) if rows > self.memory => {
                 self.held.first(list).into_iter().for_each(|item| self.held.remove(item))
