@@ -1,4 +1,4 @@
-# Sourced by the other scripts. Goes to the top of the checkout, and installs a C compiler and Rust if they are missing.
+# Sourced by the other scripts. Goes to the top of the checkout, and installs C and C++ compilers, make and Rust if they are missing.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH="$PATH:${CARGO_HOME:-$HOME/.cargo}/bin"
@@ -33,6 +33,9 @@ rust_is_new_enough() {
 }
 
 need cc build-essential gcc
+# For librdkafka.
+need c++ build-essential gcc-c++
+need make make make
 if ! rust_is_new_enough; then
   echo "installing Rust $rust_needed with rustup; your default toolchain and shell profile stay as they are" >&2
   if has rustup; then

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct Ledger {
     /// Records taken from the inputs, bad ones included.
     pub read: u64,
-    /// Rows that a condition discarded, counted once for each query that did.
+    /// Rows that a condition discarded, counted once for each query that did, and tombstones.
     pub filtered: u64,
     /// Rows that came after their window had closed, counted once for each query. They are dead letters.
     pub late: u64,

@@ -7,6 +7,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::job::Notify;
 use crate::source::WorkerId;
 use crate::{Guarantee, Result};
 
@@ -15,6 +16,11 @@ use crate::{Guarantee, Result};
 pub trait Sink<D>: Send + 'static {
     /// What a crash can do to this output.
     fn guarantee(&self) -> Guarantee;
+
+    /// Called first, with the way to tell the user something, such as that the destination is unreachable.
+    fn notify_with(&mut self, notify: &Notify) {
+        let _ = notify;
+    }
 
     /// Finds what can be found wrong before the job starts, such as a folder that holds another run's output.
     /// It must not remove or publish anything: this process does not own the checkpoint yet.

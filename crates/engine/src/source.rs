@@ -155,6 +155,12 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.intake.forget(self.source, name);
     }
 
+    /// Has `listener` called after each durable checkpoint, with the positions that it moved, by partition, and with
+    /// whether it is the job's last. The next checkpoint waits for the call.
+    pub fn on_checkpoint(&self, listener: impl FnMut(BTreeMap<String, Position>, bool) + Send + 'static) {
+        self.worker.listen(self.source, Box::new(listener));
+    }
+
     /// Reports how much of a bounded input has been read, in any unit, for progress bars.
     pub fn set_progress(&self, done: u64, total: u64) {
         self.worker.metrics.set_progress(self.source, done, total);
@@ -238,6 +244,8 @@ pub struct Summary {
     pub rows: u64,
     /// Bad records.
     pub bad: u64,
+    /// Records that are neither good nor bad, such as tombstones. They count as read.
+    pub skipped: u64,
     /// Bad records before the first good row.
     pub bad_leading: u64,
     /// What is wrong with the first of those, to report if the input turns out to hold nothing else.

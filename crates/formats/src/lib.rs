@@ -35,7 +35,7 @@ pub use format::{BadRecord, Decoded, Decoder, Encoder, Format};
 pub use pattern::TimePattern;
 pub use properties::{Properties, PropertyError, parse_bytes, parse_duration};
 pub use serdes::{SERDES, serde};
-pub use split::{Chunk, SplitPosition, Splitter};
+pub use split::{Chunk, Messages, SplitPosition, Splitter};
 pub use suggest::nearest;
 pub use text::TextWriter;
 pub use types::{Column, Type};

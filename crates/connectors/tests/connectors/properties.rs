@@ -8,7 +8,7 @@ use crate::harness::*;
 fn mistakes_say_what_to_write() {
     let cases: [(&str, Pairs, &str); 13] = [
         ("FileImput", &[], "did you mean \"FileInput\"?"),
-        ("KafkaInput", &[], "this release has no Kafka connector"),
+        ("KafkaImput", &[], "did you mean \"KafkaInput\"?"),
         ("FileInput", &[], "FileInput needs the property \"path\""),
         ("FileInput", &[("path", "a"), ("folow", "true")], "did you mean \"follow\"?"),
         ("FileInput", &[("path", "s3://me:secret@bucket/a")], "takes only local paths"),

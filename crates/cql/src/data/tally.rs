@@ -47,7 +47,12 @@ impl Tally {
     pub fn reject(&mut self, batch: &Batch, row: usize, kind: Kind, reason: String) {
         if let Some((stamp, origins)) = batch.read().and_then(|read| Some((&read.stamp, read.origins.as_ref()?))) {
             let (line, record) = origins.locate(batch.entry(row));
-            return self.letter(kind, Some((stamp.partition.to_string(), stamp.first_line + line + 1)), reason, record);
+            return self.letter(
+                kind,
+                Some((stamp.partition.to_string(), origins.number(stamp.first_line, line))),
+                reason,
+                record,
+            );
         }
         let fields: Vec<_> = batch.columns.iter().filter_map(|column| self.text(column, row)).collect();
         self.letter(kind, None, reason, fields.join(",").into());

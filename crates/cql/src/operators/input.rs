@@ -24,6 +24,7 @@ pub struct Unplaced {
     bad: Vec<BadRecord>,
     event: Option<EventTimes>,
     has_bad_times: bool,
+    skipped: u64,
 }
 
 /// The part of decoding that is the same for every kind of chunk.
@@ -52,15 +53,16 @@ impl Intake {
                 summary.time_in_future = times.iter().copied().find(|time| (horizon + 1..=TIME_MAX).contains(time));
             }
         }
-        Unplaced { columns, rows, origins: None, bad: Vec::new(), event, has_bad_times }
+        Unplaced { columns, rows, origins: None, bad: Vec::new(), event, has_bad_times, skipped: 0 }
     }
 
     fn place(&mut self, unplaced: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
-        let Unplaced { columns, rows, origins, bad, event, has_bad_times } = unplaced;
+        let Unplaced { columns, rows, origins, bad, event, has_bad_times, skipped } = unplaced;
+        self.tally.filtered += skipped as usize;
         for BadRecord { line, bytes, reason, .. } in bad {
             self.tally.letter(
                 Kind::Bad,
-                Some((stamp.partition.to_string(), stamp.first_line + line + 1)),
+                origins.as_ref().map(|origins| (stamp.partition.to_string(), origins.number(stamp.first_line, line))),
                 reason,
                 bytes,
             );
@@ -125,6 +127,7 @@ impl Decode<Chunk> for Records {
         let mut summary = Summary {
             lines: decoded.lines,
             bad: decoded.bad.len() as u64,
+            skipped: chunk.tombstones(),
             bad_leading: leading.len() as u64,
             complaint: leading
                 .first()
@@ -132,7 +135,7 @@ impl Decode<Chunk> for Records {
             ..Summary::default()
         };
         let unplaced = self.intake.unplaced(columns, decoded.rows, horizon, &mut summary);
-        (Unplaced { origins: Some(decoded.origins), bad: decoded.bad, ..unplaced }, summary)
+        (Unplaced { origins: Some(decoded.origins), bad: decoded.bad, skipped: summary.skipped, ..unplaced }, summary)
     }
 
     fn finish(&mut self, decoded: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {

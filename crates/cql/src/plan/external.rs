@@ -58,8 +58,11 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
 
 fn describe(serde: &Component, connector: &Component) -> String {
     let describe = |component: &Component| {
-        let is_secret =
-            |key: &str| ["password", "secret", "token"].iter().any(|word| key.to_lowercase().contains(word));
+        let is_secret = |key: &str| {
+            ["password", "secret", "token", "key.pem", "oauthbearer.config"]
+                .iter()
+                .any(|word| key.to_lowercase().contains(word))
+        };
         let properties = component.properties.iter().map(|ast::Property { key, value, .. }| {
             if is_secret(&key.text) {
                 format!("{} = ***", key.text)
@@ -194,10 +197,13 @@ impl Planner<'_> {
         let (serde, format) = self.format(&info, serde, &defaults, connector.span)?;
         let properties = self.settings.properties(connector, &[]);
         let sink = match resolve(&self.options.registry.sinks, connector)? {
-            Ok(make) => make(&info, properties, &format),
-            Err(class) => downpour_connectors::sink(class, name, properties, &format, &self.options.console),
+            Ok(make) => make(&info, properties, &format).map(|sink| downpour_connectors::Output { sink, format }),
+            Err(class) => {
+                downpour_connectors::output(class, name, properties, &format, &columns, &zone, &self.options.console)
+            }
         };
-        let sink = Some(sink.map_err(|error| locate(connector, error))?);
+        let downpour_connectors::Output { sink, format } = sink.map_err(|error| locate(connector, error))?;
+        let sink = Some(sink);
         self.owner = format!("output {name}");
         self.add(
             name,

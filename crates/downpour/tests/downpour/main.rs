@@ -4,6 +4,8 @@
 mod cases;
 mod commands;
 mod faults;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod kills;
 mod manual;
 mod queries;

@@ -22,12 +22,17 @@ use crate::dead_letter::{self, DeadLetter};
 use crate::job::Outcome;
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
+use crate::source::Position;
 use crate::time::{Clocks, Tick};
 
 /// Dead letters are written out when this many bytes wait, without waiting for their checkpoint.
 const DEAD_LETTER_BYTES_MAX: usize = 4 << 20;
 
+/// See [`crate::source::Feed::on_checkpoint`].
+pub type Listener = Box<dyn FnMut(BTreeMap<String, Position>, bool) + Send>;
+
 pub enum Message {
+    Listen(String, Listener),
     DeadLetters {
         number: u64,
         letters: Vec<DeadLetter>,
@@ -95,6 +100,8 @@ pub enum Store {
     },
 }
 
+type Moves = BTreeMap<u64, BTreeMap<String, Position>>;
+
 pub struct Checkpointer {
     worker: Arc<Worker>,
     store: Store,
@@ -108,12 +115,26 @@ pub struct Checkpointer {
     /// The last checkpoint, and how many sinks have yet to publish it.
     last: Option<(Committed, usize)>,
     compactor: Option<JoinHandle<()>>,
+    /// By source, each with the positions of the checkpoints that are not durable yet.
+    listeners: BTreeMap<String, (Listener, Moves)>,
 }
 
 impl Checkpointer {
     pub fn new(worker: Arc<Worker>, store: Store, generation: u64, ledger: Ledger) -> Self {
         let (gathering, shares, asked_at) = (BTreeMap::new(), BTreeMap::new(), Instant::now());
-        Self { worker, store, generation, gathering, shares, ledger, due: None, asked_at, last: None, compactor: None }
+        Self {
+            worker,
+            store,
+            generation,
+            gathering,
+            shares,
+            ledger,
+            due: None,
+            asked_at,
+            last: None,
+            compactor: None,
+            listeners: BTreeMap::new(),
+        }
     }
 
     pub fn run(mut self, inbox: &Receiver<Message>) -> Result<()> {
@@ -167,10 +188,22 @@ impl Checkpointer {
                 gathering.state.extend(state);
                 gathering.share.part.ledger += ledger;
             }),
-            Message::Sources { number, changes, tick, phase } => self.gather(number, |Gathering { share, .. }| {
-                (share.part.sources, share.clocks, share.phase) = (changes, tick.clocks, phase);
-                share.part.latest_event = Some(tick.latest_event).filter(|&time| time != i64::MIN);
-            }),
+            Message::Listen(source, listener) => {
+                self.listeners.insert(source, (listener, Moves::new()));
+                Ok(())
+            }
+            Message::Sources { number, changes, tick, phase } => {
+                for (source, (_, moves)) in &mut self.listeners {
+                    let moved = changes.get(source).into_iter().flat_map(|changes| &changes.partitions);
+                    let moved =
+                        moved.filter_map(|(name, state)| Some((name.clone(), state.as_ref()?.position.clone())));
+                    moves.insert(number, moved.collect());
+                }
+                self.gather(number, |Gathering { share, .. }| {
+                    (share.part.sources, share.clocks, share.phase) = (changes, tick.clocks, phase);
+                    share.part.latest_event = Some(tick.latest_event).filter(|&time| time != i64::MIN);
+                })
+            }
             Message::Prepared { number, sink, prepared } => {
                 self.gather(number, |gathering| _ = gathering.share.part.prepared.insert(sink, prepared))
             }
@@ -180,6 +213,9 @@ impl Checkpointer {
                     self.worker.set_checkpoint(committed.number);
                 }
                 self.worker.sinks.iter().for_each(|sink| _ = sink.send(sink_thread::Message::Commit(committed.number)));
+                for (listener, moves) in self.listeners.values_mut() {
+                    listener(moves.remove(&committed.number).unwrap_or_default(), committed.phase != Phase::Reading);
+                }
                 if committed.phase != Phase::Reading {
                     self.last = Some((committed, self.worker.sinks.len() + 1));
                 }

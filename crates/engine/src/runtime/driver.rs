@@ -138,7 +138,10 @@ impl Driver {
         let (node, decoder) = &mut self.decoders[source];
         self.local.run(*node, epoch, 0, |_| {
             let (decoded, summary) = decoder.decode(chunk, horizon);
-            self.parked.insert(serial, Parked { epoch, source, records: summary.rows + summary.bad, decoded });
+            self.parked.insert(
+                serial,
+                Parked { epoch, source, records: summary.rows + summary.bad + summary.skipped, decoded },
+            );
             self.local.worker.intake.decoded(serial, summary);
         });
     }
@@ -258,7 +261,12 @@ impl Positions {
             worker.dirty.store(!step.checkpoint, Ordering::Relaxed);
         }
         if step.checkpoint {
-            let changes = std::mem::take(&mut self.since_checkpoint);
+            let mut changes = std::mem::take(&mut self.since_checkpoint);
+            // Without storage there is only the last checkpoint, whose positions a source may still want to hear.
+            for (name, source) in worker.source_names.iter().zip(&self.current).filter(|_| worker.log.is_none()) {
+                let partitions = source.partitions.iter().map(|(name, state)| (name.clone(), Some(state.clone())));
+                changes.entry(name.clone()).or_default().partitions.extend(partitions);
+            }
             let _ = worker.checkpointer.send(Message::Sources {
                 number: step.number,
                 changes,

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::Worker;
 use super::dataflow::Edge;
 use super::input_log::{self, Replay};
+use crate::job::Notify;
 use crate::operator::{Context, Effects, Operator, ThreadId};
 use crate::sink::{Prepared, Run, Sink};
 use crate::source::{Decode, EventTime, Feed, Source, Stamp, Summary, WorkerId};
@@ -186,6 +187,7 @@ impl<C: Send + 'static> AnySource for Typed<dyn Source<C>> {
 
 pub trait AnySink: Send {
     fn guarantee(&self) -> Guarantee;
+    fn notify_with(&mut self, notify: &Notify);
     fn open(&mut self, run: &Run) -> Result<()>;
     fn start(&mut self, run: &Run, generation: u64) -> Result<()>;
     fn write(&mut self, packet: Packet) -> Result<()>;
@@ -197,6 +199,10 @@ pub trait AnySink: Send {
 impl<D: Data> AnySink for Typed<dyn Sink<D>> {
     fn guarantee(&self) -> Guarantee {
         self.0.guarantee()
+    }
+
+    fn notify_with(&mut self, notify: &Notify) {
+        self.0.notify_with(notify);
     }
 
     fn open(&mut self, run: &Run) -> Result<()> {

@@ -99,6 +99,7 @@ fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &Networ
         source.open(network.id).map_err(in_input(name))?;
     }
     for (sink, name) in graph.sinks.iter_mut().zip(&shape.sinks) {
+        sink.notify_with(&options.notify);
         sink.open(&run).map_err(in_output(name))?;
     }
 

@@ -161,6 +161,10 @@ impl Worker {
         self.life.lock().checkpoint = Some(number);
     }
 
+    pub fn listen(&self, source: usize, listener: checkpointer::Listener) {
+        let _ = self.checkpointer.send(checkpointer::Message::Listen(self.source_names[source].clone(), listener));
+    }
+
     pub fn set_event_time(&self, time: i64) {
         if time != i64::MIN && time != i64::MAX {
             self.life.lock().event_time = Some(time);

@@ -5,6 +5,7 @@
 
 pub(crate) mod columns;
 mod digits;
+mod messages;
 mod origins;
 pub(crate) mod spelling;
 pub(crate) mod table;
@@ -12,6 +13,7 @@ mod window;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -103,13 +105,23 @@ impl TableDecoder {
     }
 
     /// Fills the builders, and returns the reason for each row that has a bad field.
-    fn read(&mut self, text: &[u8], layout: Option<&Layout>) -> BTreeMap<usize, String> {
+    fn read(&mut self, text: &[u8], mut wholes: &[Range<usize>], layout: Option<&Layout>) -> BTreeMap<usize, String> {
         let layout = layout.unwrap_or(&self.declared);
         let mut bad_rows = BTreeMap::new();
         let mut bad_fields: Vec<(usize, Span)> = Vec::new();
         let mut at = 0;
         while at < text.len() {
-            at = self.tokenizer.fill(text, at, &mut self.table);
+            at = match (wholes.first(), self.tokenizer.as_whole()) {
+                (Some(whole), Some(reader)) if whole.start == at => {
+                    let outcome = reader.read_whole(text, whole.clone(), &mut self.table);
+                    self.table.conclude(1, outcome);
+                    wholes = &wholes[1..];
+                    whole.end + 1
+                }
+                (next, _) => {
+                    self.tokenizer.fill(&text[..next.map_or(text.len(), |next| next.start)], at, &mut self.table)
+                }
+            };
             let rows_expected = self.table.rows * text.len() / at;
             let (first_row, spans, rewritten) = self.table.take_block();
             for reader in &mut self.readers {
@@ -197,7 +209,8 @@ impl TableDecoder {
             });
         }
         let first_line = chunk.lines_skipped + bad.len() as u64;
-        let origins = Origins::new(chunk.bytes.clone(), width, first_line, row_lines, dropped);
+        let mut origins = Origins::new(chunk.bytes.clone(), width, first_line, row_lines, dropped);
+        origins.envelopes = chunk.envelopes.clone();
         for ((line, Rejected { lines, reason }), rows_before) in rejected.into_iter().zip(places) {
             let whole = origins.lines(line..line + lines);
             let record = match limited {
@@ -213,9 +226,12 @@ impl TableDecoder {
 
 impl Decoder for TableDecoder {
     fn decode(&mut self, chunk: &Chunk) -> Decoded {
-        let Checked { text, mut faults, multiline_starts } = match &self.framing {
-            Framing::Lines(framing) => check(framing, &chunk.bytes),
-            Framing::Fixed(_) => Checked { text: chunk.bytes.clone(), ..Checked::default() },
+        let Checked { text, mut faults, multiline_starts, wholes } = match (&self.framing, &chunk.envelopes) {
+            (framing, Some(envelopes)) => {
+                messages::check(framing, &chunk.bytes, envelopes, self.tokenizer.as_whole().is_some())
+            }
+            (Framing::Lines(framing), None) => check(framing, &chunk.bytes),
+            (Framing::Fixed(_), None) => Checked { text: chunk.bytes.clone(), ..Checked::default() },
         };
         assert!(text.len() < Span::REWRITTEN as usize, "a chunk is too big for 31-bit offsets");
         let layout = self.begin(chunk);
@@ -223,7 +239,7 @@ impl Decoder for TableDecoder {
         self.table.multiline_starts = multiline_starts;
         let mut bad_rows = BTreeMap::new();
         match layout {
-            Ok(layout) => bad_rows = self.read(&text, layout.as_ref()),
+            Ok(layout) => bad_rows = self.read(&text, &wholes, layout.as_ref()),
             Err(reason) => {
                 self.reject_all(chunk, &reason);
                 faults.retain(|fault| fault.is_oversize);
@@ -250,6 +266,8 @@ struct Checked {
     text: Bytes,
     faults: Vec<Fault>,
     multiline_starts: Option<Vec<usize>>,
+    /// The messages that are not plain lines. A line feed follows each.
+    wholes: Vec<Range<usize>>,
 }
 
 /// Applies the encoding and the size limit.

@@ -1,10 +1,11 @@
 //! Finds the record that a row came from. Only departures from "row n is line n" are stored.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use crate::split::Envelopes;
 use crate::split::framing::without_line_end;
 
 /// From `row` on, rows follow each other line by line.
@@ -53,12 +54,20 @@ pub struct Origins {
     /// For each row that was found bad after tokenizing, the number of good rows before it.
     dropped_after: Vec<usize>,
     line_starts: OnceLock<Vec<u32>>,
+    /// Set if each line is a message.
+    pub(crate) envelopes: Option<Arc<Envelopes>>,
 }
 
 impl Origins {
     pub(crate) fn new(bytes: Bytes, width: Option<usize>, first_line: u64, rows: RowLines, dropped: &[usize]) -> Self {
         let dropped_after = dropped.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
-        Origins { bytes, width, first_line, row_lines: rows, dropped_after, line_starts: OnceLock::new() }
+        Origins { bytes, width, first_line, row_lines: rows, dropped_after, ..Origins::default() }
+    }
+
+    /// What users call a line of the chunk, given the partition's lines before it: its number from 1, or the offset
+    /// of a message.
+    pub fn number(&self, lines_before: u64, line: u64) -> u64 {
+        self.envelopes.as_ref().map_or(lines_before + line + 1, |envelopes| envelopes.offsets[line as usize])
     }
 
     /// The first line of a row, counted from 0 within the chunk, and its record without the line end.
@@ -70,6 +79,9 @@ impl Origins {
 
     /// These lines with their line ends.
     pub(crate) fn lines(&self, lines: Range<usize>) -> &[u8] {
+        if let Some(envelopes) = &self.envelopes {
+            return &self.bytes[envelopes.place(lines.start)];
+        }
         let start_of = |line: usize| match self.width {
             Some(width) => (line * width).min(self.bytes.len()),
             None => self.line_starts().get(line).map_or(self.bytes.len(), |&start| start as usize),
@@ -78,7 +90,11 @@ impl Origins {
     }
 
     pub(crate) fn record(&self, lines: Range<usize>) -> &[u8] {
-        if self.width.is_some() { self.lines(lines) } else { without_line_end(self.lines(lines)) }
+        if self.width.is_some() || self.envelopes.is_some() {
+            self.lines(lines)
+        } else {
+            without_line_end(self.lines(lines))
+        }
     }
 
     fn line_starts(&self) -> &[u32] {

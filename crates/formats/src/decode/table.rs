@@ -65,6 +65,17 @@ pub(crate) trait Tokenizer: Send {
 
     /// Reads at least one record from `at` on, and no more than the block can take. Returns where it stopped.
     fn fill(&mut self, text: &[u8], at: usize, table: &mut Table) -> usize;
+
+    /// `None` if a line break in a message means no more than a tab does.
+    fn as_whole(&mut self) -> Option<&mut dyn WholeRecord> {
+        None
+    }
+}
+
+/// Reads a message that [`Tokenizer::fill`] would split or skip.
+pub(crate) trait WholeRecord {
+    /// Puts the fields of `text[place]` in the table's next row, or says why it is bad.
+    fn read_whole(&mut self, text: &[u8], place: Range<usize>, table: &mut Table) -> Result<(), String>;
 }
 
 /// A record that gives no row.

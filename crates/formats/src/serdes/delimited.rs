@@ -3,6 +3,8 @@
 //! Regular lines are read from the places that the [`Scanner`] finds. Every other record, and every
 //! verdict on a bad one, is left to the exact reader, so the two cannot disagree on what is bad.
 
+use std::ops::Range;
+
 use encoding_rs::UTF_8;
 use fearless_simd::Level;
 
@@ -10,7 +12,7 @@ use super::scan::{Scan, Scanner};
 use super::text_format::TextFormat;
 use super::{counted, diagnose, names};
 use crate::decode::excerpt;
-use crate::decode::table::{Layout, Span, Table, Tokenizer};
+use crate::decode::table::{Layout, Span, Table, Tokenizer, WholeRecord};
 use crate::split::framing::{Dialect, LineEnd, LineFraming, Lookahead, count_lines, line_at, without_line_end};
 
 pub(super) struct Delimited {
@@ -50,7 +52,18 @@ impl Delimited {
     }
 }
 
+impl WholeRecord for Exact {
+    fn read_whole(&mut self, text: &[u8], place: Range<usize>, table: &mut Table) -> Result<(), String> {
+        let (ending, fields) = self.split(&text[place.clone()], place.start, table);
+        self.judge(ending, fields)
+    }
+}
+
 impl Tokenizer for Delimited {
+    fn as_whole(&mut self) -> Option<&mut dyn WholeRecord> {
+        Some(&mut self.exact)
+    }
+
     fn begin(&mut self, header: Option<&str>) -> Result<Option<Layout>, String> {
         let exact = &mut self.exact;
         let layout = header.map(|header| {
@@ -261,7 +274,18 @@ impl WholeLines {
     }
 }
 
+impl WholeRecord for WholeLines {
+    fn read_whole(&mut self, _: &[u8], place: Range<usize>, table: &mut Table) -> Result<(), String> {
+        table.next_row().0[0] = Span::of(place);
+        Ok(())
+    }
+}
+
 impl Tokenizer for WholeLines {
+    fn as_whole(&mut self) -> Option<&mut dyn WholeRecord> {
+        Some(self)
+    }
+
     fn fill(&mut self, text: &[u8], mut at: usize, table: &mut Table) -> usize {
         let last = [text.len() as u32];
         let ends = Some(self.0.scan(text, at, table.room()).places).filter(|ends| !ends.is_empty()).unwrap_or(&last);

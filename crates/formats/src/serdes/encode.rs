@@ -201,7 +201,9 @@ impl TextEncoder {
                 Ok(())
             }
             _ if has_break || value.ends_with(b"\r") => Err("a line break"),
-            _ if has_separator && !self.format.allows_separator && (columns.len() > 1 || *kind == Kind::KeyValue) => Err("the separator"),
+            _ if has_separator && !self.format.allows_separator && (columns.len() > 1 || *kind == Kind::KeyValue) => {
+                Err("the separator")
+            }
             _ if *kind == Kind::KeyValue && value.contains(&b'=') => Err("\"=\""),
             _ => Ok(()),
         }

@@ -1,18 +1,19 @@
 //! Tokenizes KeyValueSerDe: one `name=value` pair for each column, in any order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::text_format::TextFormat;
 use super::{counted, names};
 use crate::Column;
 use crate::decode::excerpt;
-use crate::decode::table::{Span, Table, Tokenizer};
+use crate::decode::table::{Span, Table, Tokenizer, WholeRecord};
 use crate::split::framing::{Dialect, line_at};
 
 pub(super) struct KeyValues {
     columns: Arc<[Column]>,
     dialect: Dialect,
-    pairs: Vec<std::ops::Range<usize>>,
+    pairs: Vec<Range<usize>>,
 }
 
 impl KeyValues {
@@ -61,7 +62,17 @@ impl KeyValues {
     }
 }
 
+impl WholeRecord for KeyValues {
+    fn read_whole(&mut self, text: &[u8], place: Range<usize>, table: &mut Table) -> Result<(), String> {
+        self.read(&text[place.clone()], place.start, table.next_row().0)
+    }
+}
+
 impl Tokenizer for KeyValues {
+    fn as_whole(&mut self) -> Option<&mut dyn WholeRecord> {
+        Some(self)
+    }
+
     fn fill(&mut self, text: &[u8], mut at: usize, table: &mut Table) -> usize {
         while at < text.len() && table.room() > 0 {
             let (line, next) = line_at(text, at);

@@ -75,7 +75,17 @@ impl TextFormat {
         let blank_row_separator = has_header.then(|| separator.clone().into_bytes());
         let framing = Arc::new(LineFraming { bytes_max: bytes_max as usize, encoding, multiline, blank_row_separator });
         let spelling = Spelling { zone, timestamp, date };
-        Ok(TextFormat { kind, columns: columns.into(), spelling, framing, separator, quote, has_header, allows_separator, titles })
+        Ok(TextFormat {
+            kind,
+            columns: columns.into(),
+            spelling,
+            framing,
+            separator,
+            quote,
+            has_header,
+            allows_separator,
+            titles,
+        })
     }
 
     pub fn dialect(&self) -> Dialect {

@@ -1,15 +1,19 @@
 //! Cuts a byte stream into chunks of whole records, which any thread can then decode on its own.
 
 pub(crate) mod framing;
+mod messages;
 mod pool;
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use memchr::{memchr, memrchr};
 use serde::{Deserialize, Serialize};
 
 use framing::{Framing, LineFraming, Lookahead, count_lines, line_at, without_line_end};
+pub(crate) use messages::Envelopes;
+pub use messages::Messages;
 use pool::Buffer;
 
 /// How much is kept of a record that is over the size limit.
@@ -27,9 +31,17 @@ pub struct Chunk {
     pub(crate) oversize: Option<Bytes>,
     pub(crate) header: Option<Header>,
     pub(crate) mark: Option<Mark>,
+    /// Set if the records are messages. Those can be read again, so no input log holds them.
+    #[serde(skip)]
+    pub(crate) envelopes: Option<Arc<Envelopes>>,
 }
 
 impl Chunk {
+    /// How many messages without a value it covers.
+    pub fn tombstones(&self) -> u64 {
+        self.envelopes.as_ref().map_or(0, |envelopes| envelopes.tombstones)
+    }
+
     /// The number of bytes that it holds.
     pub fn len(&self) -> usize {
         self.bytes.len() + self.oversize.as_ref().map_or(0, Bytes::len)
@@ -37,7 +49,7 @@ impl Chunk {
 
     /// Whether it holds no record. It may still cover lines, so decode it to keep count of them.
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len() == 0 && self.envelopes.as_ref().is_none_or(|envelopes| envelopes.offsets.is_empty())
     }
 }
 

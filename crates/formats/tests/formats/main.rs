@@ -4,6 +4,7 @@ mod binary;
 mod csv;
 mod harness;
 mod json;
+mod messages;
 mod properties;
 mod random;
 #[path = "../../src/serdes/scan.rs"]

@@ -1,0 +1,173 @@
+//! KafkaInput: its properties, and where each partition begins. The checkpoint holds the offsets, so the input assigns
+//! itself partitions and never joins a group.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use downpour_engine::source::{Feed, WorkerId};
+use downpour_engine::{Error, Guarantee, Result, Source};
+use downpour_formats::{Chunk, Format, Properties, PropertyError};
+use rdkafka::error::KafkaResult;
+use regex::Regex;
+
+use super::client::{self, Cluster, Consumer, Outage, REQUEST_TIME, RETRY_PAUSE};
+use super::group;
+use super::offsets::{Id, Offsets, Place, Start, Topics};
+use super::reader::{Bookmark, Reader};
+use super::survey::Surveyor;
+use crate::stored;
+
+const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
+
+pub(crate) struct KafkaInput {
+    cluster: Cluster,
+    topics: Topics,
+    group: Option<String>,
+    start: Start,
+    end: Option<Place>,
+    skips_lost: bool,
+    discovery_interval: Duration,
+    /// From `open` on. This client asks and commits; another fetches.
+    opened: Option<(Arc<Consumer>, WorkerId)>,
+}
+
+/// Where reading begins in each partition, and where it ends if it does.
+type Bounds = (Offsets, Offsets);
+
+impl KafkaInput {
+    pub fn new(properties: &mut Properties, format: &dyn Format) -> Result<Self, PropertyError> {
+        const STARTS: &str =
+            "earliest, latest, group, a time such as 2025-03-01T08:00:00Z, or offsets such as orders-0=15,orders-1=7";
+        let cluster = Cluster::new(properties, format)?;
+        let topics = read_topics(properties)?;
+        let group = properties.text("groupId").filter(|group| !group.is_empty());
+        properties.alias("fromBeginning", "operator.kafka.read.frombeginning");
+        let otherwise =
+            if properties.boolean("fromBeginning")? == Some(true) { Place::Earliest } else { Place::Latest };
+        let end = properties.parsed("end", "latest, or a time such as 2025-03-01T08:00:00Z", |text| {
+            Place::parse(text).filter(|&place| place != Place::Earliest)
+        })?;
+        let start = match (properties.parsed("start", STARTS, |text| Start::parse(text, otherwise))?, &group) {
+            (Some(Start::Group(_)), None) => return Err(properties.invalid("start", "needs the property \"groupId\"")),
+            (Some(start), _) => start,
+            (None, Some(_)) => Start::Group(otherwise),
+            (None, None) => Start::At(otherwise),
+        };
+        if end.is_some() && matches!(start, Start::At(Place::Latest)) {
+            let error = properties.invalid("end", "leaves nothing to read, as the input starts at the latest message");
+            return Err(error.with_hint("add start = \"earliest\", or a time"));
+        }
+        Ok(Self {
+            cluster,
+            topics,
+            group,
+            start,
+            end,
+            skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
+            discovery_interval: properties.duration("discoveryInterval")?.unwrap_or(DISCOVERY_INTERVAL),
+            opened: None,
+        })
+    }
+
+    fn bounds(&self, consumer: &Consumer, saved: &BTreeMap<Id, (u64, Bookmark)>) -> KafkaResult<Bounds> {
+        let ids = self.topics.partitions(consumer, REQUEST_TIME)?;
+        let mut starts = if saved.values().any(|(_, bookmark)| bookmark.has_begun) {
+            let added: Vec<Id> = ids.iter().filter(|id| !saved.contains_key(id)).cloned().collect();
+            Place::Earliest.find(consumer, &added)?
+        } else {
+            self.start.find(consumer, &ids)?
+        };
+        let mut ends = self.end.map_or(Ok(Offsets::new()), |end| end.find(consumer, &ids))?;
+        for (id, (offset, bookmark)) in ids.iter().filter_map(|id| saved.get_key_value(id)) {
+            starts.insert(id.clone(), *offset);
+            ends.extend(bookmark.end.filter(|(place, _)| Some(*place) == self.end).map(|(_, end)| (id.clone(), end)));
+        }
+        Ok((starts, ends))
+    }
+}
+
+fn read_topics(properties: &mut Properties) -> Result<Topics, PropertyError> {
+    let pattern = properties.parsed("topicPattern", "a regular expression", |pattern| {
+        Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).ok()
+    })?;
+    let listed = properties.parsed("topic", "the names of topics, separated by commas", |names| {
+        names.split(',').map(|name| client::is_topic_name(name.trim()).then(|| name.trim().to_owned())).collect()
+    })?;
+    match (listed, pattern) {
+        (Some(_), Some(_)) => Err(properties.invalid("topicPattern", "cannot be given together with \"topic\"")),
+        (None, Some(pattern)) => Ok(Topics::Matching(pattern)),
+        (listed, None) => properties.required("topic").map(|_| Topics::Listed(listed.unwrap_or_default())),
+    }
+}
+
+impl Source<Chunk> for KafkaInput {
+    fn is_bounded(&self) -> bool {
+        self.end.is_some()
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::ExactlyOnce
+    }
+
+    fn open(&mut self, worker: WorkerId) -> Result<()> {
+        let start = if let Start::At(place) = self.start { Some(place) } else { None };
+        for (name, place) in [("start", start), ("end", self.end)] {
+            if matches!(place, Some(Place::Time(time)) if time > downpour_engine::time::now()) {
+                return Err(Error::new(format!("the time in the property \"{name}\" has not come yet")));
+            }
+        }
+        let consumer = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
+        if let Topics::Listed(topics) = &self.topics {
+            topics.iter().try_for_each(|topic| self.cluster.check_topic(&consumer, topic))?;
+        }
+        let ids = self.cluster.first_answer(&consumer, |patience| self.topics.partitions(&consumer, patience))?;
+        if ids.is_empty() {
+            return Err(Error::new(format!("no topic of Kafka at {} matches \"topicPattern\"", self.cluster.brokers))
+                .hint("the pattern must match a topic's whole name"));
+        }
+        if let Start::Given(given) = &self.start
+            && let Some(stranger) = given.keys().find(|id| !ids.contains(id))
+        {
+            return Err(Error::new(format!("\"start\" names {stranger}, which is not a partition of this input")));
+        }
+        self.opened = Some((Arc::new(consumer), worker));
+        Ok(())
+    }
+
+    fn run(mut self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
+        let (consumer, worker) = self.opened.take().expect("the engine opens a source first");
+        self.cluster.warning.iter().for_each(|warning| feed.notify(warning));
+        let mut saved = BTreeMap::new();
+        // A partition that was opened just before the cut has no position yet.
+        for (name, state) in feed.restored().into_iter().filter(|(_, state)| !state.position.resume.is_empty()) {
+            let bookmark = stored::decode(&state.position.resume, "position")?;
+            saved.extend(Id::parse(&name).map(|id| (id, (state.position.offset, bookmark))));
+        }
+        let notifier = feed.clone();
+        let mut outage =
+            Outage::new(format!("read from Kafka at {}", self.cluster.brokers), move |text| notifier.notify(text));
+        let (starts, ends) = loop {
+            match self.bounds(&consumer, &saved) {
+                Ok(bounds) => break bounds,
+                Err(error) => outage.lasts(&client::cause(&consumer, &error)),
+            }
+            if !feed.sleep(RETRY_PAUSE) {
+                return Ok(());
+            }
+        };
+        if let Some(group) = &self.group {
+            group::commit_checkpoints(&feed, Arc::clone(&consumer), group);
+        }
+        let fetcher = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
+        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.skips_lost);
+        reader.begin(&starts, |id| self.end.zip(ends.get(id).copied()))?;
+
+        let discovery = self.end.is_none().then(|| (self.topics.clone(), self.discovery_interval));
+        let surveyor = Surveyor { consumer, ids: starts.into_keys().collect(), discovery, outage };
+        let ((sender, surveys), this_thread) = (mpsc::sync_channel(1), thread::current());
+        thread::spawn(move || surveyor.run(&feed, &sender, &this_thread));
+        reader.run(&surveys, self.end.is_some())
+    }
+}

@@ -1,0 +1,98 @@
+//! One partition's queue of fetched messages. The safe wrapper's hides the offset at which a partition ends, without
+//! which a gap at its end could not be passed.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::thread::{self, Thread};
+
+use rdkafka::bindings as native;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::client::Consumer;
+use super::offsets::Id;
+
+pub enum Fetched<'a> {
+    Message {
+        offset: u64,
+        value: Option<&'a [u8]>,
+    },
+    /// There was nothing more before this offset.
+    End(u64),
+    Failure(Code, String),
+}
+
+pub struct Queue {
+    native: NonNull<native::rd_kafka_queue_t>,
+    reader: Box<Thread>,
+    /// A queue must not outlive its client.
+    _consumer: Arc<Consumer>,
+}
+
+unsafe extern "C" fn wake(_: *mut native::rd_kafka_t, reader: *mut c_void) {
+    // SAFETY: the pointer is `Queue::reader`, and the queue takes the callback back before it frees that.
+    unsafe { &*reader.cast::<Thread>() }.unpark();
+}
+
+impl Queue {
+    /// Call it before the partition is assigned. The calling thread is unparked whenever the queue ceases to be empty.
+    pub fn new(consumer: &Arc<Consumer>, id: &Id) -> Option<Self> {
+        let topic = CString::new(id.topic.as_str()).ok()?;
+        // SAFETY: the client is alive, and the name is only read during the call.
+        let queue = unsafe {
+            native::rd_kafka_queue_get_partition(consumer.client().native_ptr(), topic.as_ptr(), id.partition)
+        };
+        let queue =
+            Self { native: NonNull::new(queue)?, reader: Box::new(thread::current()), _consumer: Arc::clone(consumer) };
+        let reader = ptr::from_ref::<Thread>(&queue.reader).cast_mut().cast();
+        // SAFETY: the queue is alive, and so is `reader` until `drop` has taken the callback back.
+        unsafe {
+            // This keeps an assignment from forwarding the queue to the consumer's common one.
+            native::rd_kafka_queue_forward(queue.native.as_ptr(), ptr::null_mut());
+            native::rd_kafka_queue_cb_event_enable(queue.native.as_ptr(), Some(wake), reader);
+        }
+        Some(queue)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        // SAFETY: the queue is alive.
+        unsafe { native::rd_kafka_queue_length(self.native.as_ptr()) == 0 }
+    }
+
+    /// Shows the next entry to `take`, if one is waiting.
+    pub fn next<T>(&self, take: impl FnOnce(Fetched<'_>) -> T) -> Option<T> {
+        // SAFETY: the queue is alive.
+        let entry = NonNull::new(unsafe { native::rd_kafka_consume_queue(self.native.as_ptr(), 0) })?;
+        // SAFETY: the entry, its payload of `len` bytes and its error text are ours until it is destroyed, and `take`
+        // cannot keep them.
+        unsafe {
+            let message = entry.as_ref();
+            let offset = message.offset.max(0) as u64;
+            let taken = take(match Code::from(message.err) {
+                Code::NoError => {
+                    let payload = NonNull::new(message.payload.cast::<u8>());
+                    let value = payload.map(|payload| std::slice::from_raw_parts(payload.as_ptr(), message.len));
+                    Fetched::Message { offset, value }
+                }
+                Code::PartitionEOF => Fetched::End(offset),
+                code => {
+                    let text = CStr::from_ptr(native::rd_kafka_message_errstr(message));
+                    Fetched::Failure(code, text.to_string_lossy().into_owned())
+                }
+            });
+            native::rd_kafka_message_destroy(entry.as_ptr());
+            Some(taken)
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: the queue is alive and not used again. Callbacks run under the lock that the first call takes.
+        unsafe {
+            native::rd_kafka_queue_cb_event_enable(self.native.as_ptr(), None, ptr::null_mut());
+            native::rd_kafka_queue_destroy(self.native.as_ptr());
+        }
+    }
+}

@@ -1,0 +1,180 @@
+import java.io.*;
+import java.nio.file.*;
+import java.time.Duration;
+import java.util.*;
+import java.util.concurrent.*;
+import kafka.server.KafkaConfig;
+import kafka.server.KafkaRaftServer;
+import kafka.tools.StorageTool;
+import org.apache.kafka.clients.admin.*;
+import org.apache.kafka.clients.consumer.*;
+import org.apache.kafka.clients.producer.*;
+import org.apache.kafka.common.*;
+import org.apache.kafka.common.serialization.*;
+import org.apache.kafka.common.utils.*;
+
+/**
+ * A broker in KRaft mode, and Java clients that take one command a line. Each answer ends in the line "ok".
+ * When its input closes, as it does however the tests end, it stops and removes its folder.
+ */
+public class Broker {
+    static final PrintStream out = new PrintStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.out)));
+    static final Map<String, KafkaProducer<byte[], byte[]>> producers = new HashMap<>();
+    static String address;
+    static Admin admin;
+    static KafkaConsumer<byte[], byte[]> consumer;
+
+    public static void main(String[] arguments) throws Exception {
+        System.setOut(System.err);
+        Path folder = Path.of(arguments[0]);
+        address = arguments[1];
+        BlockingQueue<String> commands = new LinkedBlockingQueue<>();
+        new Thread(() -> {
+            try {
+                new BufferedReader(new InputStreamReader(System.in)).lines().forEach(commands::add);
+                Utils.delete(folder.toFile());
+            } catch (IOException error) {
+                error.printStackTrace();
+            } finally {
+                Runtime.getRuntime().halt(0);
+            }
+        }).start();
+        try {
+            start(folder.resolve("server.properties").toString());
+        } catch (Throwable error) {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        }
+        while (true) {
+            try {
+                serve(commands.take().split(" "));
+                out.println("ok");
+            } catch (Exception error) {
+                out.println("failed " + error);
+            }
+            out.flush();
+        }
+    }
+
+    static void start(String settings) throws Exception {
+        StorageTool.execute(new String[] {"format", "--ignore-formatted", "-t", "ZG93bnBvdXItdGVzdHMtMQ", "-c", settings}, System.err);
+        new KafkaRaftServer(KafkaConfig.fromProps(Utils.loadProps(settings)), Time.SYSTEM).startup();
+        admin = Admin.create(Map.of("bootstrap.servers", address));
+        consumer = new KafkaConsumer<>(
+            Map.of("bootstrap.servers", address, "isolation.level", "read_committed", "fetch.max.wait.ms", 10),
+            new ByteArrayDeserializer(), new ByteArrayDeserializer());
+    }
+
+    static void serve(String[] words) throws Exception {
+        switch (words[0]) {
+            case "ping" -> admin.describeCluster().nodes().get();
+            case "create" -> {
+                NewTopic topic = new NewTopic(words[1], Integer.parseInt(words[2]), (short) 1);
+                admin.createTopics(List.of(topic.configs(words.length > 3 ? Map.of(words[3], words[4]) : Map.of()))).all().get();
+                await(words[1], Integer.parseInt(words[2]));
+            }
+            case "grow" -> {
+                admin.createPartitions(Map.of(words[1], NewPartitions.increaseTo(Integer.parseInt(words[2])))).all().get();
+                await(words[1], Integer.parseInt(words[2]));
+            }
+            case "trim" -> admin.deleteRecords(
+                Map.of(new TopicPartition(words[1], 0), RecordsToDelete.beforeOffset(Long.parseLong(words[2])))).all().get();
+            case "send" -> send(words[1], words[2], Arrays.copyOfRange(words, 3, words.length));
+            case "written" -> await(words[1], 1).values().forEach(out::println);
+            case "read" -> read(words[1]);
+            case "offsets", "expire" -> {
+                for (GroupListing group : admin.listGroups().all().get()) {
+                    var offsets = admin.listConsumerGroupOffsets(group.groupId()).partitionsToOffsetAndMetadata().get();
+                    for (TopicPartition partition : offsets.keySet()) {
+                        if (partition.topic().equals(words[1]) && offsets.get(partition) != null) {
+                            out.println(partition + "=" + offsets.get(partition).offset());
+                            if (words[0].equals("expire")) {
+                                admin.deleteConsumerGroupOffsets(group.groupId(), Set.of(partition)).all().get();
+                            }
+                        }
+                    }
+                }
+            }
+            default -> throw new IllegalArgumentException(words[0]);
+        }
+    }
+
+    /** Waits until so many partitions of the topic answer, and returns their high watermarks. */
+    static Map<TopicPartition, Long> await(String topic, int count) throws Exception {
+        for (int tries = 0; ; tries++) {
+            try {
+                Map<TopicPartition, OffsetSpec> asked = new HashMap<>();
+                admin.describeTopics(List.of(topic)).allTopicNames().get().get(topic).partitions()
+                    .forEach(partition -> asked.put(new TopicPartition(topic, partition.partition()), OffsetSpec.latest()));
+                Map<TopicPartition, Long> ends = new HashMap<>();
+                admin.listOffsets(asked).all().get().forEach((partition, end) -> ends.put(partition, end.offset()));
+                if (ends.size() >= count) {
+                    return ends;
+                }
+            } catch (ExecutionException error) {
+                if (tries > 3000) {
+                    throw error;
+                }
+            }
+            Thread.sleep(20);
+        }
+    }
+
+    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value". */
+    static void send(String topic, String how, String[] messages) throws Exception {
+        boolean transacts = how.equals("commit") || how.equals("abort");
+        var producer = producers.computeIfAbsent(transacts ? "transactions" : how, name -> {
+            var made = new KafkaProducer<>(
+                Map.of("bootstrap.servers", address, "metadata.max.age.ms", 500, transacts ? "transactional.id" : "compression.type", name),
+                new ByteArraySerializer(), new ByteArraySerializer());
+            if (transacts) {
+                made.initTransactions();
+            }
+            return made;
+        });
+        if (transacts) {
+            producer.beginTransaction();
+        }
+        List<Future<RecordMetadata>> sent = new ArrayList<>();
+        for (String message : messages) {
+            String[] fields = message.split(",", -1);
+            Long time = fields[1].equals("-") ? null : Long.valueOf(fields[1]);
+            byte[] value = fields[2].equals("-") ? null : HexFormat.of().parseHex(fields[2]);
+            sent.add(producer.send(new ProducerRecord<>(topic, Integer.valueOf(fields[0]), time, null, value)));
+        }
+        for (var future : sent) {
+            future.get();
+        }
+        if (how.equals("commit")) {
+            producer.commitTransaction();
+        } else if (transacts) {
+            producer.abortTransaction();
+        }
+        if (transacts) {
+            read(topic);
+        }
+    }
+
+    /** Waits for open transactions to end. Prints "partition key value", and the partition that Java picks for the key. */
+    static void read(String topic) throws Exception {
+        Map<TopicPartition, Long> ends = await(topic, 1);
+        consumer.assign(ends.keySet());
+        consumer.seekToBeginning(ends.keySet());
+        long deadline = System.nanoTime() + TimeUnit.MINUTES.toNanos(2);
+        while (ends.keySet().stream().anyMatch(partition -> consumer.position(partition) < ends.get(partition))) {
+            for (var record : consumer.poll(Duration.ofMillis(20))) {
+                byte[] key = record.key();
+                int picked = key == null ? -1 : org.apache.kafka.clients.producer.internals.BuiltInPartitioner.partitionForKey(key, ends.size());
+                out.println(record.partition() + " " + hex(key) + " " + hex(record.value()) + " " + picked);
+            }
+            if (System.nanoTime() > deadline) {
+                throw new TimeoutException("a transaction stays open");
+            }
+        }
+        consumer.assign(List.of());
+    }
+
+    static String hex(byte[] bytes) {
+        return bytes == null ? "-" : HexFormat.of().formatHex(bytes);
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs `Broker.java` on loopback.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use crate::cases::repository;
+use crate::support::{Process, Sandbox};
+
+pub const PASSWORD: &str = "right-horse-battery";
+
+static JARS: LazyLock<String> = LazyLock::new(|| {
+    let installed = Command::new(repository("scripts/install-kafka")).output().unwrap();
+    assert!(installed.status.success(), "cannot install Kafka:\n{}", String::from_utf8_lossy(&installed.stderr));
+    format!("{}/*", String::from_utf8(installed.stdout).unwrap().trim())
+});
+
+/// For the tests that leave it running. It stops when this process does.
+pub static SHARED: LazyLock<Broker> = LazyLock::new(Broker::new);
+
+pub struct Broker {
+    pub address: String,
+    /// Asks for the user `ann` and [`PASSWORD`].
+    pub guarded_address: String,
+    java: Mutex<Option<Child>>,
+    folder: TempDir,
+}
+
+/// A message as a read-committed consumer sees it.
+#[derive(Debug)]
+pub struct Message {
+    pub partition: i32,
+    pub key: Option<String>,
+    pub value: String,
+    /// Where the Java producer would have put the key.
+    pub partition_in_java: i32,
+}
+
+/// Below the ports that the system hands out, so that it stays free while its broker restarts.
+fn free_address() -> String {
+    let bound = std::iter::repeat_with(|| TcpListener::bind(("127.0.0.1", fastrand::u16(20_000..32_000)))).take(1000);
+    bound.flatten().next().expect("a free port").local_addr().unwrap().to_string()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn text(hex: &str) -> Option<String> {
+    let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+    (hex != "-").then(|| String::from_utf8((0..hex.len()).step_by(2).map(byte).collect()).unwrap())
+}
+
+impl Broker {
+    pub fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let [address, guarded_address, controller] = std::iter::repeat_with(|| [(); 3].map(|()| free_address()))
+            .find(|[a, b, c]| a != b && b != c && a != c)
+            .unwrap();
+        let settings = format!(
+            "process.roles=broker,controller
+            node.id=1
+            controller.quorum.voters=1@{controller}
+            controller.listener.names=CONTROLLER
+            listeners=PLAINTEXT://{address},SASL_PLAINTEXT://{guarded_address},CONTROLLER://{controller}
+            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+            sasl.enabled.mechanisms=PLAIN
+            listener.name.sasl_plaintext.plain.sasl.jaas.config=\
+              org.apache.kafka.common.security.plain.PlainLoginModule required user_ann=\"{PASSWORD}\";
+            log.dirs={}/data
+            log.retention.ms=-1
+            log.cleaner.dedupe.buffer.size=4194304
+            offsets.topic.num.partitions=1
+            offsets.topic.replication.factor=1
+            transaction.state.log.num.partitions=1
+            transaction.state.log.replication.factor=1
+            transaction.state.log.min.isr=1
+            transaction.abort.timed.out.transaction.cleanup.interval.ms=500",
+            folder.path().display()
+        );
+        fs::write(folder.path().join("server.properties"), settings).unwrap();
+        let broker = Self { address, guarded_address, java: Mutex::new(None), folder };
+        broker.start();
+        broker
+    }
+
+    pub fn start(&self) {
+        let mut java = Command::new("java");
+        java.args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", &JARS]);
+        java.arg(format!("-Djava.io.tmpdir={}", self.folder.path().display()));
+        java.arg(repository("crates/downpour/tests/downpour/kafka/Broker.java"))
+            .arg(self.folder.path())
+            .arg(&self.address);
+        java.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(self.folder.path().join("log")).unwrap());
+        *self.java.lock() = Some(java.spawn().expect("Java 17 or later is installed"));
+        self.ask("ping");
+    }
+
+    pub fn kill(&self) {
+        if let Some(mut java) = self.java.lock().take() {
+            let _ = java.kill();
+            let _ = java.wait();
+        }
+    }
+
+    /// Gives one of the commands of `Broker.java`.
+    #[track_caller]
+    pub fn ask(&self, command: &str) -> Vec<String> {
+        let mut java = self.java.lock();
+        let Child { stdin: Some(commands), stdout: Some(answers), .. } = java.as_mut().unwrap() else { unreachable!() };
+        let _ = commands.write_all(format!("{command}\n").as_bytes());
+        let mut lines = Vec::new();
+        for line in BufReader::new(answers).lines().map(Result::unwrap) {
+            if line == "ok" {
+                return lines;
+            }
+            assert!(!line.starts_with("failed "), "{command:.80} {line}");
+            lines.push(line);
+        }
+        panic!("the broker has ended:\n{}", fs::read_to_string(self.folder.path().join("log")).unwrap());
+    }
+
+    /// Sends a partition, a timestamp and a value each. `how` is `commit`, `abort` or a compression.
+    #[track_caller]
+    pub fn send_as<'a>(
+        &self,
+        topic: &str,
+        how: &str,
+        all: impl IntoIterator<Item = (usize, Option<i64>, Option<&'a [u8]>)>,
+    ) {
+        let word = |(partition, time, value): (_, Option<i64>, Option<&[u8]>)| {
+            format!(
+                " {partition},{},{}",
+                time.map_or("-".into(), |time| time.to_string()),
+                value.map_or("-".into(), hex)
+            )
+        };
+        self.ask(&format!("send {topic} {how}{}", all.into_iter().map(word).collect::<String>()));
+    }
+
+    #[track_caller]
+    pub fn send(&self, topic: &str, partition: usize, values: &[impl AsRef<[u8]>]) {
+        self.send_as(topic, "none", values.iter().map(|value| (partition, None, Some(value.as_ref()))));
+    }
+
+    #[track_caller]
+    pub fn read(&self, topic: &str) -> Vec<Message> {
+        let message = |line: String| {
+            let [partition, key, value, picked] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let (partition, partition_in_java) = (partition.parse().unwrap(), picked.parse().unwrap());
+            Message { partition, key: text(key), value: text(value).unwrap(), partition_in_java }
+        };
+        self.ask(&format!("read {topic}")).into_iter().map(message).collect()
+    }
+
+    #[track_caller]
+    pub fn values(&self, topic: &str) -> Vec<String> {
+        self.read(topic).into_iter().map(|message| message.value).collect()
+    }
+
+    /// What any group has committed in the topic, as in `orders-0=15`.
+    #[track_caller]
+    pub fn offsets(&self, topic: &str) -> Vec<String> {
+        let mut offsets = self.ask(&format!("offsets {topic}"));
+        offsets.sort();
+        offsets
+    }
+
+    /// Starts `script` as the job `job`, with `KAFKA` in it standing for the properties that lead here.
+    pub fn job(&self, sandbox: &Sandbox, script: &str, options: &str) -> Process {
+        let properties = format!("brokers = '{}', connectTimeout = '2 minutes'", self.address);
+        sandbox.write("job.cql", script.replace("KAFKA", &properties));
+        sandbox.start(&format!("run job.cql {options}"))
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+pub const LIVE: &str = "--checkpoint saved --checkpoint-interval 20ms --listen 127.0.0.1:0";
+
+/// Waits until a checkpoint of a [`LIVE`] job covers so many records, and has begun in so many partitions.
+#[track_caller]
+pub fn until_saved(job: &mut Process, sandbox: &Sandbox, records: u64, partitions: usize) {
+    job.url();
+    job.until("a checkpoint", |_| {
+        let manifest = sandbox.manifest("saved")?;
+        let states = manifest.sources.values().flat_map(|source| source.partitions.values());
+        let begun = states.filter(|state| state.position.resume.starts_with(b"\x01\x01")).count();
+        (manifest.ledger.read >= records && begun >= partitions).then_some(())
+    });
+}
+
+pub fn sorted(text: &str) -> Vec<&str> {
+    let mut lines: Vec<&str> = text.lines().collect();
+    lines.sort();
+    lines
+}

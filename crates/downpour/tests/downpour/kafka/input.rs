@@ -1,0 +1,160 @@
+//! KafkaInput.
+
+use super::broker::{LIVE, SHARED, sorted, until_saved};
+use crate::support::{Ended, Process, Sandbox};
+
+/// Prints each message.
+fn echo(sandbox: &Sandbox, properties: &str, options: &str) -> Process {
+    let script = format!(
+        "CREATE INPUT STREAM s (line STRING) SERDE LineSerDe SOURCE KafkaInput PROPERTIES (KAFKA, {properties});
+        SELECT line FROM s;"
+    );
+    SHARED.job(sandbox, &script, options)
+}
+
+fn backfill(properties: &str) -> Ended {
+    echo(&Sandbox::new(), properties, "").wait()
+}
+
+#[test]
+fn a_message_is_one_record_and_gaps_are_passed() {
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create awkward 1");
+    let values: [Option<&[u8]>; 8] = [
+        Some(b"1,plain"),
+        Some(b"2,\"two\nlines\"\n"),
+        Some(b"3,\"open"),
+        Some(b"4,closed\""),
+        None,
+        Some(b""),
+        Some(b"5,a\n6,b"),
+        Some(b"7,\xff"),
+    ];
+    kafka.send_as("awkward", "none", values.map(|value| (0, None, value)));
+    kafka.send_as("awkward", "abort", [(0, None, Some(&b"8,aborted"[..]))]);
+    kafka.send_as("awkward", "commit", [(0, None, Some(&b"9,committed"[..])), (0, None, Some(b"bad"))]);
+    kafka.send_as("awkward", "abort", [(0, None, Some(&b"10,aborted"[..]))]);
+    let script = "CREATE INPUT STREAM s (n INT, t STRING) SERDE CSVSerDe SOURCE KafkaInput
+          PROPERTIES (KAFKA, topic = 'awkward', groupId = 'awkward', fromBeginning = 'true', end = 'latest');
+        CREATE OUTPUT STREAM o (n INT, t STRING) SERDE JsonSerDe SINK ConsoleOutput;
+        INSERT INTO o SELECT * FROM s;";
+    let ended = kafka.job(&sandbox, script, "--checkpoint saved").wait().ok();
+    let rows = [r#"1,"t":"plain""#, r#"2,"t":"two\nlines""#, r#"4,"t":"closed\"""#, r#"9,"t":"committed""#];
+    assert_eq!(ended.stdout, rows.map(|row| format!("{{\"n\":{row}}}\n")).concat());
+    assert_eq!(ended.ledger(), "read 10, filtered 1, late 0, bad 5, written 4");
+
+    let letters = sandbox.run("dead-letters saved").ok().stdout;
+    let origins: Vec<_> =
+        letters.lines().filter_map(|line| line.strip_prefix("awkward-0:")?.split(':').next()).collect();
+    assert_eq!(origins, ["2", "5", "6", "7", "11"], "{letters}");
+    assert_eq!(kafka.offsets("awkward"), ["awkward-0=15"]);
+    // Version 1 of a position: the run has begun, and ends at `latest`, which was 15. Later releases must read it.
+    let position = &sandbox.manifest("saved").unwrap().sources["s"].partitions["awkward-0"].position;
+    assert_eq!((position.offset, &position.resume[..]), (15, &b"\x01\x01\x01\x01\x0f"[..]));
+}
+
+#[test]
+fn every_compression_is_read() {
+    SHARED.ask("create packed 1");
+    let values = ["gzip", "lz4", "snappy", "zstd"].map(|codec| codec.repeat(100));
+    for value in &values {
+        SHARED.send_as("packed", &value[..value.len() / 100], [(0, None, Some(value.as_bytes()))]);
+    }
+    assert_eq!(sorted(&backfill("topic = 'packed', start = 'earliest', end = 'latest'").ok().stdout), values);
+}
+
+#[test]
+fn it_starts_and_ends_where_it_is_told() {
+    let kafka = &*SHARED;
+    for (topic, values) in [("span.a", ["a0", "a1", "a2", "a3"]), ("span.b", ["b0", "b1", "b2", "b3"])] {
+        kafka.ask(&format!("create {topic} 2"));
+        let timed = values.iter().zip(0..).map(|(value, at)| (at % 2, Some(1000 * at as i64), Some(value.as_bytes())));
+        kafka.send_as(topic, "none", timed);
+    }
+    kafka.ask("create span.ab 1");
+    kafka.send("span.ab", 0, &["stranger"]);
+    let cases = [
+        ("topic = 'span.a, span.b', start = 'earliest', end = 'latest'", "a0 a1 a2 a3 b0 b1 b2 b3"),
+        ("topicPattern = 'span[.].', start = '1970-01-01T08:00:01+08:00', end = '3000'", "a1 a2 b1 b2"),
+        ("topic = 'span.a', start = '2500', end = 'latest'", "a3"),
+        ("topic = 'span.a,span.b', start = 'span.a-0=1, span.a-1=2, span.b-1=1', end = 'latest'", "a2 b0 b2 b3"),
+        // The second run of a group goes on from the first.
+        ("topic = 'span.a', groupId = 'span', fromBeginning = 'true', end = '1000'", "a0"),
+        ("topic = 'span.a', groupId = 'span', end = 'latest'", "a1 a2 a3"),
+        ("topic = 'span.b', groupId = 'span', end = 'latest'", ""),
+    ];
+    for (properties, expected) in cases {
+        assert_eq!(sorted(&backfill(properties).ok().stdout).join(" "), expected, "{properties}");
+    }
+    assert_eq!(kafka.offsets("span.a"), ["span.a-0=2", "span.a-1=2"]);
+    backfill("topic = 'span.a', start = 'span.a-2=0'").failed(1, &["span.a-2, which is not a partition"]);
+    backfill("topic = 'span.a', start = 'span.a-0=9'").failed(1, &["span.a-0 has no offset 9", "ends at 2"]);
+}
+
+#[test]
+fn new_partitions_are_read_from_their_first_message() {
+    const INPUT: &str =
+        "topicPattern = 'growing.*', start = 'latest', groupId = 'growing', discoveryInterval = '100ms'";
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create growing 2");
+    kafka.send("growing", 0, &["before the start"]);
+    let mut job = echo(&sandbox, INPUT, LIVE);
+    until_saved(&mut job, &sandbox, 0, 2);
+    kafka.ask("grow growing 3");
+    kafka.send("growing", 2, &["new partition"]);
+    kafka.ask("create growing-too 1");
+    kafka.send("growing-too", 0, &["new topic"]);
+    until_saved(&mut job, &sandbox, 2, 4);
+    job.until("the group's offsets", |_| (kafka.offsets("growing-too") == ["growing-too-0=1"]).then_some(()));
+    assert_eq!(sorted(&job.end_with(libc::SIGKILL).stdout), ["new partition", "new topic"]);
+
+    kafka.ask("grow growing 4");
+    kafka.send("growing", 3, &["added while stopped"]);
+    kafka.send("growing", 1, &["empty until now"]);
+    let mut job = echo(&sandbox, INPUT, LIVE);
+    until_saved(&mut job, &sandbox, 4, 5);
+    assert_eq!(sorted(&job.end_with(libc::SIGINT).ok().stdout), ["added while stopped", "empty until now"]);
+    assert_eq!(kafka.offsets("growing"), ["growing-0=1", "growing-1=1", "growing-2=1", "growing-3=1"]);
+}
+
+#[test]
+fn a_lost_range_stops_the_job_unless_it_may_be_skipped() {
+    const INPUT: &str = "topic = 'trimmed', start = 'earliest'";
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create trimmed 1");
+    kafka.send("trimmed", 0, &["0", "1"]);
+    let mut job = echo(&sandbox, INPUT, LIVE);
+    until_saved(&mut job, &sandbox, 2, 1);
+    job.end_with(libc::SIGINT).ok();
+    kafka.send("trimmed", 0, &["2", "3", "4", "5", "6"]);
+    kafka.ask("trim trimmed 5");
+
+    let loss = "the offsets 2 to 4 of trimmed-0 were removed";
+    assert_eq!(echo(&sandbox, INPUT, LIVE).wait().failed(1, &[loss, "onLostOffsets"]).stdout, "");
+    let skipping =
+        echo(&sandbox, &format!("{INPUT}, onLostOffsets = 'earliest', end = 'latest'"), "--checkpoint saved");
+    assert_eq!(skipping.wait().ok().said(loss).stdout, "5\n6\n");
+}
+
+#[test]
+fn an_empty_partition_goes_idle_and_a_paused_one_does_not() {
+    const ROWS: usize = 1000;
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create skewed 3");
+    // Each is more than the job lets a partition run ahead, and the second lies wholly after the first.
+    for partition in [1, 0] {
+        let rows: Vec<String> = (0..ROWS).map(|row| format!("{},{:8000}", partition * ROWS + row, "")).collect();
+        rows.chunks(200).for_each(|rows| kafka.send("skewed", partition, rows));
+    }
+    let script = "CREATE INPUT STREAM s (ts LONG, padding STRING, WATERMARK FOR ts AS ts) SERDE CSVSerDe
+          SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'skewed', start = 'earliest', idleTimeout = '200ms');
+        SELECT count(*) FROM s[RANGE 500 MILLISECONDS BATCH];";
+    let mut job = kafka.job(&sandbox, script, &format!("{LIVE} --threads 1"));
+    until_saved(&mut job, &sandbox, 2 * ROWS as u64, 3);
+    job.until("three windows", |job| (job.stdout().lines().count() >= 3).then_some(()));
+    let ended = job.end_with(libc::SIGINT).ok();
+    assert_eq!(
+        (&*ended.stdout, ended.ledger()),
+        ("500\n500\n500\n", "read 2000, filtered 0, late 0, bad 0, written 3")
+    );
+}

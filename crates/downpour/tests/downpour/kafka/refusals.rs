@@ -1,0 +1,83 @@
+//! What is wrong is said at the start, without any secret.
+
+use std::net::TcpListener;
+
+use super::broker::{PASSWORD, SHARED};
+use crate::support::{Ended, Sandbox};
+
+fn reading(properties: &str) -> String {
+    format!(
+        "CREATE INPUT STREAM s (line STRING) SERDE LineSerDe SOURCE KafkaInput PROPERTIES ({properties}); SELECT * FROM s;"
+    )
+}
+
+fn writing(properties: &str) -> String {
+    format!(
+        "CREATE INPUT STREAM s (n INT) SOURCE RandomGen PROPERTIES (totalNumber = '1');
+        CREATE OUTPUT STREAM o (n INT) SINK KafkaOutput PROPERTIES ({properties});
+        INSERT INTO o SELECT 7 FROM s;"
+    )
+}
+
+fn run(script: &str, line: &str) -> Ended {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.cql", script);
+    sandbox.run(line)
+}
+
+#[test]
+fn wrong_properties_say_what_to_write() {
+    let cases = [
+        (reading("topic = 't', zookeepers = 'z:2181'"), "ZooKeeper is not used"),
+        (reading("brokers = 'b'"), "needs the property \"topic\""),
+        (reading("brokers = 'b', topic = 'a b'"), "the names of topics"),
+        (reading("brokers = 'b', topicPattern = 'a)(b'"), "a regular expression"),
+        (reading("brokers = 'b', topic = 't', start = 'yesterday'"), "must be earliest, latest, group"),
+        (reading("brokers = 'b', topic = 't', start = 'group'"), "needs the property \"groupId\""),
+        (reading("brokers = 'b', topic = 't', end = 'latest'"), "leaves nothing to read"),
+        (reading("brokers = 'b', topic = 't', kafka.auto.offset.reset = 'latest'"), "use the property \"start\""),
+        (reading("brokers = 'b', topic = 't', kafka.key.deserializer = '1'"), "the settings are librdkafka's"),
+        (writing("brokers = 'b', topic = 'a,b'"), "the name of one topic"),
+        (writing("brokers = 'b', topic = 't', key = 'm'"), "must be one of n"),
+    ];
+    for (script, expected) in cases {
+        run(&script, "explain job.cql").failed(2, &[expected]);
+    }
+}
+
+#[test]
+fn a_wrong_address_or_topic_fails_at_the_start() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    for script in [reading, writing] {
+        let nowhere = script(&format!("brokers = '{address}', topic = 't', connectTimeout = '300ms'"));
+        run(&nowhere, "run job.cql").failed(1, &[&format!("cannot reach Kafka at {address}")]);
+        let sandbox = Sandbox::new();
+        let misspelt = SHARED.job(&sandbox, &script("KAFKA, topic = 'misspelt'"), "");
+        misspelt.wait().failed(1, &["has no topic \"misspelt\""]);
+    }
+}
+
+#[test]
+fn a_login_works_and_its_password_never_shows() {
+    SHARED.ask("create guarded 1");
+    let properties = |password: &str| {
+        format!(
+            "brokers = '{}', connectTimeout = '2 minutes', topic = 'guarded', zookeepers = 'z:2181', zkSyncTime = '1',
+            kafka.security.protocol = 'sasl_plaintext', kafka.sasl.mechanism = 'PLAIN',
+            kafka.sasl.username = 'ann', kafka.sasl.password = '{password}'",
+            SHARED.guarded_address
+        )
+    };
+    let backfill = |properties: &str| reading(&format!("{properties}, start = 'earliest', end = 'latest'"));
+    let no_effect = "have no effect: zookeepers, zkSyncTime";
+    let mut told = vec![run(&writing(&properties(PASSWORD)), "run job.cql --checkpoint saved").ok().said(no_effect)];
+    assert_eq!(SHARED.values("guarded"), ["7"]);
+    told.push(run(&backfill(&properties(PASSWORD)), "run job.cql").ok().said(no_effect));
+    assert_eq!(told[1].stdout, "7\n");
+    for script in [writing(&properties("wrong-horse")), backfill(&properties("wrong-horse"))] {
+        told.push(run(&script, "run job.cql").failed(1, &["refused the login", "Invalid username or password"]));
+        told.push(run(&script, "explain job.cql").ok());
+    }
+    told.iter().for_each(|ended| assert!(!format!("{ended:?}").contains("horse"), "{ended:?}"));
+}
