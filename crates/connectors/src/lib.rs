@@ -18,7 +18,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use downpour_engine::{Sink, Source};
-use downpour_formats::{Chunk, Column, Format, Properties, PropertyError, Zone, nearest};
+use downpour_formats::{Chunk, Column, EnvelopeColumns, Format, Properties, PropertyError, Zone, nearest};
 
 pub use console::{Console, OUTPUT_CLOSED};
 pub use random::Rows;
@@ -36,6 +36,19 @@ pub enum Input {
     Bytes(Box<dyn Source<Chunk>>),
     /// Finished rows.
     Rows(Box<dyn Source<Rows>>),
+}
+
+/// The columns that the source called `name` fills by itself. Ask before the SerDe is made, which gets the others.
+pub fn envelope_columns(
+    name: &str,
+    properties: &mut Properties,
+    columns: &[Column],
+) -> Result<EnvelopeColumns, PropertyError> {
+    if name.eq_ignore_ascii_case("KafkaInput") {
+        EnvelopeColumns::new(properties, columns)
+    } else {
+        Ok(EnvelopeColumns::default())
+    }
 }
 
 /// Builds the source called `name`, in any case. Properties that neither it nor the caller has read are refused.

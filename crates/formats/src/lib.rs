@@ -19,6 +19,7 @@
 mod calendar;
 mod decimal;
 mod decode;
+mod envelope;
 mod format;
 mod pattern;
 mod properties;
@@ -31,11 +32,12 @@ mod zone;
 
 pub use decimal::Decimal;
 pub use decode::Origins;
+pub use envelope::EnvelopeColumns;
 pub use format::{BadRecord, Decoded, Decoder, Encoder, Format};
 pub use pattern::TimePattern;
 pub use properties::{Properties, PropertyError, parse_bytes, parse_duration};
 pub use serdes::{SERDES, serde};
-pub use split::{Chunk, Messages, SplitPosition, Splitter};
+pub use split::{Chunk, Message, Messages, SplitPosition, Splitter};
 pub use suggest::nearest;
 pub use text::TextWriter;
 pub use types::{Column, Type};

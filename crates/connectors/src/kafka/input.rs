@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use downpour_engine::source::{Feed, WorkerId};
 use downpour_engine::{Error, Guarantee, Result, Source};
-use downpour_formats::{Chunk, Format, Properties, PropertyError};
+use downpour_formats::{Chunk, EnvelopeColumns, Format, Properties, PropertyError};
 use rdkafka::error::KafkaResult;
 use regex::Regex;
 
 use super::client::{self, Cluster, Consumer, Outage, REQUEST_TIME, RETRY_PAUSE};
 use super::group;
 use super::offsets::{Id, Offsets, Place, Start, Topics};
-use super::reader::{Bookmark, Reader};
+use super::reader::{Bookmark, Choices, Reader};
 use super::survey::Surveyor;
 use crate::stored;
 
@@ -27,7 +27,7 @@ pub(crate) struct KafkaInput {
     group: Option<String>,
     start: Start,
     end: Option<Place>,
-    skips_lost: bool,
+    choices: Choices,
     discovery_interval: Duration,
     /// From `open` on. This client asks and commits; another fetches.
     opened: Option<(Arc<Consumer>, WorkerId)>,
@@ -65,7 +65,12 @@ impl KafkaInput {
             group,
             start,
             end,
-            skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
+            choices: Choices {
+                skips_lost: properties
+                    .choice("onLostOffsets", &[("fail", false), ("earliest", true)])?
+                    .unwrap_or(false),
+                reads_keys: properties.text(EnvelopeColumns::KEY).is_some(),
+            },
             discovery_interval: properties.duration("discoveryInterval")?.unwrap_or(DISCOVERY_INTERVAL),
             opened: None,
         })
@@ -161,7 +166,7 @@ impl Source<Chunk> for KafkaInput {
             group::commit_checkpoints(&feed, Arc::clone(&consumer), group);
         }
         let fetcher = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
-        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.skips_lost);
+        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.choices);
         reader.begin(&starts, |id| self.end.zip(ends.get(id).copied()))?;
 
         let discovery = self.end.is_none().then(|| (self.topics.clone(), self.discovery_interval));

@@ -129,7 +129,10 @@ impl KafkaOutput {
     }
 
     fn transactor(&mut self, topic: &str, id: &str) -> Result<&mut Transactor, Failure> {
-        let known = self.transactor.take().filter(|known| known.id == id && known.producer.topic == topic);
+        let known = self
+            .transactor
+            .take()
+            .filter(|known| known.id == id && known.producer.topic == topic && !known.has_had_trouble());
         Ok(self.transactor.insert(known.map_or_else(|| Transactor::new(&self.cluster, topic, id), Ok)?))
     }
 }

@@ -1,12 +1,14 @@
 //! Sends messages and waits until the brokers have them, with or without a transaction.
 
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_engine::Error;
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
 use super::client::{self, Cluster, Complaints, Consumer, REQUEST_TIME};
@@ -82,7 +84,7 @@ impl ProducerContext for Deliveries {
 
 /// After a failure, drop it and make another.
 pub struct Producer {
-    client: BaseProducer<Deliveries>,
+    client: Arc<BaseProducer<Deliveries>>,
     pub topic: String,
 }
 
@@ -102,7 +104,7 @@ impl Producer {
         }
         let client =
             config.create_with_context(Deliveries::default()).map_err(|error| client::cannot_create(&error))?;
-        Ok(Self { client, topic: topic.into() })
+        Ok(Self { client: Arc::new(client), topic: topic.into() })
     }
 
     /// Returns once the brokers have acknowledged every message.
@@ -175,15 +177,33 @@ impl Transactor {
         self.producer.client.begin_transaction()?;
         self.producer.send(framed, on_stall)?;
         self.record(number)?;
+        self.producer.client.commit_transaction(REQUEST_TIME)?;
         self.recorded = Some(number);
         Ok(())
     }
 
-    fn record(&self, number: u64) -> KafkaResult<()> {
-        let Producer { client, topic } = &self.producer;
+    /// librdkafka ignores the timeout of this call, and may never return once the group's coordinator has been away.
+    /// So the call has a thread that can be left behind, whose producer the next one fences.
+    fn record(&self, number: u64) -> Result<(), Failure> {
+        let (client, offsets) =
+            (Arc::clone(&self.producer.client), list([(&first_partition(&self.producer.topic), at(number))])?);
         let group = self.group.group_metadata().expect("the consumer has a group");
-        client.send_offsets_to_transaction(&list([(&first_partition(topic), at(number))])?, &group, REQUEST_TIME)?;
-        client.commit_transaction(REQUEST_TIME)
+        let (sender, answer) = mpsc::channel();
+        thread::spawn(move || {
+            let sent = client.send_offsets_to_transaction(&offsets, &group, REQUEST_TIME);
+            drop(client);
+            sender.send(sent)
+        });
+        let silence = |_| Failure::Passing("the group's coordinator does not answer".into());
+        Ok(answer.recv_timeout(REQUEST_TIME).map_err(silence)??)
+    }
+
+    /// Whether a connection has broken since it was made. A new one is then safer: see [`Transactor::record`].
+    pub fn has_had_trouble(&self) -> bool {
+        let client = &self.producer.client;
+        // Between transactions, all that is in flight is events.
+        (0..client.in_flight_count()).for_each(|_| client.poll(Duration::ZERO));
+        client.context().complaints.latest().is_some()
     }
 }
 

@@ -6,6 +6,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::thread::{self, Thread};
 
+use downpour_formats::Message;
 use rdkafka::bindings as native;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -14,10 +15,7 @@ use super::client::Consumer;
 use super::offsets::Id;
 
 pub enum Fetched<'a> {
-    Message {
-        offset: u64,
-        value: Option<&'a [u8]>,
-    },
+    Message(Message<'a>),
     /// There was nothing more before this offset.
     End(u64),
     Failure(Code, String),
@@ -64,16 +62,20 @@ impl Queue {
     pub fn next<T>(&self, take: impl FnOnce(Fetched<'_>) -> T) -> Option<T> {
         // SAFETY: the queue is alive.
         let entry = NonNull::new(unsafe { native::rd_kafka_consume_queue(self.native.as_ptr(), 0) })?;
-        // SAFETY: the entry, its payload of `len` bytes and its error text are ours until it is destroyed, and `take`
+        // SAFETY: the entry, its key and payload with their lengths, and its error text are ours until it is destroyed, and `take`
         // cannot keep them.
         unsafe {
             let message = entry.as_ref();
             let offset = message.offset.max(0) as u64;
             let taken = take(match Code::from(message.err) {
                 Code::NoError => {
-                    let payload = NonNull::new(message.payload.cast::<u8>());
-                    let value = payload.map(|payload| std::slice::from_raw_parts(payload.as_ptr(), message.len));
-                    Fetched::Message { offset, value }
+                    let bytes = |start: *mut c_void, length| {
+                        (!start.is_null()).then(|| std::slice::from_raw_parts(start.cast(), length))
+                    };
+                    let (key, value) = (bytes(message.key, message.key_len), bytes(message.payload, message.len));
+                    let timestamp =
+                        Some(native::rd_kafka_message_timestamp(message, ptr::null_mut())).filter(|&time| time != -1);
+                    Fetched::Message(Message { offset, timestamp, key, value })
                 }
                 Code::PartitionEOF => Fetched::End(offset),
                 code => {

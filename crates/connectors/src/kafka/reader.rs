@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use downpour_engine::source::{Feed, Partition, Position, WorkerId};
 use downpour_engine::{Error, Result};
-use downpour_formats::{Chunk, Messages};
+use downpour_formats::{Chunk, Message, Messages};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use serde::{Deserialize, Serialize};
@@ -61,27 +61,37 @@ impl Cursor {
         self.bookmark.end.map_or(u64::MAX, |(_, end)| end)
     }
 
-    /// Pushes one chunk of what is waiting. Returns the failure that cut it short, if one did.
-    fn read(&mut self) -> Option<(Code, String)> {
-        let (mut messages, mut failure, before, end) = (Messages::default(), None, self.next, self.end());
+    /// Pushes one chunk of what is waiting. Returns its tombstones, and the failure that cut it short, if one did.
+    fn read(&mut self, reads_keys: bool) -> (u64, Option<(Code, String)>) {
+        let mut messages = Messages::new(&self.id.topic, self.id.partition);
+        let (mut failure, before, end) = (None, self.next, self.end());
         while failure.is_none() && self.next < end && messages.bytes() < CHUNK_BYTES {
             let taken = self.queue.next(|fetched| match fetched {
-                Fetched::Message { offset, value } if (self.next..end).contains(&offset) => {
-                    messages.push(offset, value);
-                    self.next = offset + 1;
+                Fetched::Message(message) if (self.next..end).contains(&message.offset) => {
+                    messages.push(Message { key: message.key.filter(|_| reads_keys), ..message });
+                    self.next = message.offset + 1;
                 }
-                Fetched::Message { offset, .. } | Fetched::End(offset) => self.next = self.next.max(offset.min(end)),
+                Fetched::Message(Message { offset, .. }) | Fetched::End(offset) => {
+                    self.next = self.next.max(offset.min(end))
+                }
                 Fetched::Failure(code, reason) => failure = Some((code, reason)),
             });
             if taken.is_none() {
                 break;
             }
         }
+        let tombstones = messages.tombstones();
         if self.next > before {
             self.push(messages);
         }
-        failure
+        (tombstones, failure)
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct Choices {
+    pub skips_lost: bool,
+    pub reads_keys: bool,
 }
 
 pub struct Reader {
@@ -89,7 +99,7 @@ pub struct Reader {
     cursors: Vec<Cursor>,
     consumer: Arc<Consumer>,
     worker: WorkerId,
-    skips_lost: bool,
+    choices: Choices,
     /// The number of each partition that has ever had one.
     numbers: BTreeMap<String, u32>,
     /// For the progress bar of a bounded input: the offsets that there were to read.
@@ -97,9 +107,9 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(feed: Feed<Chunk>, consumer: Consumer, worker: WorkerId, skips_lost: bool) -> Self {
+    pub fn new(feed: Feed<Chunk>, consumer: Consumer, worker: WorkerId, choices: Choices) -> Self {
         let numbers = feed.restored().into_iter().map(|(name, state)| (name, state.number)).collect();
-        Self { feed, cursors: Vec::new(), consumer: Arc::new(consumer), worker, skips_lost, numbers, total: 0 }
+        Self { feed, cursors: Vec::new(), consumer: Arc::new(consumer), worker, choices, numbers, total: 0 }
     }
 
     pub fn begin(&mut self, starts: &Offsets, end_of: impl Fn(&Id) -> Option<(Place, u64)>) -> Result<()> {
@@ -147,7 +157,7 @@ impl Reader {
     }
 
     pub fn run(mut self, surveys: &Receiver<Survey>, is_bounded: bool) -> Result<()> {
-        let mut surveyed = Instant::now();
+        let (mut surveyed, mut had_tombstones) = (Instant::now(), false);
         while !self.feed.is_stopping() {
             if let Ok(Survey { ends, added }) = surveys.try_recv() {
                 surveyed = Instant::now();
@@ -174,7 +184,14 @@ impl Reader {
                 thread::park_timeout(REST);
             } else if let Some(wanted) = self.feed.wait_for(filled.iter().map(|&at| &self.cursors[at].partition), WAIT)
             {
-                if let Some((code, reason)) = self.cursors[filled[wanted]].read() {
+                let (tombstones, failure) = self.cursors[filled[wanted]].read(self.choices.reads_keys);
+                if tombstones > 0 && !std::mem::replace(&mut had_tombstones, true) {
+                    let id = &self.cursors[filled[wanted]].id;
+                    self.feed.notify(&format!(
+                        "{id} has tombstones: they count as filtered, and delete nothing from a table"
+                    ));
+                }
+                if let Some((code, reason)) = failure {
                     self.recover(filled[wanted], code, &reason)?;
                 }
                 // Without event time the job wants the first, so each takes its turn at the front.
@@ -213,7 +230,7 @@ impl Reader {
         } else {
             format!("{id} has no offset {next} to go on from, as it ends at {end}; was it truncated or made anew?")
         };
-        if !self.skips_lost {
+        if !self.choices.skips_lost {
             return Err(
                 Error::new(loss).hint("to go on from the oldest message left, set onLostOffsets = \"earliest\"")
             );

@@ -152,7 +152,12 @@ impl Planner<'_> {
             event = Some((column, time.map_err(|error| locate(connector, error))?));
         }
         let info = StreamInfo { name: &input.name.text, columns: &columns, zone: &zone };
-        let (serde, format) = self.format(&info, input.serde.as_ref(), &[], input.name.span)?;
+        let class = connector.class.value.rsplit('.').next().unwrap_or_default();
+        let envelope = downpour_connectors::envelope_columns(class, &mut properties, &columns)
+            .map_err(|error| locate(connector, error))?;
+        let in_value = StreamInfo { columns: &envelope.others(&columns), ..info };
+        let (serde, format) = self.format(&in_value, input.serde.as_ref(), &[], input.name.span)?;
+        let format = envelope.around(format);
         let source = resolve(&self.options.registry.sources, connector).and_then(|found| {
             let made = match found {
                 Ok(make) => make(&info, properties, &format),

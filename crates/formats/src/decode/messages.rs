@@ -10,11 +10,14 @@ use crate::split::framing::{Framing, LineFraming};
 
 /// A message that is bad whatever its fields are leaves a blank record and a fault.
 pub(super) fn check(framing: &Framing, bytes: &[u8], envelopes: &Envelopes, reads_wholes: bool) -> Checked {
-    let count = envelopes.offsets.len();
+    let count = envelopes.each.len();
     let (mut text, mut faults, mut wholes) = (Vec::with_capacity(bytes.len() + count), Vec::new(), Vec::new());
     for line in 0..count {
         let (message, start) = (&bytes[envelopes.place(line)], text.len());
         let mut fault = |reason| faults.push(Fault { line, reason, is_oversize: false });
+        if envelopes.key(line).is_some_and(|key| str::from_utf8(key).is_err()) {
+            fault("the message's key is not valid UTF-8".into());
+        }
         match framing {
             Framing::Fixed(width) if message.len() == *width => text.extend_from_slice(message),
             Framing::Fixed(width) => {

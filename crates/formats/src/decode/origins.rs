@@ -67,7 +67,7 @@ impl Origins {
     /// What users call a line of the chunk, given the partition's lines before it: its number from 1, or the offset
     /// of a message.
     pub fn number(&self, lines_before: u64, line: u64) -> u64 {
-        self.envelopes.as_ref().map_or(lines_before + line + 1, |envelopes| envelopes.offsets[line as usize])
+        self.envelopes.as_ref().map_or(lines_before + line + 1, |envelopes| envelopes.each[line as usize].offset)
     }
 
     /// The first line of a row, counted from 0 within the chunk, and its record without the line end.

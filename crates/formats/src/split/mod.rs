@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use framing::{Framing, LineFraming, Lookahead, count_lines, line_at, without_line_end};
 pub(crate) use messages::Envelopes;
-pub use messages::Messages;
+pub use messages::{Message, Messages};
 use pool::Buffer;
 
 /// How much is kept of a record that is over the size limit.
@@ -49,7 +49,7 @@ impl Chunk {
 
     /// Whether it holds no record. It may still cover lines, so decode it to keep count of them.
     pub fn is_empty(&self) -> bool {
-        self.len() == 0 && self.envelopes.as_ref().is_none_or(|envelopes| envelopes.offsets.is_empty())
+        self.len() == 0 && self.envelopes.as_ref().is_none_or(|envelopes| envelopes.each.is_empty())
     }
 }
 

@@ -1,13 +1,13 @@
 //! Records that arrive already apart.
 
-use downpour_formats::Messages;
+use downpour_formats::{Message, Messages};
 
 use crate::harness::{Log, Stream, stream};
 
 /// The row or the reason that each message gives.
 fn read(stream: &Stream, values: &[impl AsRef<[u8]>]) -> Vec<Result<String, String>> {
     let (mut messages, mut log) = (Messages::default(), Log::default());
-    values.iter().for_each(|value| messages.push(0, Some(value.as_ref())));
+    values.iter().for_each(|value| messages.push(Message { value: Some(value.as_ref()), ..Message::default() }));
     stream.log(&mut *stream.decoder(), Some(messages.into()), &mut log);
     let origins: Vec<_> = log.outcomes.iter().map(|outcome| (outcome.line, &outcome.bytes[..])).collect();
     assert_eq!(origins, (1..).zip(values.iter().map(AsRef::as_ref)).collect::<Vec<_>>());

@@ -120,7 +120,7 @@ public class Broker {
         }
     }
 
-    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value". */
+    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value", and perhaps ",key". */
     static void send(String topic, String how, String[] messages) throws Exception {
         boolean transacts = how.equals("commit") || how.equals("abort");
         var producer = producers.computeIfAbsent(transacts ? "transactions" : how, name -> {
@@ -140,7 +140,8 @@ public class Broker {
             String[] fields = message.split(",", -1);
             Long time = fields[1].equals("-") ? null : Long.valueOf(fields[1]);
             byte[] value = fields[2].equals("-") ? null : HexFormat.of().parseHex(fields[2]);
-            sent.add(producer.send(new ProducerRecord<>(topic, Integer.valueOf(fields[0]), time, null, value)));
+            byte[] key = fields.length > 3 ? HexFormat.of().parseHex(fields[3]) : null;
+            sent.add(producer.send(new ProducerRecord<>(topic, Integer.valueOf(fields[0]), time, key, value)));
         }
         for (var future : sent) {
             future.get();

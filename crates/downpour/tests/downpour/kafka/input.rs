@@ -54,6 +54,38 @@ fn a_message_is_one_record_and_gaps_are_passed() {
 }
 
 #[test]
+fn the_envelope_can_be_read_as_columns() {
+    SHARED.ask("create labelled 2");
+    // The values are `1,a`, `bad`, none, `2,b` and `3,c`; the keys `k`, none, `k`, one that is not UTF-8, and none.
+    SHARED.ask("send labelled none 1,1000,312c61,6b 1,2000,626164 1,3000,-,6b 1,4000,322c62,ff 1,5000,332c63");
+    let script = "CREATE INPUT STREAM s (k STRING, n INT, p INT, ts TIMESTAMP, t STRING, o LONG, name STRING, WATERMARK FOR ts AS ts)
+          SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'labelled', start = 'earliest', end = 'latest', keyColumn = 'k',
+            partitionColumn = 'p', timestampColumn = 'ts', offsetColumn = 'o', topicColumn = 'name');
+        SELECT name, p, o, k, t, ts FROM s;";
+    let ended = SHARED.job(&Sandbox::new(), script, "").wait().ok().said("labelled-1 has tombstones");
+    assert_eq!(
+        ended.stdout,
+        "labelled,1,0,k,a,1970-01-01 00:00:01.000 +0000\nlabelled,1,4,,c,1970-01-01 00:00:05.000 +0000\n"
+    );
+    assert_eq!(ended.ledger(), "read 5, filtered 1, late 0, bad 2, written 2");
+}
+
+#[test]
+fn a_table_is_loaded_to_its_present_end() {
+    let sandbox = Sandbox::new();
+    SHARED.ask("create prices 2");
+    SHARED.send("prices", 0, &["tea,1", "rice,2", "tea,3"]);
+    sandbox.write("sold", "tea\nrice\n");
+    let script = "CREATE TABLE prices (item STRING, price INT, PRIMARY KEY (item))
+          SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'prices', start = 'earliest');
+        CREATE INPUT STREAM sold (item STRING) SOURCE FileInput PROPERTIES (path = 'sold');
+        SELECT s.item, p.price FROM sold s LEFT JOIN prices p ON s.item = p.item;";
+    let mut job = SHARED.job(&sandbox, script, LIVE);
+    job.until("two rows", |job| (job.stdout().matches('\n').count() == 2).then_some(()));
+    assert_eq!(job.stdout(), "tea,3\nrice,2\n");
+}
+
+#[test]
 fn every_compression_is_read() {
     SHARED.ask("create packed 1");
     let values = ["gzip", "lz4", "snappy", "zstd"].map(|codec| codec.repeat(100));

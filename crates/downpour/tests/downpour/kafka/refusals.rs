@@ -37,6 +37,7 @@ fn wrong_properties_say_what_to_write() {
         (reading("brokers = 'b', topic = 't', end = 'latest'"), "leaves nothing to read"),
         (reading("brokers = 'b', topic = 't', kafka.auto.offset.reset = 'latest'"), "use the property \"start\""),
         (reading("brokers = 'b', topic = 't', kafka.key.deserializer = '1'"), "the settings are librdkafka's"),
+        (reading("brokers = 'b', topic = 't', offsetColumn = 'line'"), "needs a column of the type LONG"),
         (writing("brokers = 'b', topic = 'a,b'"), "the name of one topic"),
         (writing("brokers = 'b', topic = 't', key = 'm'"), "must be one of n"),
     ];
