@@ -89,6 +89,8 @@ public class Broker {
                         if (partition.topic().equals(words[1]) && offsets.get(partition) != null) {
                             out.println(partition + "=" + offsets.get(partition).offset());
                             if (words[0].equals("expire")) {
+                                var settled = new ListConsumerGroupOffsetsOptions().requireStable(true);
+                                admin.listConsumerGroupOffsets(group.groupId(), settled).all().get();
                                 admin.deleteConsumerGroupOffsets(group.groupId(), Set.of(partition)).all().get();
                             }
                         }

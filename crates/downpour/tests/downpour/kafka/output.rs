@@ -20,6 +20,7 @@ fn copy(sandbox: &Sandbox, follow: bool, properties: &str, options: &str) -> Pro
 
 #[test]
 fn keys_go_where_java_would_put_them() {
+    const SHORT_QUEUE: &str = "kafka.queue.buffering.max.messages = '50'";
     let mut rows: Vec<(Option<String>, String)> =
         (0..300).map(|row| (Some(format!("键{}", row * row)), row.to_string())).collect();
     rows.extend([(None, "no key".into()), (Some(String::new()), "empty key".into())]);
@@ -33,7 +34,7 @@ fn keys_go_where_java_would_put_them() {
         let (sandbox, topic) = (Sandbox::new(), format!("keyed{index}"));
         sandbox.write("rows", &input);
         SHARED.ask(&format!("create {topic} 7"));
-        let properties = format!("topic = '{topic}', key = 'k', guarantee = '{guarantee}'");
+        let properties = format!("topic = '{topic}', key = 'k', guarantee = '{guarantee}', {SHORT_QUEUE}");
         let ended = copy(&sandbox, false, &properties, options).wait().ok();
         assert_eq!(ended.ledger(), "read 303, filtered 0, late 0, bad 1, written 302");
         let messages = SHARED.read(&topic);
@@ -81,9 +82,7 @@ fn a_commit_that_kafka_has_forgotten_is_the_users_choice() {
         SHARED.ask(&format!("create {topic} 1"));
         let run = |more: &str| copy(&sandbox, false, &format!("topic = '{topic}'{more}"), options).wait();
         run("").ok();
-        crate::support::wait_for("the offset to go", || {
-            (SHARED.offsets(&topic).len() == 1 && SHARED.ask(&format!("expire {topic}")).len() == 1).then_some(())
-        });
+        assert_eq!(SHARED.ask(&format!("expire {topic}")).len(), 1);
         run("").failed(1, &["cannot tell whether the topic", "onUnknownCommit"]);
         run(&format!(", onUnknownCommit = '{choice}'")).ok();
         assert_eq!(SHARED.values(&topic), expected);

@@ -38,6 +38,10 @@ fn wrong_properties_say_what_to_write() {
         (reading("brokers = 'b', topic = 't', kafka.auto.offset.reset = 'latest'"), "use the property \"start\""),
         (reading("brokers = 'b', topic = 't', kafka.key.deserializer = '1'"), "the settings are librdkafka's"),
         (reading("brokers = 'b', topic = 't', offsetColumn = 'line'"), "needs a column of the type LONG"),
+        (
+            reading("brokers = 'b', topic = 't'").replace("LineSerDe", "CSVSerDe PROPERTIES (header = 'true')"),
+            "no header line",
+        ),
         (writing("brokers = 'b', topic = 'a,b'"), "the name of one topic"),
         (writing("brokers = 'b', topic = 't', key = 'm'"), "must be one of n"),
     ];

@@ -163,6 +163,7 @@ impl Decode<Vec<Row>> for Rows {
         let (lines, rows) = (chunk.len() as u64, times().count() as u64);
         let bad_leading = chunk.iter().take_while(|row| row.amount == 0).count() as u64;
         let summary = Summary {
+            skipped: 0,
             lines,
             rows,
             bad: lines - rows,
