@@ -69,6 +69,7 @@ impl KafkaInput {
                 skips_lost: properties
                     .choice("onLostOffsets", &[("fail", false), ("earliest", true)])?
                     .unwrap_or(false),
+                skips_tombstones: properties.choice("onTombstone", &[("skip", true), ("fail", false)])?.unwrap_or(true),
                 reads_keys: properties.text(EnvelopeColumns::KEY).is_some(),
             },
             discovery_interval: properties.duration("discoveryInterval")?.unwrap_or(DISCOVERY_INTERVAL),

@@ -62,13 +62,16 @@ impl Cursor {
     }
 
     /// Pushes one chunk of what is waiting. Returns its tombstones, and the failure that cut it short, if one did.
-    fn read(&mut self, reads_keys: bool) -> (u64, Option<(Code, String)>) {
+    fn read(
+        &mut self,
+        Choices { reads_keys, skips_tombstones, .. }: &Choices,
+    ) -> Result<(u64, Option<(Code, String)>)> {
         let mut messages = Messages::new(&self.id.topic, self.id.partition);
         let (mut failure, before, end) = (None, self.next, self.end());
         while failure.is_none() && self.next < end && messages.bytes() < CHUNK_BYTES {
             let taken = self.queue.next(|fetched| match fetched {
                 Fetched::Message(message) if (self.next..end).contains(&message.offset) => {
-                    messages.push(Message { key: message.key.filter(|_| reads_keys), ..message });
+                    messages.push(Message { key: message.key.filter(|_| *reads_keys), ..message });
                     self.next = message.offset + 1;
                 }
                 Fetched::Message(Message { offset, .. }) | Fetched::End(offset) => {
@@ -81,10 +84,17 @@ impl Cursor {
             }
         }
         let tombstones = messages.tombstones();
+        if tombstones > 0 && !skips_tombstones {
+            return Err(Error::new(format!(
+                "{} has a tombstone, and this release cannot delete from a table",
+                self.id
+            ))
+            .hint("set onTombstone = \"skip\" to ignore tombstones; a deleted key then keeps its last row"));
+        }
         if self.next > before {
             self.push(messages);
         }
-        (tombstones, failure)
+        Ok((tombstones, failure))
     }
 }
 
@@ -92,6 +102,7 @@ impl Cursor {
 pub struct Choices {
     pub skips_lost: bool,
     pub reads_keys: bool,
+    pub skips_tombstones: bool,
 }
 
 pub struct Reader {
@@ -184,7 +195,7 @@ impl Reader {
                 thread::park_timeout(REST);
             } else if let Some(wanted) = self.feed.wait_for(filled.iter().map(|&at| &self.cursors[at].partition), WAIT)
             {
-                let (tombstones, failure) = self.cursors[filled[wanted]].read(self.choices.reads_keys);
+                let (tombstones, failure) = self.cursors[filled[wanted]].read(&self.choices)?;
                 if tombstones > 0 && !std::mem::replace(&mut had_tombstones, true) {
                     let id = &self.cursors[filled[wanted]].id;
                     self.feed.notify(&format!(

@@ -141,7 +141,9 @@ impl Planner<'_> {
         let (columns, zone, connector) = (catalog::columns(&input.columns)?, self.plan.zone.clone(), &input.connector);
         let key: Vec<usize> =
             input.primary_key.iter().map(|name| column_index(&columns, name)).collect::<Result<_>>()?;
-        let (mut properties, mut event) = (self.settings.properties(connector, &[]), None);
+        // A table that ignored a deletion would go on giving the deleted row.
+        let defaults = [("operator.kafka.ontombstone", if key.is_empty() { "skip" } else { "fail" })];
+        let (mut properties, mut event) = (self.settings.properties(connector, &defaults), None);
         if let Some(watermark) = &input.watermark {
             let column = column_index(&columns, &watermark.column)?;
             if !matches!(columns[column].ty, Type::Long | Type::Timestamp) {

@@ -83,6 +83,9 @@ fn a_table_is_loaded_to_its_present_end() {
     let mut job = SHARED.job(&sandbox, script, LIVE);
     job.until("two rows", |job| (job.stdout().matches('\n').count() == 2).then_some(()));
     assert_eq!(job.stdout(), "tea,3\nrice,2\n");
+
+    SHARED.send_as("prices", "none", [(0, None, None)]);
+    job.wait().failed(1, &["prices-0 has a tombstone", "onTombstone"]);
 }
 
 #[test]
