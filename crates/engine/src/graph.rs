@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::call::Call;
 use crate::operator::{Context, Operator, ThreadId};
 use crate::query::Queries;
 use crate::runtime::erased::{self, AnySink, AnySource, Kind, Node};
@@ -162,6 +163,16 @@ impl Graph {
         build: impl Fn(ThreadId) -> F + Send + Sync + 'static,
     ) -> Stream<O> {
         self.add(name, inputs.iter().map(|input| input.node).collect(), Kind::Map(erased::map(build)))
+    }
+
+    /// Adds a step that may block. `build` is called once for each thread, on its side thread.
+    pub fn call<I: Data, O: Data, C: Call<I, O>>(
+        &mut self,
+        name: &str,
+        inputs: &[Stream<I>],
+        build: impl Fn(ThreadId) -> C + Send + Sync + 'static,
+    ) -> Stream<O> {
+        self.add(name, inputs.iter().map(|input| input.node).collect(), Kind::Call(erased::call(build)))
     }
 
     /// Adds an [`Operator`]. `build` is called on each thread. One that has state gives a `signature`, a description

@@ -6,10 +6,11 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Contracts | [`graph`], [`source`], [`operator`], [`sink`], [`query`] |
+//! | Contracts | [`graph`], [`source`], [`operator`], [`call`], [`sink`], [`query`] |
 //! | What survives a crash | [`state`], [`checkpoint`], [`dead_letter`] |
 //! | Running | [`job`], [`metrics`], and the private `runtime`, the only module that names Timely |
 
+pub mod call;
 pub mod checkpoint;
 pub mod dead_letter;
 mod error;
@@ -24,6 +25,7 @@ pub mod source;
 pub mod state;
 pub mod time;
 
+pub use call::Call;
 pub use dead_letter::DeadLetter;
 pub use error::{Error, Result};
 pub use graph::{Data, Graph, Guarantee, Routed, Stream};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::Notify;
 use crate::source::WorkerId;
-use crate::{Guarantee, Result};
+use crate::{DeadLetter, Guarantee, Result};
 
 /// Writes to an outside system. Each worker has its own instance, on a thread of its own, so every method may block;
 /// while one does, the sources slow down. An error fails the job.
@@ -52,6 +52,14 @@ pub trait Sink<D>: Send + 'static {
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
         let _ = prepared;
         Ok(())
+    }
+
+    /// Hands over the rows that the destination has refused since the last call, to be kept as dead letters.
+    ///
+    /// Those that a commit met are stored with a later checkpoint, which a crash can prevent. So a repeated commit
+    /// must report them again, though it writes nothing; the engine then keeps each exactly once.
+    fn rejected(&mut self) -> Vec<DeadLetter> {
+        Vec::new()
     }
 }
 

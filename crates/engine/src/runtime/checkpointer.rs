@@ -37,6 +37,7 @@ pub enum Message {
         number: u64,
         letters: Vec<DeadLetter>,
         bytes: usize,
+        ledger: Ledger,
     },
     /// One thread's operators have passed the cut.
     Thread {
@@ -69,6 +70,7 @@ pub struct Share {
     part: Part,
     clocks: Clocks,
     phase: Phase,
+    is_epilogue: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -106,13 +108,16 @@ pub struct Checkpointer {
     worker: Arc<Worker>,
     store: Store,
     generation: u64,
+    /// On the first worker, the newest checkpoint for which all shares have come.
+    committed: u64,
     gathering: BTreeMap<u64, Gathering>,
     shares: BTreeMap<u64, Vec<Share>>,
     ledger: Ledger,
     /// When to ask for the next checkpoint. `None` while one is under way.
     due: Option<Instant>,
     asked_at: Instant,
-    /// The last checkpoint, and how many sinks have yet to publish it.
+    /// The last cut, and how many sinks have yet to publish it. What they reject meanwhile goes into an epilogue: one
+    /// more checkpoint of the same cut, which is stored only if there is anything.
     last: Option<(Committed, usize)>,
     compactor: Option<JoinHandle<()>>,
     /// By source, each with the positions of the checkpoints that are not durable yet.
@@ -126,6 +131,7 @@ impl Checkpointer {
             worker,
             store,
             generation,
+            committed: generation,
             gathering,
             shares,
             ledger,
@@ -178,10 +184,11 @@ impl Checkpointer {
 
     fn handle(&mut self, message: Message) -> Result<()> {
         match message {
-            Message::DeadLetters { number, letters, bytes } => {
+            Message::DeadLetters { number, letters, bytes, ledger } => {
                 let gathering = self.gathering.entry(number).or_default();
                 gathering.letters.extend(letters);
                 gathering.letter_bytes += bytes;
+                gathering.share.part.ledger += ledger;
                 if gathering.letter_bytes >= DEAD_LETTER_BYTES_MAX { self.store_dead_letters(number) } else { Ok(()) }
             }
             Message::Thread { number, state, ledger } => self.gather(number, |gathering| {
@@ -208,6 +215,10 @@ impl Checkpointer {
                 self.gather(number, |gathering| _ = gathering.share.part.prepared.insert(sink, prepared))
             }
             Message::Share(share) => self.commit(share),
+            Message::Committed(Committed { phase, ledger, .. }) if self.last.is_some() => {
+                self.worker.finish(Outcome { finished: phase == Phase::Ended, ledger });
+                Ok(())
+            }
             Message::Committed(committed) => {
                 if matches!(self.store, Store::Durable { .. }) {
                     self.worker.set_checkpoint(committed.number);
@@ -225,7 +236,9 @@ impl Checkpointer {
                 if let Some((last, waiting)) = self.last.as_mut().filter(|(last, _)| last.number == number) {
                     *waiting -= 1;
                     if *waiting == 0 {
-                        self.worker.finish(Outcome { finished: last.phase == Phase::Ended, ledger: last.ledger });
+                        let share = &mut self.gathering.entry(number + 1).or_default().share;
+                        (share.phase, share.is_epilogue) = (last.phase, true);
+                        return self.share(number + 1);
                     }
                 }
                 Ok(())
@@ -257,6 +270,10 @@ impl Checkpointer {
         if gathering.received < self.worker.threads + 1 + self.worker.sinks.len() {
             return Ok(());
         }
+        self.share(number)
+    }
+
+    fn share(&mut self, number: u64) -> Result<()> {
         self.store_dead_letters(number)?;
         let Gathering { mut share, state, .. } = self.gathering.remove(&number).unwrap_or_default();
         if let Store::Durable { storage, .. } = &self.store {
@@ -287,17 +304,18 @@ impl Checkpointer {
     fn commit(&mut self, share: Share) -> Result<()> {
         self.shares.entry(share.number).or_default().push(share);
         loop {
-            let next = match &self.store {
-                Store::Durable { checkpoints: Some(checkpoints), .. } => checkpoints.manifest().number + 1,
-                _ => self.generation + 1,
-            };
+            let next = self.committed + 1;
             if self.shares.get(&next).is_none_or(|shares| shares.len() < self.worker.id.count) {
                 return Ok(());
             }
             let shares = self.shares.remove(&next).unwrap_or_default();
-            let Share { clocks, phase, .. } = shares[0];
+            let Share { clocks, phase, is_epilogue, .. } = shares[0];
+            self.committed = next;
             shares.iter().for_each(|share| self.ledger += share.part.ledger);
-            if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store {
+            if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
+                && (!is_epilogue || shares.iter().any(|share| share.part.ledger.bad > 0))
+            {
+                let clocks = if is_epilogue { checkpoints.manifest().clocks } else { clocks };
                 checkpoints.commit(
                     shares.into_iter().map(|share| share.part).collect(),
                     clocks,

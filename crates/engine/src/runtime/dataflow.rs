@@ -19,7 +19,7 @@ use timely::scheduling::Activator;
 use super::erased::{AnyMap, AnyOperator, Kind};
 use super::timeline::{Step, Timeline};
 use super::worker::Mail;
-use super::{Packet, Worker, sink_thread};
+use super::{Packet, Worker, side_thread, sink_thread};
 use crate::checkpoint::{Manifest, segment};
 use crate::dead_letter::DeadLetter;
 use crate::metrics::Ledger;
@@ -103,6 +103,7 @@ pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, st
         edges.push(match &node.kind {
             Kind::Source { .. } => source(scope, &mut handles),
             Kind::Map(build) => map(scope.concatenate(inputs), build(local.thread), index, Rc::clone(local)),
+            Kind::Call(_) => side_thread::call(scope.concatenate(inputs), index, Rc::clone(local)),
             Kind::PassOn => {
                 let ThreadId { index, worker_first, .. } = local.thread;
                 pass_on(scope.concatenate(inputs), worker_first + (index + 1) % local.worker.threads)

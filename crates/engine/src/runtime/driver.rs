@@ -20,7 +20,6 @@ use super::timeline::{Step, Timeline};
 use super::worker::Mail;
 use crate::Result;
 use crate::checkpoint::{Manifest, SourceChanges, SourceState};
-use crate::dead_letter::DeadLetter;
 use crate::metrics::Ledger;
 use crate::operator::ThreadId;
 use crate::query::CutPosition;
@@ -225,14 +224,7 @@ impl Driver {
             let residue = self.local.residue.borrow_mut().remove(&step.tick.epoch).unwrap_or_default();
             let (number, letters) = (step.number, residue.dead_letters);
             self.ledger += residue.ledger;
-            if !letters.is_empty() {
-                let bytes = letters
-                    .iter()
-                    .map(|letter| size_of::<DeadLetter>() + letter.record.len() + letter.reason.len())
-                    .sum();
-                worker.intake.add_backlog(bytes);
-                let _ = worker.checkpointer.send(Message::DeadLetters { number, letters, bytes });
-            }
+            worker.keep(number, letters, Ledger::default());
             if step.checkpoint {
                 let _ = worker.checkpointer.send(Message::Thread {
                     number,

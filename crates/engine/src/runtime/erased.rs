@@ -9,13 +9,14 @@ use bytes::Bytes;
 use super::Worker;
 use super::dataflow::Edge;
 use super::input_log::{self, Replay};
+use crate::call::Call;
 use crate::job::Notify;
 use crate::operator::{Context, Effects, Operator, ThreadId};
 use crate::sink::{Prepared, Run, Sink};
 use crate::source::{Decode, EventTime, Feed, Source, Stamp, Summary, WorkerId};
 use crate::state::State;
 use crate::time::{Clocks, Tick};
-use crate::{Data, Guarantee, Result};
+use crate::{Data, DeadLetter, Guarantee, Result};
 
 trait AnyData: Any + Send {
     fn duplicate(&self) -> Packet;
@@ -76,6 +77,7 @@ pub struct Node {
 pub enum Kind {
     Source { event_time: Option<EventTime>, loads_first: bool, decoder: Build<dyn AnyDecoder> },
     Map(Build<AnyMap>),
+    Call(Build<dyn AnyCall>),
     Operator { signature: Option<String>, build: Build<dyn AnyOperator> },
     PassOn,
     Exchange(for<'scope> fn(Edge<'scope>) -> Edge<'scope>),
@@ -111,6 +113,27 @@ impl<C: 'static, D: Decode<C>> AnyDecoder for With<D, C> {
 
     fn finish(&mut self, decoded: Box<dyn Any>, stamp: &Stamp, effects: &mut Effects) {
         self.0.finish(unbox(decoded), stamp, &mut Context::new(effects, Clocks::default()));
+    }
+}
+
+pub trait AnyCall {
+    fn open(&mut self, notify: &Notify) -> Result<()>;
+    fn call(&mut self, packet: Packet, effects: &mut Effects) -> Result<()>;
+}
+
+pub fn call<I: Data, O: Data, C: Call<I, O>>(
+    build: impl Fn(ThreadId) -> C + Send + Sync + 'static,
+) -> Build<dyn AnyCall> {
+    Box::new(move |thread| Box::new(With::<C, (I, O)>(build(thread), PhantomData)))
+}
+
+impl<I: Data, O: Data, C: Call<I, O>> AnyCall for With<C, (I, O)> {
+    fn open(&mut self, notify: &Notify) -> Result<()> {
+        self.0.open(notify)
+    }
+
+    fn call(&mut self, packet: Packet, effects: &mut Effects) -> Result<()> {
+        self.0.call(packet.open(), &mut Context::new(effects, Clocks::default()))
     }
 }
 
@@ -195,6 +218,7 @@ pub trait AnySink: Send {
     fn flush(&mut self) -> Result<()>;
     fn prepare(&mut self, checkpoint: u64) -> Result<Option<Bytes>>;
     fn commit(&mut self, prepared: &Prepared) -> Result<()>;
+    fn rejected(&mut self) -> Vec<DeadLetter>;
 }
 
 impl<D: Data> AnySink for Typed<dyn Sink<D>> {
@@ -228,6 +252,10 @@ impl<D: Data> AnySink for Typed<dyn Sink<D>> {
 
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
         self.0.commit(prepared)
+    }
+
+    fn rejected(&mut self) -> Vec<DeadLetter> {
+        self.0.rejected()
     }
 }
 

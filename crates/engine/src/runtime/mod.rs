@@ -18,6 +18,7 @@ mod intake;
 mod link;
 mod network;
 mod partitions;
+mod side_thread;
 mod sink_thread;
 mod start;
 mod timeline;

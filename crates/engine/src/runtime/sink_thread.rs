@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
 
-use super::erased::{AnyOperator, AnySink};
+use super::erased::{AnyOperator, AnySink, Kind};
 use super::intake::ITEM_OVERHEAD_BYTES;
 use super::{Packet, Worker, checkpointer};
 use crate::Result;
 use crate::checkpoint::Unpublished;
+use crate::metrics::Ledger;
 use crate::operator::Effects;
 use crate::time::{Clocks, Tick};
 
@@ -56,11 +58,26 @@ pub fn run(
     let mut barriers = 0;
     // What threads that have passed the barrier send while others have not.
     let (mut early, mut again) = (VecDeque::new(), VecDeque::new());
+    let node = worker.nodes.iter().position(|node| node.name == name && matches!(node.kind, Kind::Sink { .. }));
+    let keep_rejected = |sink: &mut dyn AnySink, number| {
+        let letters = sink.rejected();
+        if !letters.is_empty() {
+            let ledger = Ledger { bad: letters.len() as u64, ..Ledger::default() };
+            worker.metrics.update(node.expect("the sink is in the graph"), |status| status.ledger += ledger);
+            worker.keep(number, letters, ledger);
+            worker.dirty.store(true, Ordering::Relaxed);
+        }
+    };
     loop {
+        keep_rejected(&mut *sink, next);
         let message = match again.pop_front().or_else(|| inbox.try_recv().ok()) {
             Some(message) => message,
             None if worker.is_exiting() => Message::Exit,
-            None => sink.flush().map(|()| inbox.recv().unwrap_or(Message::Exit))?,
+            None => {
+                sink.flush()?;
+                keep_rejected(&mut *sink, next);
+                inbox.recv().unwrap_or(Message::Exit)
+            }
         };
         match message {
             Message::Exit => return Ok(()),
@@ -75,6 +92,7 @@ pub fn run(
                 barriers += 1;
                 if barriers == worker.threads {
                     let prepared = unpublished.add(number, sink.prepare(number)?);
+                    keep_rejected(&mut *sink, number);
                     let _ = worker.checkpointer.send(checkpointer::Message::Prepared {
                         number,
                         sink: name.into(),
@@ -87,6 +105,7 @@ pub fn run(
             }
             Message::Commit(number) => {
                 unpublished.publish(number, |prepared| sink.commit(prepared))?;
+                keep_rejected(&mut *sink, next);
                 let _ = worker.checkpointer.send(checkpointer::Message::Published(number));
             }
         }

@@ -18,11 +18,11 @@ use super::partitions::{PartitionId, Pushed};
 use super::timeline::{Read, Report};
 use super::{checkpointer, input_log, sink_thread};
 use crate::job::{Notify, Outcome};
-use crate::metrics::{Metrics, Status};
+use crate::metrics::{Ledger, Metrics, Status};
 use crate::query::{Cut, CutPosition, QueryError};
 use crate::source::{Position, WorkerId};
 use crate::time::Epoch;
-use crate::{Error, Result};
+use crate::{DeadLetter, Error, Result};
 
 /// What workers and threads tell each other beside the dataflow.
 #[derive(Clone, Serialize, Deserialize)]
@@ -129,6 +129,16 @@ impl Worker {
             Some((log, encoded)) => log.append(pushed, partition, count, encoded),
             None => 0,
         });
+    }
+
+    /// Sends dead letters, and what has not been counted for them elsewhere, to the checkpoint `number`.
+    pub fn keep(&self, number: u64, letters: Vec<DeadLetter>, ledger: Ledger) {
+        if !letters.is_empty() {
+            let size = |letter: &DeadLetter| size_of::<DeadLetter>() + letter.record.len() + letter.reason.len();
+            let bytes = letters.iter().map(size).sum();
+            self.intake.add_backlog(bytes);
+            let _ = self.checkpointer.send(checkpointer::Message::DeadLetters { number, letters, bytes, ledger });
+        }
     }
 
     pub fn post(&self, worker: usize, mail: Mail) {
