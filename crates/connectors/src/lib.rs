@@ -7,6 +7,8 @@ mod console;
 mod file;
 #[cfg(feature = "kafka")]
 mod kafka;
+pub mod lookup;
+pub mod outage;
 mod random;
 mod reading;
 mod records;
@@ -18,9 +20,10 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use downpour_engine::{Sink, Source};
-use downpour_formats::{Chunk, Column, EnvelopeColumns, Format, Properties, PropertyError, Zone, nearest};
+use downpour_formats::{Chunk, Column, Encoder, EnvelopeColumns, Format, Properties, PropertyError, Zone, nearest};
 
 pub use console::{Console, OUTPUT_CLOSED};
+use lookup::{LookupSpec, MakeLookup};
 pub use random::Rows;
 pub use records::Records;
 
@@ -29,6 +32,13 @@ pub const SOURCES: &[&str] = &["FileInput", "TCPServerInput", "TCPClientInput", 
 
 /// The names that [`output`] knows.
 pub const SINKS: &[&str] = &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput"];
+
+/// The names that [`data_source`] knows.
+pub const DATA_SOURCES: &[&str] = &[];
+
+/// The cargo feature for the connectors whose names start so.
+const FEATURES: &[(&str, &str)] =
+    &[("amqp", "amqp"), ("hbase", "hbase"), ("http", "http"), ("kafka", "kafka"), ("rdb", "sql"), ("redis", "redis")];
 
 /// A source, by what it yields.
 pub enum Input {
@@ -71,57 +81,72 @@ pub fn source(
     Ok(input)
 }
 
-/// A sink, and the format in which it takes rows.
+/// The output that a sink is being made for.
+#[derive(Clone, Copy)]
+pub struct OutputSpec<'a> {
+    /// Its name.
+    pub stream: &'a str,
+    /// Its columns.
+    pub columns: &'a [Column],
+    /// Its SerDe.
+    pub format: &'a Arc<dyn Format>,
+    /// The job's time zone.
+    pub zone: &'a Zone,
+    /// Where ConsoleOutput writes.
+    pub console: &'a Console,
+}
+
+/// Makes an [`Encoder`] for each of the job's threads.
+pub type MakeEncoder = Arc<dyn Fn() -> Box<dyn Encoder> + Send + Sync>;
+
+/// A sink, and how rows are encoded for it.
 pub struct Output {
-    /// Where the rows go.
+    /// Where the records go.
     pub sink: Box<dyn Sink<Records>>,
-    /// The SerDe, or for a sink that needs more of each row, such as its key, a wrapping of it.
-    pub format: Arc<dyn Format>,
+    /// The SerDe's, or one that puts each row in the form that the destination wants, such as a command.
+    pub encoder: MakeEncoder,
+    /// Whether the SerDe has any part in that.
+    pub uses_serde: bool,
 }
 
-/// Builds the sink called `name`, in any case, for the output called `stream`. Unknown properties are refused.
-#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
-pub fn output(
-    name: &str,
-    stream: &str,
-    properties: Properties,
-    format: &Arc<dyn Format>,
-    columns: &[Column],
-    zone: &Zone,
-    console: &Console,
-) -> Result<Output, PropertyError> {
-    #[cfg(feature = "kafka")]
-    if name.eq_ignore_ascii_case("KafkaOutput") {
-        return kafka::output(stream, properties, format, columns, zone);
+impl Output {
+    /// For a sink that takes rows just as the SerDe writes them.
+    pub fn plain(sink: Box<dyn Sink<Records>>, format: &Arc<dyn Format>) -> Self {
+        let format = Arc::clone(format);
+        Self { sink, encoder: Arc::new(move || format.encoder()), uses_serde: true }
     }
-    Ok(Output { sink: sink(name, stream, properties, format, console)?, format: Arc::clone(format) })
 }
 
-/// As [`output`], for the sinks that take rows just as the SerDe writes them: all but KafkaOutput.
-pub fn sink(
-    name: &str,
-    stream: &str,
-    mut properties: Properties,
-    format: &Arc<dyn Format>,
-    console: &Console,
-) -> Result<Box<dyn Sink<Records>>, PropertyError> {
-    let sink: Box<dyn Sink<Records>> = match name.to_ascii_lowercase().as_str() {
-        "fileoutput" => Box::new(file::FileOutput::new(&mut properties, stream, format.as_ref())?),
-        "consoleoutput" => Box::new(console::ConsoleOutput::new(&mut properties, format.as_ref(), console)?),
-        "tcpclientoutput" => Box::new(tcp::TcpClientOutput::new(&mut properties, format.as_ref())?),
+/// Builds the sink called `name`, in any case. Unknown properties are refused.
+pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Result<Output, PropertyError> {
+    let (format, own) = (spec.format.as_ref(), &mut properties);
+    let plain = |sink| Output::plain(sink, spec.format);
+    let output = match name.to_ascii_lowercase().as_str() {
+        "consoleoutput" => plain(Box::new(console::ConsoleOutput::new(own, format, spec.console)?)),
+        "fileoutput" => plain(Box::new(file::FileOutput::new(own, spec.stream, format)?)),
+        #[cfg(feature = "kafka")]
+        "kafkaoutput" => kafka::output(spec, own)?,
+        "tcpclientoutput" => plain(Box::new(tcp::TcpClientOutput::new(own, format)?)),
         _ => return Err(unknown("sink", name, SINKS, SOURCES)),
     };
     properties.finish()?;
-    Ok(sink)
+    Ok(output)
+}
+
+/// Builds the data source called `name`, in any case. The caller finishes `properties`, having read its own.
+pub fn data_source(name: &str, _spec: &LookupSpec, _properties: &mut Properties) -> Result<MakeLookup, PropertyError> {
+    Err(unknown("data source", name, DATA_SOURCES, SOURCES))
 }
 
 fn unknown(kind: &str, name: &str, known: &[&str], opposite: &[&str]) -> PropertyError {
     let is_among = |names: &[&str]| names.iter().any(|other| other.eq_ignore_ascii_case(name));
     let listed = format!("the {kind}s are {}", known.join(", "));
-    if !cfg!(feature = "kafka") && is_among(&["KafkaInput", "KafkaOutput"]) {
-        return PropertyError::new("this build has no Kafka connector").with_hint("build with the feature \"kafka\"");
+    let feature = FEATURES.iter().find(|(start, _)| name.to_ascii_lowercase().starts_with(start));
+    if let Some((_, feature)) = feature.filter(|_| is_among(known)) {
+        return PropertyError::new(format!("this build has no {name}"))
+            .with_hint(format!("build with the feature \"{feature}\""));
     }
-    if is_among(opposite) || is_among(known) {
+    if is_among(opposite) {
         return PropertyError::new(format!("{name} cannot be used as a {kind}")).with_hint(listed);
     }
     let hint = nearest(name, known.iter().copied()).map_or(listed, |near| format!("did you mean \"{near}\"?"));

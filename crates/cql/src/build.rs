@@ -147,11 +147,11 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
             }
             (Kind::Ordered(_), Derived::Ordered(prepared)) => vec![builder.ordered(prepared, &inputs)],
             (Kind::Output(output), _) => {
-                let (format, tally, arrangement) =
-                    (Arc::clone(&output.format), builder.setting.tally, arrangements[id]);
+                let (encoder, tally, arrangement) =
+                    (Arc::clone(&output.encoder), builder.setting.tally, arrangements[id]);
                 let encoded = graph.map(&format!("{}: encode", node.name), &inputs[0], move |thread| {
                     let mut encode = Encode {
-                        encoder: format.encoder(),
+                        encoder: encoder(),
                         tally: tally.clone(),
                         arrangement,
                         thread: thread.worker_first,

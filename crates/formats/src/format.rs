@@ -49,6 +49,8 @@ pub struct Decoded {
     pub lines: u64,
     /// The records that gave no row, in order.
     pub bad: Vec<BadRecord>,
+    /// The rows, in order, that delete their key from a table. Only their key and time need have values.
+    pub deleted: Vec<usize>,
     /// Where each row came from.
     pub origins: Origins,
 }

@@ -13,8 +13,6 @@ use rdkafka::{ClientConfig, ClientContext};
 pub const REQUEST_TIME: Duration = Duration::from_secs(10);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// How often an outage is mentioned again.
-const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 const WITHOUT_EFFECT: [&str; 4] = ["zookeepers", "zkSessionTimeout", "zkSyncTime", "messageSerializerClass"];
 
@@ -219,33 +217,6 @@ impl ClientContext for Complaints {
 }
 
 impl ConsumerContext for Complaints {}
-
-/// Tells the user when something stops working, now and then while that lasts, and when it works again.
-pub struct Outage {
-    /// Completes "cannot ...".
-    doing: String,
-    notify: Box<dyn Fn(&str) + Send>,
-    told: Option<Instant>,
-}
-
-impl Outage {
-    pub fn new(doing: String, notify: impl Fn(&str) + Send + 'static) -> Self {
-        Self { doing, notify: Box::new(notify), told: None }
-    }
-
-    pub fn lasts(&mut self, cause: &str) {
-        if self.told.is_none_or(|told| told.elapsed() >= REMINDER_INTERVAL) {
-            (self.notify)(&format!("warning: cannot {}, and will keep trying: {cause}", self.doing));
-            self.told = Some(Instant::now());
-        }
-    }
-
-    pub fn is_over(&mut self) {
-        if self.told.take().is_some() {
-            (self.notify)(&format!("can {} again", self.doing));
-        }
-    }
-}
 
 pub fn is_topic_name(name: &str) -> bool {
     (1..=249).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use downpour_formats::{Decoder, Encoder, Format, Splitter, TextWriter, Type, Zone};
+use downpour_formats::{Encoder, Format, TextWriter, Type, Zone};
 
 const NO_KEY: u32 = u32::MAX;
 /// More than Kafka adds to a message that is alone in its batch.
@@ -20,33 +20,9 @@ pub struct Framed {
     pub bytes_max: usize,
 }
 
-impl Format for Framed {
-    fn splitter(&self) -> Splitter {
-        self.serde.splitter()
-    }
-
-    fn decoder(&self, wanted: &[usize]) -> Box<dyn Decoder> {
-        self.serde.decoder(wanted)
-    }
-
-    fn encoder(&self) -> Box<dyn Encoder> {
+impl Framed {
+    pub fn encoder(&self) -> Box<dyn Encoder> {
         Box::new(Framer { format: self.clone(), encoder: self.serde.encoder() })
-    }
-
-    fn preamble(&self) -> Option<Vec<u8>> {
-        None
-    }
-
-    fn extension(&self) -> &'static str {
-        self.serde.extension()
-    }
-
-    fn writes_lines(&self) -> bool {
-        false
-    }
-
-    fn likely_cause(&self, record: &[u8]) -> Option<String> {
-        self.serde.likely_cause(record)
     }
 }
 

@@ -10,8 +10,9 @@ use downpour_formats::Chunk;
 use parking_lot::Mutex;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 
-use super::client::{Consumer, Outage, REQUEST_TIME};
+use super::client::{Consumer, REQUEST_TIME};
 use super::offsets::{Id, Offsets, at, list};
+use crate::outage::Outage;
 
 /// How soon a commit that failed is repeated, if no checkpoint comes first.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(5);

@@ -12,11 +12,12 @@ use downpour_formats::{Chunk, EnvelopeColumns, Format, Properties, PropertyError
 use rdkafka::error::KafkaResult;
 use regex::Regex;
 
-use super::client::{self, Cluster, Consumer, Outage, REQUEST_TIME, RETRY_PAUSE};
+use super::client::{self, Cluster, Consumer, REQUEST_TIME, RETRY_PAUSE};
 use super::group;
 use super::offsets::{Id, Offsets, Place, Start, Topics};
 use super::reader::{Bookmark, Choices, Reader};
 use super::survey::Surveyor;
+use crate::outage::Outage;
 use crate::stored;
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);

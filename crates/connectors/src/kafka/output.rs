@@ -13,14 +13,15 @@ use bytes::Bytes;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{Error, Guarantee, Result, Sink};
-use downpour_formats::{Column, Format, Properties, PropertyError, Zone};
+use downpour_formats::{Properties, PropertyError};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::{self, Cluster, Outage, RETRY_PAUSE};
+use super::client::{self, Cluster, RETRY_PAUSE};
 use super::framing::Framed;
 use super::producer::{Failure, OnStall, Producer, Transactor};
-use crate::{Output, Records, stored};
+use crate::outage::Outage;
+use crate::{Output, OutputSpec, Records, stored};
 
 /// librdkafka's default for `message.max.bytes`.
 const MESSAGE_BYTES_MAX: usize = 1_000_000;
@@ -64,14 +65,9 @@ struct KafkaOutput {
     transactor: Option<Transactor>,
 }
 
-pub(crate) fn output(
-    stream: &str,
-    mut properties: Properties,
-    serde: &Arc<dyn Format>,
-    columns: &[Column],
-    zone: &Zone,
-) -> Result<Output, PropertyError> {
-    let cluster = Cluster::new(&mut properties, serde.as_ref())?;
+pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<Output, PropertyError> {
+    let OutputSpec { stream, format: serde, columns, zone, .. } = *spec;
+    let cluster = Cluster::new(properties, serde.as_ref())?;
     let topic = properties.required("topic")?.trim().to_owned();
     if !client::is_topic_name(&topic) {
         return Err(properties.invalid("topic", format!("must be the name of one topic, not \"{topic}\"")));
@@ -96,10 +92,9 @@ pub(crate) fn output(
         unprepared: None,
         transactor: None,
     };
-    properties.finish()?;
     let (serde, zone) = (Arc::clone(serde), zone.clone());
     let format = Framed { serde, key, zone, bytes_max: bytes_max.unwrap_or(MESSAGE_BYTES_MAX) };
-    Ok(Output { sink: Box::new(sink), format: Arc::new(format) })
+    Ok(Output { sink: Box::new(sink), encoder: Arc::new(move || format.encoder()), uses_serde: true })
 }
 
 impl KafkaOutput {

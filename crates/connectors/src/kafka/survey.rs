@@ -11,8 +11,9 @@ use downpour_engine::source::Feed;
 use downpour_formats::Chunk;
 use rdkafka::error::KafkaResult;
 
-use super::client::{self, Consumer, Outage, REQUEST_TIME};
+use super::client::{self, Consumer, REQUEST_TIME};
 use super::offsets::{Id, Offsets, Place, Topics};
+use crate::outage::Outage;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 

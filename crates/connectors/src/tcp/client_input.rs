@@ -11,7 +11,8 @@ use downpour_engine::source::{Feed, LogCodec, WorkerId};
 use downpour_engine::{Guarantee, Result, Source};
 use downpour_formats::{Chunk, Format, Properties, PropertyError};
 
-use super::remote::{Backoff, Remote};
+use super::remote::Remote;
+use crate::outage::Backoff;
 use crate::reading::Reading;
 use crate::stream::{self, SILENCE};
 

@@ -12,8 +12,9 @@ use downpour_engine::sink::Run;
 use downpour_engine::{Error, Guarantee, Result, Sink};
 use downpour_formats::{Format, Properties, PropertyError};
 
-use super::remote::{Backoff, Remote};
+use super::remote::Remote;
 use crate::Records;
+use crate::outage::Backoff;
 
 /// Rows count as delivered if the connection still works this long after they were sent.
 const IN_FLIGHT_TIME: Duration = Duration::from_secs(1);

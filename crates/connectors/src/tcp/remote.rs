@@ -53,14 +53,3 @@ impl fmt::Display for Remote {
         if server.contains(':') { write!(formatter, "[{server}]:{port}") } else { write!(formatter, "{server}:{port}") }
     }
 }
-
-/// Growing pauses between attempts to connect.
-#[derive(Default)]
-pub(super) struct Backoff(Duration);
-
-impl Backoff {
-    pub fn next_pause(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(50), Duration::from_secs(2));
-        self.0
-    }
-}

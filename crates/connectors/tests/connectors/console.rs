@@ -1,6 +1,6 @@
 //! ConsoleOutput.
 
-use downpour_connectors::{Console, OUTPUT_CLOSED, sink};
+use downpour_connectors::{Console, OUTPUT_CLOSED};
 use downpour_engine::Result;
 
 use crate::harness::*;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
-use downpour_connectors::{Console, Records, sink};
+use downpour_connectors::{Console, Records};
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::source::WorkerId;
 use downpour_engine::{Error, Guarantee, Result, Sink};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use downpour_connectors::{Console, Input, Records, sink, source};
+use downpour_connectors::{Console, Input, Records, source};
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::source::{Decode, EventTime, Stamp, Summary};
@@ -296,4 +296,16 @@ impl Decode<Chunk> for Copier {
         assert_eq!(self.encoder.encode(&decoded.columns, decoded.rows, &mut bytes, &mut ends), []);
         context.send(Records { bytes: bytes.into(), ends });
     }
+}
+
+/// A sink that takes rows as `format` writes them.
+pub fn sink(
+    name: &str,
+    stream: &str,
+    properties: Properties,
+    format: &Arc<dyn Format>,
+    console: &Console,
+) -> Result<Box<dyn Sink<Records>>, downpour_formats::PropertyError> {
+    let spec = downpour_connectors::OutputSpec { stream, columns: &[], format, zone: &Default::default(), console };
+    Ok(downpour_connectors::output(name, &spec, properties)?.sink)
 }

@@ -1,6 +1,6 @@
 //! What is refused before anything is opened.
 
-use downpour_connectors::{Console, SINKS, sink, source};
+use downpour_connectors::{Console, SINKS, source};
 
 use crate::harness::*;
 

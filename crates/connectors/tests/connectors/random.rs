@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use downpour_connectors::{Console, Input, Records, Rows, sink, source};
+use downpour_connectors::{Console, Input, Records, Rows, source};
 use downpour_engine::job::Durability;
 use downpour_engine::source::{Decode, Stamp, Summary};
 use downpour_engine::{Context, Graph, Job, Options};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downpour_connectors::OutputSpec;
 use downpour_cql_syntax::ast::{self, Component, External, Name};
 use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_engine::source::EventTime;
@@ -56,27 +57,24 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
         .suggest(nearest(&class.value, registered.keys().map(String::as_str)))
 }
 
-fn describe(serde: &Component, connector: &Component) -> String {
-    let describe = |component: &Component| {
-        let is_secret = |key: &str| {
-            ["password", "secret", "token", "key.pem", "oauthbearer.config"]
-                .iter()
-                .any(|word| key.to_lowercase().contains(word))
-        };
-        let properties = component.properties.iter().map(|ast::Property { key, value, .. }| {
-            if is_secret(&key.text) {
-                format!("{} = ***", key.text)
-            } else {
-                format!("{} = {:?}", key.text, value.written)
-            }
-        });
-        let properties = properties.collect::<Vec<_>>().join(", ");
-        format!(
-            "{}{}",
-            component.class.written,
-            if properties.is_empty() { properties } else { format!(" ({properties})") }
-        )
+fn describe(component: &Component) -> String {
+    let is_secret = |key: &str| {
+        ["password", "secret", "token", "key.pem", "oauthbearer.config"]
+            .iter()
+            .any(|word| key.to_lowercase().contains(word))
     };
+    let properties = component.properties.iter().map(|ast::Property { key, value, .. }| {
+        if is_secret(&key.text) { format!("{} = ***", key.text) } else { format!("{} = {:?}", key.text, value.written) }
+    });
+    let properties = properties.collect::<Vec<_>>().join(", ");
+    format!(
+        "{}{}",
+        component.class.written,
+        if properties.is_empty() { properties } else { format!(" ({properties})") }
+    )
+}
+
+fn describe_both(serde: &Component, connector: &Component) -> String {
     format!("{}, {}", describe(connector), describe(serde))
 }
 
@@ -174,7 +172,7 @@ impl Planner<'_> {
             format,
             event,
             is_table: !key.is_empty(),
-            description: describe(&serde, connector),
+            description: describe_both(&serde, connector),
         });
         let node = self.push(&input.name.text, clock, Vec::new(), columns.clone(), kind);
         let role = if key.is_empty() { Role::Input } else { Role::Table(key) };
@@ -201,23 +199,27 @@ impl Planner<'_> {
         // The console is for people, who would rather see a row than have it refused for holding the separator.
         let is_console = connector.class.value.to_lowercase().ends_with("consoleoutput");
         let defaults = [("serde.simpleserde.allowseparator", if is_console { "true" } else { "false" })];
+        let is_named = serde.is_some();
         let (serde, format) = self.format(&info, serde, &defaults, connector.span)?;
         let properties = self.settings.properties(connector, &[]);
         let sink = match resolve(&self.options.registry.sinks, connector)? {
-            Ok(make) => make(&info, properties, &format).map(|sink| downpour_connectors::Output { sink, format }),
+            Ok(make) => make(&info, properties, &format).map(|sink| downpour_connectors::Output::plain(sink, &format)),
             Err(class) => {
-                downpour_connectors::output(class, name, properties, &format, &columns, &zone, &self.options.console)
+                let console = &self.options.console;
+                let spec = OutputSpec { stream: name, columns: &columns, format: &format, zone: &zone, console };
+                downpour_connectors::output(class, &spec, properties)
             }
         };
-        let downpour_connectors::Output { sink, format } = sink.map_err(|error| locate(connector, error))?;
+        let downpour_connectors::Output { sink, encoder, uses_serde } =
+            sink.map_err(|error| locate(connector, error))?;
+        if is_named && !uses_serde {
+            let message = format!("{} writes columns, so it takes no SerDe", connector.class.written);
+            return fail(serde.class.span, message, "remove the SERDE clause");
+        }
+        let description = if uses_serde { describe_both(&serde, connector) } else { describe(connector) };
         let sink = Some(sink);
         self.owner = format!("output {name}");
-        self.add(
-            name,
-            &[node],
-            columns,
-            Kind::Output(Output { sink, format, description: describe(&serde, connector) }),
-        );
+        self.add(name, &[node], columns, Kind::Output(Output { sink, encoder, description }));
         Ok(())
     }
 }

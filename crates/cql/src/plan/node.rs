@@ -63,7 +63,7 @@ pub struct Input {
 pub struct Output {
     /// Until the graph takes it.
     pub sink: Option<Box<dyn Sink<Records>>>,
-    pub format: Arc<dyn Format>,
+    pub encoder: downpour_connectors::MakeEncoder,
     pub description: String,
 }
 

@@ -220,7 +220,14 @@ impl TableDecoder {
             let bytes = Bytes::copy_from_slice(record);
             bad.push(BadRecord { line: first_line + line as u64, rows_before, bytes, reason });
         }
-        Decoded { columns: Vec::new(), rows: rows - dropped.len(), lines: first_line + lines as u64, bad, origins }
+        Decoded {
+            columns: Vec::new(),
+            rows: rows - dropped.len(),
+            lines: first_line + lines as u64,
+            bad,
+            deleted: Vec::new(),
+            origins,
+        }
     }
 }
 

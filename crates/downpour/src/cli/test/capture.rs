@@ -50,7 +50,10 @@ impl Captured {
                 let properties = if is_console { properties } else { Properties::new(CONSOLE, vec![], vec![]) };
                 let printed = Printed::default();
                 let console = Console::to(printed.clone());
-                let printer = downpour_connectors::sink(CONSOLE, stream.name, properties, format, &console)?;
+                let (columns, zone) = (stream.columns, stream.zone);
+                let spec =
+                    downpour_connectors::OutputSpec { stream: stream.name, columns, format, zone, console: &console };
+                let printer = downpour_connectors::output(CONSOLE, &spec, properties)?.sink;
                 all.push(Destination { stream: stream.name.into(), printer, printed, staged: vec![], committed: None });
             }
             Ok(Box::new(Capture { captured: captured.clone(), index, written: Vec::new() }))

@@ -108,8 +108,10 @@ fn prepared_output_of_version_1_is_committed_once() {
     for _ in 0..2 {
         let pairs = [("brokers", &*SHARED.address), ("topic", "stored"), ("onUnknownCommit", "send")];
         let properties = Properties::new("", pairs.map(|(key, value)| (key.into(), value.into())).into(), vec![]);
-        let output =
-            downpour_connectors::output("KafkaOutput", "o", properties, &format, &columns, &zone, &Console::default());
+        let console = &Console::default();
+        let spec =
+            downpour_connectors::OutputSpec { stream: "o", columns: &columns, format: &format, zone: &zone, console };
+        let output = downpour_connectors::output("KafkaOutput", &spec, properties);
         output.unwrap().sink.commit(&Prepared { checkpoint: 7, data: PARCEL.into() }).unwrap();
     }
     let found: Vec<_> = SHARED.read("stored").into_iter().map(|message| (message.key, message.value)).collect();

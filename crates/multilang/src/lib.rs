@@ -1,0 +1,1 @@
+//! Child processes that speak Storm's multilang protocol.

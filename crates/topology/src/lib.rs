@@ -1,0 +1,1 @@
+//! Storm's model: spouts, bolts, groupings, acking and Flux.
