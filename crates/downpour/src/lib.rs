@@ -1,5 +1,7 @@
 //! Stream processing with exact results after any crash.
 //!
+//! A program that builds its job in Rust hands it to [`launch`], and so takes the options of `downpour run`.
+//!
 //! To give scripts functions, operators, SerDes, sources or sinks of your own, add them to a [`Registry`] and hand it
 //! to [`command_line`]. Your program is then the whole `downpour` command, with your code in it.
 //!
@@ -16,12 +18,16 @@
 mod cli;
 
 pub use arrow_array;
-pub use cli::command_line;
+pub use clap;
+pub use cli::{RunOptions, UserCode, command_line, launch, launch_with};
 pub use downpour_connectors as connectors;
+#[cfg(feature = "cql")]
 pub use downpour_cql as cql;
+#[cfg(feature = "cql")]
 pub use downpour_cql::{Registry, RowOperator, StreamInfo, Value};
+#[cfg(feature = "cql")]
 pub use downpour_cql_expr::{RowErrors, ScalarFunction};
 pub use downpour_engine as engine;
-pub use downpour_engine::{Error, Job, JobHandle};
+pub use downpour_engine::{Error, Graph, Job, JobHandle};
 pub use downpour_formats as formats;
 pub use downpour_gateway as gateway;

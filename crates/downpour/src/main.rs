@@ -4,5 +4,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    downpour::command_line(&downpour::Registry::default())
+    downpour::command_line(downpour::UserCode::default())
 }

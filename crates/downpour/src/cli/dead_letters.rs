@@ -4,7 +4,6 @@ use std::fmt::Write as _;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use downpour_cql_syntax::ast::StatementKind;
 use downpour_engine::Error;
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::dead_letter::{self, DeadLetter, Kind};
@@ -13,7 +12,6 @@ use serde::Serialize;
 use super::execute::{DEFAULT_FOLDER, default_folder, local_folder};
 use super::failure::Failure;
 use super::print::{self, Output, one_line};
-use super::script;
 
 /// The listing for people cuts a longer record short.
 const RECORD_BYTES_SHOWN: usize = 1000;
@@ -76,6 +74,7 @@ fn folder_of(job: &Path) -> Result<PathBuf, Failure> {
     if holds_a_job {
         return Ok(job.to_owned());
     }
+    #[cfg(feature = "cql")]
     if job.is_file() {
         return Ok(default_folder(&job_name(job)?));
     }
@@ -93,8 +92,11 @@ fn folder_of(job: &Path) -> Result<PathBuf, Failure> {
 }
 
 /// Parsing is enough, so the script's variables need no values.
+#[cfg(feature = "cql")]
 fn job_name(path: &Path) -> Result<String, Failure> {
-    let text = script::read(path)?;
+    use downpour_cql_syntax::ast::StatementKind;
+
+    let text = super::job_file::read(path)?;
     let statements = downpour_cql_syntax::parse(&text)
         .map_err(|error| downpour_cql::ScriptErrors(vec![error.render(&path.to_string_lossy(), &text)]))?;
     Ok(match statements.into_iter().next_back().map(|statement| statement.kind) {

@@ -1,15 +1,14 @@
-//! Runs a compiled script in this process: chooses its checkpoint folder and address, and sees it to its end.
+//! Runs a job in this process: chooses its checkpoint folder and address, and sees it to its end.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use downpour_cql::{Action, Compiled};
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::state::KeyGroup;
-use downpour_engine::{Error, Graph, Job, JobHandle, Options};
+use downpour_engine::{Graph, Job, JobHandle, Options};
 use downpour_gateway::{Gateway, Listener};
 
 use super::failure::Failure;
@@ -22,7 +21,11 @@ use super::running::Announcement;
 pub const DEFAULT_FOLDER: &str = ".downpour";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The options of `downpour run` that apply to any job.
 #[derive(clap::Args, Clone, Default)]
+#[command(about = None, long_about = None)]
+#[group(skip)]
+#[non_exhaustive]
 pub struct Settings {
     /// Threads to compute on; any number gives the same result [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads)]
@@ -50,7 +53,7 @@ pub struct Settings {
 
     /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
     #[arg(skip)]
-    pub preview: bool,
+    pub(crate) preview: bool,
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, String> {
@@ -91,19 +94,6 @@ pub fn default_folder(job: &str) -> PathBuf {
         _ => letter.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
     };
     Path::new(DEFAULT_FOLDER).join(job.char_indices().map(safe).collect::<String>())
-}
-
-/// Does what a script's last statement asks for.
-pub fn obey(compiled: Compiled, settings: &Settings) -> Result<(), Failure> {
-    match compiled.action {
-        Action::Run => Started::new(compiled.graph, settings)?.finish().map(drop),
-        Action::Explain => print::line(compiled.plan.trim_end()),
-        Action::Save { path, contents } => {
-            std::fs::write(&path, contents).map_err(|error| Error::new(format!("cannot write {path}: {error}")))?;
-            print::note(format!("saved the plan in {path}"));
-            Ok(())
-        }
-    }
 }
 
 /// A job under way, which Ctrl-C stops cleanly.

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
+#[cfg(feature = "cql")]
 use downpour_cql::ScriptErrors;
 use downpour_engine::Error;
 
@@ -15,6 +16,7 @@ pub enum Failure {
     /// Wrong usage: status 2.
     Usage(Error),
     /// A wrong script: status 2.
+    #[cfg(feature = "cql")]
     Script(ScriptErrors),
     /// The reader of standard output has seen enough, as with `| head`: status 0, and nothing to say.
     OutputClosed,
@@ -28,6 +30,7 @@ impl Failure {
                 let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
                 print::note(format!("error: {error}{hint}"));
             }
+            #[cfg(feature = "cql")]
             Self::Script(errors) => errors.0.iter().for_each(|error| print::note(format!("error: {error}"))),
             Self::OutputClosed => {}
         }
@@ -52,6 +55,7 @@ impl From<Error> for Failure {
     }
 }
 
+#[cfg(feature = "cql")]
 impl From<ScriptErrors> for Failure {
     fn from(errors: ScriptErrors) -> Self {
         Self::Script(errors)
@@ -63,6 +67,8 @@ pub fn exit_code(result: Result<(), Failure>) -> ExitCode {
     match result.inspect_err(Failure::report) {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(Failure::Failed(_)) => ExitCode::FAILURE,
-        Err(Failure::Usage(_) | Failure::Script(_)) => ExitCode::from(2),
+        Err(Failure::Usage(_)) => ExitCode::from(2),
+        #[cfg(feature = "cql")]
+        Err(Failure::Script(_)) => ExitCode::from(2),
     }
 }

@@ -4,34 +4,60 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `script` | Reads and compiles a script, with `--set` |
-//! | `execute` | Runs a compiled script to its end |
+//! | `job_file` | Reads a job's file, and `--set` |
+//! | `script` | Compiles a script |
+//! | `execute` | Runs a job to its end |
+//! | `launch` | The options of `run`, for programs that build their own job |
 //! | `progress` | The progress bar and the ledger |
 //! | `interrupt` | Ctrl-C |
 //! | `print`, `failure` | Output that is safe on a terminal; errors and exit statuses |
 //! | `running` | Lets other commands find a job's address |
 //! | `orders` | Sample data |
+#![cfg_attr(not(feature = "cql"), allow(dead_code, reason = "some shared parts serve only the commands for CQL"))]
 
 mod dead_letters;
+#[cfg(feature = "cql")]
 mod demo;
 mod execute;
 mod failure;
 mod generate;
 mod interrupt;
+mod job_file;
+mod launch;
 mod orders;
 mod print;
 mod progress;
 mod query;
 mod run;
 mod running;
+#[cfg(feature = "cql")]
 mod script;
+#[cfg(feature = "cql")]
 mod shell;
+#[cfg(feature = "cql")]
 mod test;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use downpour_cql::Registry;
+pub use execute::Settings as RunOptions;
+pub use launch::{launch, launch_with};
+
+/// Rust code that jobs can name.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct UserCode {
+    /// For CQL scripts.
+    #[cfg(feature = "cql")]
+    pub cql: downpour_cql::Registry,
+}
+
+#[cfg(feature = "cql")]
+impl From<&downpour_cql::Registry> for UserCode {
+    fn from(registry: &downpour_cql::Registry) -> Self {
+        Self { cql: registry.clone() }
+    }
+}
 
 /// Stream processing with exact results after any crash
 #[derive(Parser)]
@@ -44,6 +70,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Show live order statistics on generated orders
+    #[cfg(feature = "cql")]
     Demo(demo::Arguments),
     /// Run a script until its inputs end, or until Ctrl-C
     Run(run::Arguments),
@@ -58,24 +85,30 @@ enum Command {
     /// Print sample data
     Generate(generate::Arguments),
     /// Type CQL statements and preview their rows
+    #[cfg(feature = "cql")]
     Shell(shell::Arguments),
     /// Check scripts against their expected output, also across crashes
+    #[cfg(feature = "cql")]
     Test(test::Arguments),
 }
 
-/// Runs the `downpour` command on this process's arguments. Scripts can use what `registry` holds.
+/// Runs the `downpour` command on this process's arguments. Jobs can use what `user_code` holds.
 ///
 /// It takes over the process's signals, so call it once, from `main`.
-pub fn command_line(registry: &Registry) -> ExitCode {
+pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
+    let user_code = &user_code.into();
     failure::exit_code(match CommandLine::parse().command {
-        Command::Demo(arguments) => demo::run(&arguments, registry),
-        Command::Run(arguments) => run::run(&arguments, registry),
-        Command::Explain(script) => run::explain(&script, registry),
+        #[cfg(feature = "cql")]
+        Command::Demo(arguments) => demo::run(&arguments, &user_code.cql),
+        Command::Run(arguments) => run::run(&arguments, user_code),
+        Command::Explain(script) => run::explain(&script, user_code),
         Command::Query(arguments) => query::select(&arguments),
         Command::Drpc(arguments) => query::call(&arguments),
         Command::DeadLetters(arguments) => dead_letters::run(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
-        Command::Shell(arguments) => return shell::run(arguments, registry),
-        Command::Test(arguments) => return test::run(arguments, registry),
+        #[cfg(feature = "cql")]
+        Command::Shell(arguments) => return shell::run(arguments, &user_code.cql),
+        #[cfg(feature = "cql")]
+        Command::Test(arguments) => return test::run(arguments, &user_code.cql),
     })
 }

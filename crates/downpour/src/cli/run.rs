@@ -2,12 +2,10 @@
 
 use std::path::PathBuf;
 
-use downpour_cql::{Compiled, Registry};
-
-use super::execute::{self, Settings};
+use super::UserCode;
+use super::execute::Settings;
 use super::failure::Failure;
-use super::print;
-use super::script::{self, Variables};
+use super::job_file::Variables;
 
 #[derive(clap::Args)]
 pub struct Script {
@@ -27,16 +25,31 @@ pub struct Arguments {
     settings: Settings,
 }
 
+pub fn run(arguments: &Arguments, user_code: &UserCode) -> Result<(), Failure> {
+    arguments.script.cql(user_code, Some(&arguments.settings))
+}
+
+pub fn explain(script: &Script, user_code: &UserCode) -> Result<(), Failure> {
+    script.cql(user_code, None)
+}
+
 impl Script {
-    fn compile(&self, registry: &Registry) -> Result<Compiled, Failure> {
-        script::compile(&self.job.to_string_lossy(), &script::read(&self.job)?, &self.variables.options(registry))
+    /// Runs the script with `settings`, or explains it if there are none.
+    #[cfg(feature = "cql")]
+    fn cql(&self, user_code: &UserCode, settings: Option<&Settings>) -> Result<(), Failure> {
+        use super::{print, script};
+
+        let options = self.variables.options(&user_code.cql);
+        let compiled = script::compile(&self.job.to_string_lossy(), &script::read(&self.job)?, &options)?;
+        match settings {
+            Some(settings) => script::obey(compiled, settings),
+            None => print::line(compiled.plan.trim_end()),
+        }
     }
-}
 
-pub fn run(arguments: &Arguments, registry: &Registry) -> Result<(), Failure> {
-    execute::obey(arguments.script.compile(registry)?, &arguments.settings)
-}
-
-pub fn explain(script: &Script, registry: &Registry) -> Result<(), Failure> {
-    print::line(script.compile(registry)?.plan.trim_end())
+    #[cfg(not(feature = "cql"))]
+    fn cql(&self, _: &UserCode, _: Option<&Settings>) -> Result<(), Failure> {
+        let error = downpour_engine::Error::new(format!("this build has no CQL, which {} needs", self.job.display()));
+        Err(Failure::Usage(error.hint("build with the feature \"cql\"")))
+    }
 }

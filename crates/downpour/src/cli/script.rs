@@ -1,29 +1,12 @@
-//! Reads a script and compiles it with the user's variables.
+//! Compiles a script with the user's variables, and does what it asks for.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-use downpour_cql::{Compiled, Options, Registry};
+use downpour_cql::{Action, Compiled, Options, Registry};
 use downpour_engine::Error;
 
+use super::execute::{Settings, Started};
 use super::failure::Failure;
+pub use super::job_file::{Variables, read, read_from};
 use super::print;
-
-/// Keeps a data file that was named by mistake out of memory.
-const SCRIPT_BYTES_MAX: usize = 16 << 20;
-
-#[derive(clap::Args, Clone, Default)]
-pub struct Variables {
-    /// Give ${NAME} in the script's strings this value; may be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
-    pub values: Vec<(String, String)>,
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
-}
 
 impl Variables {
     /// The options for a script whose console is standard output.
@@ -32,43 +15,23 @@ impl Variables {
     }
 }
 
-/// Reads a script's file.
-pub fn read(path: &Path) -> Result<String, Failure> {
-    let name = path.display().to_string();
-    read_from(&name, File::open(path).map_err(|error| unreadable(&name, error))?)
-}
-
-/// Reads a script in UTF-8, or in UTF-16 with a byte-order mark. `name` is for messages.
-pub fn read_from(name: &str, reader: impl Read) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    reader.take(SCRIPT_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, error))?;
-    if bytes.len() > SCRIPT_BYTES_MAX {
-        return Err(unreadable(name, format!("it is larger than {} MiB", SCRIPT_BYTES_MAX >> 20)));
-    }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes[2..].as_chunks::<2>();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok().filter(|_| odd.is_empty()).ok_or_else(|| unreadable(name, "it starts as UTF-16 but is damaged"))
-    };
-    match bytes[..] {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
-            let error = Error::new(format!("{name}:{line}: the script is not UTF-8 text"));
-            Failure::Usage(error.hint("save it as UTF-8; if it is in GBK, `iconv -f GBK -t UTF-8` converts it"))
-        }),
-    }
-}
-
-fn unreadable(name: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::Usage(Error::new(format!("cannot read the script {name}: {cause}")))
-}
-
 /// Compiles a script, and prints its warnings and the answers to its GET and SHOW statements.
 pub fn compile(name: &str, text: &str, options: &Options) -> Result<Compiled, Failure> {
     let compiled = downpour_cql::compile(name, text, options)?;
     compiled.checked.warnings.iter().for_each(|warning| print::note(format!("warning: {warning}")));
     compiled.checked.printed.iter().for_each(print::note);
     Ok(compiled)
+}
+
+/// Does what a script's last statement asks for.
+pub fn obey(compiled: Compiled, settings: &Settings) -> Result<(), Failure> {
+    match compiled.action {
+        Action::Run => Started::new(compiled.graph, settings)?.finish().map(drop),
+        Action::Explain => print::line(compiled.plan.trim_end()),
+        Action::Save { path, contents } => {
+            std::fs::write(&path, contents).map_err(|error| Error::new(format!("cannot write {path}: {error}")))?;
+            print::note(format!("saved the plan in {path}"));
+            Ok(())
+        }
+    }
 }

@@ -16,7 +16,7 @@ use downpour_engine::Error;
 use reedline::Signal;
 
 use self::session::Session;
-use super::execute::{self, Settings};
+use super::execute::Settings;
 use super::failure::{self, Failure};
 use super::script::{self, Variables};
 use super::{print, query};
@@ -85,7 +85,7 @@ fn run_piped(arguments: &Arguments, options: Options) -> Result<(), Failure> {
     let text = script::read_from(NAME, io::stdin())?;
     match draft::split(&text).as_deref() {
         Ok([only]) if matches!(only.kind, StatementKind::Select(_)) => arguments.ask_running_job(&only.text),
-        _ => execute::obey(script::compile(NAME, &text, &options)?, &arguments.settings),
+        _ => script::obey(script::compile(NAME, &text, &options)?, &arguments.settings),
     }
 }
 

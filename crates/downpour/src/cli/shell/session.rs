@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::draft::{self, Draft, Statement};
 use super::{Arguments, NAME, preview};
 use crate::cli::failure::Failure;
-use crate::cli::{execute, print, script};
+use crate::cli::{print, script};
 
 /// Every stream, table and view so far, with its columns.
 pub type Streams = Arc<Mutex<Vec<(String, Vec<Column>)>>>;
@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
     fn carry_out(&mut self, script: &str) -> Result<(), Failure> {
         let compiled = downpour_cql::compile(NAME, script, &self.options)?;
         self.warn(&compiled.checked);
-        execute::obey(compiled, &self.arguments.settings)
+        script::obey(compiled, &self.arguments.settings)
     }
 
     fn load(&mut self, statement: &Statement) -> Result<(), Failure> {

@@ -1,0 +1,68 @@
+//! Gives a program that builds its own job the options, messages and exit statuses of `downpour run`.
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use downpour_engine::{Error, Graph};
+
+use super::execute::{Settings, Started};
+use super::failure::{self, Failure};
+
+#[derive(Parser)]
+struct Program<Own: Args> {
+    #[command(flatten)]
+    settings: Settings,
+
+    #[command(flatten)]
+    own: Own,
+}
+
+#[derive(Args)]
+struct NoOptions {}
+
+/// Runs `job` as `downpour run` would, with the options on this process's command line, such as `--checkpoint`.
+///
+/// It takes over the process's signals, so call it from `main`.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     let graph = downpour::Graph::new("clicks");
+///     downpour::launch(graph)
+/// }
+/// ```
+pub fn launch(job: impl Into<Graph>) -> ExitCode {
+    launch_with(|NoOptions {}| Ok(job))
+}
+
+/// Like [`launch`], for a program with options of its own. An error from `build` is reported as wrong usage.
+///
+/// ```no_run
+/// use downpour::clap;
+///
+/// /// Counts clicks
+/// #[derive(clap::Args)]
+/// struct Options {
+///     /// The job's name
+///     #[arg(long)]
+///     name: String,
+/// }
+///
+/// fn main() -> std::process::ExitCode {
+///     downpour::launch_with(|options: Options| Ok(downpour::Graph::new(options.name)))
+/// }
+/// ```
+pub fn launch_with<Own: Args, J: Into<Graph>>(build: impl FnOnce(Own) -> Result<J, Error>) -> ExitCode {
+    let Program { own, settings } = Program::parse();
+    match build(own) {
+        Ok(job) => settings.run(job),
+        Err(error) => failure::exit_code(Err(Failure::Usage(error))),
+    }
+}
+
+impl Settings {
+    /// Runs `job` to its end, or until Ctrl-C, and reports how it went. This is [`launch`] for a program that reads its
+    /// command line by itself.
+    pub fn run(&self, job: impl Into<Graph>) -> ExitCode {
+        failure::exit_code(Started::new(job.into(), self).and_then(Started::finish).map(drop))
+    }
+}
