@@ -13,6 +13,7 @@ use crate::query::Queries;
 use crate::runtime::erased::{self, AnySink, AnySource, Kind, Node};
 use crate::sink::Sink;
 use crate::source::{Decode, EventTime, Source};
+use crate::time::Batches;
 
 /// A batch of rows on its way from one operator to the next. It is cloned for each extra reader.
 pub trait Data: Clone + Send + 'static {
@@ -97,6 +98,7 @@ pub struct Graph {
     pub(crate) sources: Vec<Box<dyn AnySource>>,
     pub(crate) sinks: Vec<Box<dyn AnySink>>,
     pub(crate) advances_when_idle: bool,
+    pub(crate) batches: Option<Batches>,
     pub(crate) queries: Option<Arc<dyn Queries>>,
 }
 
@@ -109,6 +111,7 @@ impl Graph {
             sources: Vec::new(),
             sinks: Vec::new(),
             advances_when_idle: false,
+            batches: None,
             queries: None,
         }
     }
@@ -202,6 +205,16 @@ impl Graph {
     /// Lets event time run on with the wall clock while every partition is idle. Otherwise it waits for them.
     pub fn advance_when_idle(&mut self) {
         self.advances_when_idle = true;
+    }
+
+    /// Divides the input into batches, which operators learn of by [`crate::time::Tick::batch`].
+    ///
+    /// Checkpoints are then taken only where a batch ends, so what an operator holds of the open batch need not be
+    /// state. One is taken at each such end unless the one before is still under way, whatever the job's interval:
+    /// a sink that acts in [`Sink::commit`] sees each batch soon, and with the same records after any crash.
+    pub fn in_batches(&mut self, batches: Batches) {
+        assert!(batches.interval_ms > 0, "a batch must last a millisecond or more");
+        self.batches = Some(batches);
     }
 
     /// Adds an output. What one thread sends is written in order.

@@ -43,6 +43,32 @@ impl Default for Clocks {
     }
 }
 
+/// A run of epochs with a number and a time of its own, in a job that [runs in batches](crate::Graph::in_batches).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    /// From 1, without gaps. Once a checkpoint covers the batch, its number and its records never change.
+    pub number: u64,
+    /// A multiple of the interval. The batch ends with the first epoch at which the wall clock has reached it.
+    pub time: i64,
+}
+
+/// When a job's batches end.
+#[derive(Clone, Copy, Debug)]
+pub struct Batches {
+    /// From one batch's time to the next. At least 1.
+    pub interval_ms: i64,
+    /// A new run's first batch has the next multiple after this, or else after the start. Batches whose time has
+    /// passed, as after a restart, are not skipped: they end one after another, as fast as the job takes them.
+    pub start: Option<i64>,
+}
+
+impl Batches {
+    pub(crate) fn after(self, previous: Batch) -> Batch {
+        let time = (previous.time.div_euclid(self.interval_ms) + 1) * self.interval_ms;
+        Batch { number: previous.number + 1, time }
+    }
+}
+
 /// What every operator is told at the end of an epoch. It is the same on all threads of all workers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tick {
@@ -56,6 +82,8 @@ pub struct Tick {
     pub end: bool,
     /// The highest event time that any input has brought, up to the horizon. At the end, event time stops here.
     pub latest_event: i64,
+    /// The batch that ends with this epoch. When the job stops or its input ends, the open one does, ahead of its time.
+    pub batch: Option<Batch>,
 }
 
 /// The system's wall clock.

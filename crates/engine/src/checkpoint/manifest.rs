@@ -10,7 +10,7 @@ use crate::Result;
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
 use crate::source::PartitionState;
-use crate::time::Clocks;
+use crate::time::{Batch, Clocks};
 
 /// A checkpoint: source positions and prepared output in full, state and dead letters by reference. Stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Manifest {
     pub clocks: Clocks,
     /// The highest event time up to the cut, see [`crate::time::Tick::latest_event`].
     pub latest_event: Option<i64>,
+    /// The batch that ends at the cut, if the job runs in batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
     /// The run's ledger up to the cut.
     pub ledger: Ledger,
     /// Each source's positions.

@@ -12,7 +12,7 @@ use super::{Folder, Manifest, Object, SegmentFile, SourceChanges, Storage, frame
 use crate::dead_letter::{self, DeadLetter};
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
-use crate::time::Clocks;
+use crate::time::{Batch, Clocks};
 use crate::{Error, Result};
 
 /// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
@@ -103,6 +103,8 @@ pub struct Part {
     pub ledger: Ledger,
     /// The highest event time so far.
     pub latest_event: Option<i64>,
+    /// The batch that ends at the cut.
+    pub batch: Option<Batch>,
     segment: Option<SegmentFile>,
     dead_letter_files: u64,
 }
@@ -199,6 +201,7 @@ impl Checkpoints {
             }
             manifest.ledger += part.ledger;
             manifest.latest_event = manifest.latest_event.max(part.latest_event);
+            manifest.batch = part.batch.or(manifest.batch);
             manifest.segments.extend(part.segment);
             if part.dead_letter_files > 0 {
                 manifest.dead_letters.insert(manifest.generation, manifest.number);

@@ -168,7 +168,7 @@ impl Checkpointer {
 
     fn ask(&mut self) {
         self.asked_at = Instant::now();
-        if self.worker.dirty.load(Ordering::Relaxed) {
+        if self.worker.batches.is_some() || self.worker.dirty.load(Ordering::Relaxed) {
             self.due = None;
             self.worker.intake.request_checkpoint();
         } else {
@@ -178,6 +178,7 @@ impl Checkpointer {
 
     fn schedule(&mut self) {
         if let Store::Durable { checkpoints: Some(_), interval, .. } = self.store {
+            let interval = if self.worker.batches.is_some() { Duration::ZERO } else { interval };
             self.due = self.asked_at.checked_add(interval.max(Duration::from_millis(1)));
         }
     }
@@ -208,6 +209,7 @@ impl Checkpointer {
                 }
                 self.gather(number, |Gathering { share, .. }| {
                     (share.part.sources, share.clocks, share.phase) = (changes, tick.clocks, phase);
+                    share.part.batch = tick.batch;
                     share.part.latest_event = Some(tick.latest_event).filter(|&time| time != i64::MIN);
                 })
             }

@@ -72,7 +72,7 @@ pub fn run(
     let local = Rc::new(Local {
         worker: Arc::clone(worker),
         thread,
-        timeline: Timeline::new(worker.id.count, restored).into(),
+        timeline: Timeline::new(worker.id.count, worker.batches, restored).into(),
         residue: Default::default(),
         wake_at: Default::default(),
         busy: Default::default(),

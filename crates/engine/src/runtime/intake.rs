@@ -427,6 +427,7 @@ impl Intake {
         }
         let moved =
             std::mem::replace(&mut inner.partitions.clock, step.tick.clocks.event.time) < step.tick.clocks.event.time;
+        inner.wake_at = inner.wake_at.into_iter().chain(step.batch_due).min();
         inner.over = step.phase != Phase::Reading;
         if moved && (0..inner.partitions.inputs.len()).any(|source| inner.partitions.has_room(source)) {
             self.room.notify_all();

@@ -188,6 +188,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         source_names,
         notify: options.notify,
         stay: options.stay,
+        batches: graph.batches,
         checkpointer,
         sinks,
         log: storage.is_some().then_some(log),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Manifest;
-use crate::time::{Clocks, Epoch, Mark, Tick};
+use crate::time::{Batch, Batches, Clocks, Epoch, Mark, Tick};
 
 /// Where a worker's input stands. The least among the workers is the job's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,6 +57,8 @@ pub struct Step {
     pub active: bool,
     pub congested: bool,
     pub reads: Vec<Read>,
+    /// When the open batch ends.
+    pub batch_due: Option<i64>,
 }
 
 pub struct Timeline {
@@ -70,10 +72,15 @@ pub struct Timeline {
     number: u64,
     had_ended: bool,
     took_last: bool,
+    batches: Option<Batches>,
+    /// The newest batch that has ended.
+    batch: Option<Batch>,
+    /// A checkpoint has been asked for, and waits for the end of the batch.
+    owes_checkpoint: bool,
 }
 
 impl Timeline {
-    pub fn new(workers: usize, restored: &Manifest) -> Self {
+    pub fn new(workers: usize, batches: Option<Batches>, restored: &Manifest) -> Self {
         Self {
             workers,
             reports: BTreeMap::new(),
@@ -84,6 +91,9 @@ impl Timeline {
             number: restored.number + 1,
             had_ended: restored.finished,
             took_last: false,
+            batches,
+            batch: restored.batch,
+            owes_checkpoint: false,
         }
     }
 
@@ -99,31 +109,42 @@ impl Timeline {
         // A run that has ended stays so, even if this process is stopped before its sources have returned.
         let phase = if self.had_ended { Phase::Ended } else { reports.iter().map(|report| report.phase).min()? };
         let last = phase != Phase::Reading && !self.took_last;
-        let checkpoint = last || (any(|report| report.checkpoint) && !self.took_last);
         if !self.took_last && !self.had_ended {
             let highest = Mark::after(reports.iter().map(|report| report.highest_watermark).max()?);
             let event = reports.iter().filter_map(|report| report.held_at).min().unwrap_or(highest);
             self.clocks.event = self.clocks.event.max(if phase == Phase::Ended { Mark::END } else { event });
             self.clocks.wall = self.clocks.wall.max(reports.iter().map(|report| report.wall).min()?);
         }
+        let batch = self.open_batch().filter(|batch| last || batch.time <= self.clocks.wall);
+        self.batch = batch.or(self.batch);
+        self.owes_checkpoint |= any(|report| report.checkpoint) && !self.took_last;
+        let checkpoint = last || (self.owes_checkpoint && (self.batches.is_none() || batch.is_some()));
+        self.owes_checkpoint &= !checkpoint;
+        self.took_last |= last;
         let reads: Vec<Read> = reports.iter().flat_map(|report| report.reads.clone()).collect();
         let end = last && phase == Phase::Ended && !self.had_ended;
         let cut = checkpoint || !reads.is_empty();
         self.latest_event = reports.iter().map(|report| report.latest_event).fold(self.latest_event, i64::max);
         let step = Rc::new(Step {
-            tick: Tick { epoch: self.next, clocks: self.clocks, cut, end, latest_event: self.latest_event },
+            tick: Tick { epoch: self.next, clocks: self.clocks, cut, end, latest_event: self.latest_event, batch },
             number: self.number,
             checkpoint,
             phase,
             active: any(|report| report.active),
             congested: any(|report| report.congested),
             reads,
+            batch_due: self.open_batch().map(|batch| batch.time),
         });
         self.next += 1;
         self.number += u64::from(checkpoint);
-        self.took_last |= last;
         self.steps.push_back(Rc::clone(&step));
         Some(step)
+    }
+
+    fn open_batch(&mut self) -> Option<Batch> {
+        let batches = self.batches.filter(|_| !self.took_last && !self.had_ended)?;
+        let zero = Batch { number: 0, time: batches.start.unwrap_or(self.clocks.wall) };
+        Some(batches.after(*self.batch.get_or_insert(zero)))
     }
 
     pub fn step(&self, epoch: Epoch) -> Option<Rc<Step>> {

@@ -21,7 +21,7 @@ use crate::job::{Notify, Outcome};
 use crate::metrics::{Ledger, Metrics, Status};
 use crate::query::{Cut, CutPosition, QueryError};
 use crate::source::{Position, WorkerId};
-use crate::time::Epoch;
+use crate::time::{Batches, Epoch};
 use crate::{DeadLetter, Error, Result};
 
 /// What workers and threads tell each other beside the dataflow.
@@ -63,6 +63,7 @@ pub struct Setup {
     pub metrics: Metrics,
     pub notify: Notify,
     pub stay: bool,
+    pub batches: Option<Batches>,
     pub checkpointer: Sender<checkpointer::Message>,
     pub sinks: Vec<Sender<sink_thread::Message>>,
     pub log: Option<input_log::Appender>,

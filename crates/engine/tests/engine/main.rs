@@ -8,5 +8,6 @@ mod jobs;
 mod protocol;
 mod recovery;
 mod state;
+mod steps;
 mod support;
 mod workers;

@@ -17,7 +17,7 @@ fn start_linked(graph: Graph, options: Options, links: Vec<Option<TcpStream>>) -
     Job::start(graph, Options { peers: Some(Peers { links }), ..options })
 }
 
-fn start_all(count: usize, worker: impl Fn() -> (Graph, Options)) -> Vec<Job> {
+pub fn start_all(count: usize, worker: impl Fn() -> (Graph, Options)) -> Vec<Job> {
     let mut links: Vec<Vec<_>> = (0..count).map(|_| (0..count).map(|_| None).collect()).collect();
     for (one, other) in (0..count).flat_map(|one| (0..one).map(move |other| (one, other))) {
         let (near, far) = connected();
