@@ -12,14 +12,15 @@ use crate::operators::batch_join::{Pair, Scatter};
 use crate::operators::combiner::Combiner;
 use crate::operators::finish::{FinishSteps, finish_groups, finish_steps, send_step};
 use crate::operators::hopping::Slide;
-use crate::operators::input::{Intake, Records, Retime};
+use crate::operators::input::{Intake, Records, Retime, without_deletions};
 use crate::operators::layout::Layout;
+use crate::operators::lookup::Ask;
 use crate::operators::ordered::{Prepared, Sequencer, Ship};
 use crate::operators::output::{Arrangement, Encode, Gather};
 use crate::operators::panes::Merge;
 use crate::operators::retained::Retained;
 use crate::operators::stages::{Columns, Stages, columns_of, liveness};
-use crate::plan::{BatchJoin, Input, Kind, NodeId, PaneWindow, Panes, Plan, Purpose, Select};
+use crate::plan::{BatchJoin, Input, Kind, Node, NodeId, PaneWindow, Panes, Plan, Purpose, Select};
 
 type Streams = Vec<Stream<Batch>>;
 
@@ -29,6 +30,17 @@ struct Demand {
     columns: Columns,
     is_ordered: bool,
     is_placed: bool,
+    /// Rows that delete their key from a table are wanted too.
+    takes_deletions: bool,
+}
+
+/// Whether a node, on which `demand` is made, passes on or obeys the deletions of one of its inputs.
+fn takes_deletions(kind: &Kind, demand: &Demand, side: usize) -> bool {
+    match kind {
+        Kind::Retime => demand.takes_deletions,
+        Kind::Ordered(ordered) => ordered.sides[side].is_table,
+        _ => false,
+    }
 }
 
 /// What is worked out for a node from the demands on it.
@@ -63,7 +75,7 @@ fn arrangements(plan: &Plan, order: &[NodeId]) -> Vec<Arrangement> {
 fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(Demand, Derived)> {
     let mut all: Vec<_> = plan.nodes.iter().map(|_| (Demand::default(), Derived::Nothing)).collect();
     for &id in order.iter().rev() {
-        let (node, Demand { columns: needed, is_ordered, is_placed }) = (&plan.nodes[id], all[id].0.clone());
+        let (node, Demand { columns: needed, is_ordered, is_placed, .. }) = (&plan.nodes[id], all[id].0.clone());
         let inputs: Vec<&[Column]> = node.inputs.iter().map(|&input| &plan.nodes[input].columns[..]).collect();
         let (columns, is_ordered, derived): (Vec<Columns>, _, _) = match &node.kind {
             Kind::Input(_) | Kind::Union | Kind::Retime => (vec![needed; inputs.len()], is_ordered, Derived::Nothing),
@@ -71,6 +83,10 @@ fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(
             Kind::Stages(stages) => {
                 let live = liveness(stages, needed);
                 (vec![live[0].clone()], is_ordered, Derived::Stages(live))
+            }
+            Kind::Lookup(lookup) => {
+                let passed = needed.range(..inputs[0].len()).copied().collect();
+                (vec![&columns_of(&lookup.arguments) | &passed], is_ordered, Derived::Nothing)
             }
             Kind::Panes(panes) => (vec![columns_of(&panes.select.row_exprs())], false, Derived::Nothing),
             Kind::BatchJoin(join) => {
@@ -85,7 +101,8 @@ fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(
             }
         };
         all[id].1 = derived;
-        for (&input, columns) in node.inputs.iter().zip(columns) {
+        for (side, (&input, columns)) in node.inputs.iter().zip(columns).enumerate() {
+            all[input].0.takes_deletions |= takes_deletions(&node.kind, &all[id].0, side);
             all[input].0.columns.extend(columns);
             all[input].0.is_ordered |= is_ordered;
             all[input].0.is_placed |= is_ordered || is_placed || arrangements[id].is_interleaved;
@@ -114,8 +131,24 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
             Derived::Ordered(prepared) if prepared.folds_sessions() => signature + "; one group a session",
             _ => signature,
         });
+        let tally = Tally::new(&plan.nodes[id].owner, &plan.zone);
+        let input = |(side, &input): (usize, &NodeId)| match &plan.nodes[input] {
+            Node { kind: Kind::Input(Input { is_table: true, .. }), columns, .. }
+                if !takes_deletions(&plan.nodes[id].kind, &demand, side) =>
+            {
+                let (tally, width) = (tally.clone(), columns.len());
+                vec![graph.map(&format!("{}: skip deletions", plan.nodes[id].name), &streams[input], move |_| {
+                    let mut tally = tally.clone();
+                    move |batch, context: &mut Context<'_, Batch>| {
+                        let batch = without_deletions(batch, width, &mut tally);
+                        tally.send(batch, context);
+                    }
+                })]
+            }
+            _ => streams[input].clone(),
+        };
+        let inputs: Vec<Streams> = plan.nodes[id].inputs.iter().enumerate().map(input).collect();
         let node = &mut plan.nodes[id];
-        let tally = Tally::new(&node.owner, &plan.zone);
         let setting = Setting {
             tally,
             clock: node.clock,
@@ -123,7 +156,6 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
             is_ordered: demand.is_ordered,
             is_placed: demand.is_placed,
         };
-        let inputs: Vec<Streams> = node.inputs.iter().map(|&input| streams[input].clone()).collect();
         let mut builder = Builder { graph: &mut graph, name: &node.name, setting, signature };
         streams[id] = match (&mut node.kind, derived) {
             (Kind::Union, _) => inputs.concat(),
@@ -138,6 +170,11 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                         stages.setting.tally.send(batch, context);
                     }
                 })]
+            }
+            (Kind::Lookup(lookup), _) => {
+                let (setting, lookup) = (builder.setting, lookup.clone());
+                let name = format!("{}: look up", node.name);
+                vec![graph.call(&name, &inputs[0], move |_| Ask::new(setting.clone(), lookup.clone()))]
             }
             (Kind::Panes(panes), _) => {
                 vec![builder.panes(Arc::new((**panes).clone()), plan.shows_empty_windows, &inputs[0])]
@@ -183,6 +220,7 @@ impl Builder<'_> {
         let intake = Intake {
             tally: self.setting.tally.clone(),
             event: input.event.map(|(column, time)| (column, time.delay_ms)),
+            is_table: input.is_table,
         };
         let (format, time) = (Arc::clone(&input.format), input.event.map(|(_, time)| time));
         let stream = match input.source.take().expect("a plan is built once") {

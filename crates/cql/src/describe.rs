@@ -278,6 +278,9 @@ fn lines(plan: &Plan, node: &Node) -> Vec<String> {
             }));
         }
         Kind::Output(output) => lines.push(format!("write {}", output.description)),
+        Kind::Lookup(lookup) => {
+            lines.push(format!("look up ({}) in {}", names.list(&lookup.arguments), lookup.description));
+        }
         Kind::Retime => lines.push("give rows the time of the event clock".into()),
         Kind::Stages(stages) => {
             for stage in stages {

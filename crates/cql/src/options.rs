@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use downpour_connectors::lookup::{LookupSpec, MakeLookup};
 use downpour_connectors::{Console, Input, Records};
 use downpour_cql_expr::ScalarFunction;
 use downpour_engine::Sink;
@@ -57,6 +58,7 @@ pub(crate) type MakeCode<T> = dyn Fn(Properties) -> Made<T> + Send + Sync;
 type MakeSerDe = dyn Fn(&StreamInfo, Properties) -> Made<Arc<dyn Format>> + Send + Sync;
 type MakeSource = dyn Fn(&StreamInfo, Properties, &Arc<dyn Format>) -> Made<Input> + Send + Sync;
 type MakeSink = dyn Fn(&StreamInfo, Properties, &Arc<dyn Format>) -> Made<Box<dyn Sink<Records>>> + Send + Sync;
+type MakeDataSource = dyn Fn(&LookupSpec, &mut Properties) -> Made<MakeLookup> + Send + Sync;
 
 /// User code, by the name that scripts give in quotes. Names ignore case, and win over built-in ones.
 #[derive(Clone, Default)]
@@ -66,6 +68,7 @@ pub struct Registry {
     pub(crate) serdes: BTreeMap<String, Arc<MakeSerDe>>,
     pub(crate) sources: BTreeMap<String, Arc<MakeSource>>,
     pub(crate) sinks: BTreeMap<String, Arc<MakeSink>>,
+    pub(crate) data_sources: BTreeMap<String, Arc<MakeDataSource>>,
 }
 
 impl Registry {
@@ -106,6 +109,16 @@ impl Registry {
         make: impl Fn(&StreamInfo, Properties, &Arc<dyn Format>) -> Made<Input> + Send + Sync + 'static,
     ) -> &mut Self {
         self.sources.insert(name.to_lowercase(), Arc::new(make));
+        self
+    }
+
+    /// For `CREATE DATASOURCE d SOURCE "name"`. It is called for each query that uses the data source.
+    pub fn data_source(
+        &mut self,
+        name: &str,
+        make: impl Fn(&LookupSpec, &mut Properties) -> Made<MakeLookup> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.data_sources.insert(name.to_lowercase(), Arc::new(make));
         self
     }
 

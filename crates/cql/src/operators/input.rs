@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampMillisecondType};
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::ScalarBuffer;
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::source::{Decode, Stamp, Summary};
 use downpour_engine::time::{Clocks, Mark, Tick};
 use downpour_engine::{Context, Error, Operator};
-use downpour_formats::{BadRecord, Chunk, Decoder, Format, Origins};
+use downpour_formats::{BadRecord, Chunk, Decoded, Decoder, Format, Origins};
 
 use crate::data::{
     Batch, EventTimes, Lineage, Moment, Moments, Read, TIME_MAX, TIME_MIN, Tally, absent, extent, place_at,
@@ -24,6 +24,8 @@ pub struct Unplaced {
     bad: Vec<BadRecord>,
     event: Option<EventTimes>,
     has_bad_times: bool,
+    /// The rows that delete their key.
+    deleted: Vec<usize>,
     skipped: u64,
 }
 
@@ -33,6 +35,8 @@ pub struct Intake {
     pub tally: Tally,
     /// The event-time column and the input's delay.
     pub event: Option<(usize, i64)>,
+    /// A table's batch that has deletions goes on with one more column, which is true for them.
+    pub is_table: bool,
 }
 
 impl Intake {
@@ -53,11 +57,20 @@ impl Intake {
                 summary.time_in_future = times.iter().copied().find(|time| (horizon + 1..=TIME_MAX).contains(time));
             }
         }
-        Unplaced { columns, rows, origins: None, bad: Vec::new(), event, has_bad_times, skipped: 0 }
+        Unplaced {
+            columns,
+            rows,
+            origins: None,
+            bad: Vec::new(),
+            event,
+            has_bad_times,
+            deleted: Vec::new(),
+            skipped: 0,
+        }
     }
 
     fn place(&mut self, unplaced: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {
-        let Unplaced { columns, rows, origins, bad, event, has_bad_times, skipped } = unplaced;
+        let Unplaced { mut columns, rows, origins, bad, mut event, has_bad_times, deleted, skipped } = unplaced;
         self.tally.filtered += skipped as usize;
         for BadRecord { line, bytes, reason, .. } in bad {
             self.tally.letter(
@@ -67,6 +80,13 @@ impl Intake {
                 bytes,
             );
         }
+        let width = columns.len();
+        if !deleted.is_empty() {
+            let mut deletes = vec![false; rows];
+            deleted.into_iter().for_each(|row| deletes[row] = true);
+            event.iter_mut().for_each(|event| date_deletions(event, &deletes, stamp));
+            columns.push(Arc::new(BooleanArray::from(deletes)));
+        }
         let times = event.as_ref().map(|event| event.times.clone());
         let stamp = Stamp { horizon: stamp.horizon.min(TIME_MAX), ..stamp.clone() };
         let mut batch = Batch::new(columns, rows, Lineage::Read(Read { stamp, origins, event }));
@@ -74,8 +94,30 @@ impl Intake {
             let errors = times.iter().enumerate().filter_map(|(row, &time)| Some((row, bad_time(time)?)));
             batch = batch.take(self.tally.survivors(&batch, errors.collect()));
         }
+        if !self.is_table {
+            batch = without_deletions(batch, width, &mut self.tally);
+        }
         self.tally.send(batch, context);
     }
+}
+
+/// Gives a deletion that has no time the latest in its partition so far, so that it follows the row that it deletes.
+fn date_deletions(event: &mut EventTimes, deletes: &[bool], stamp: &Stamp) {
+    let mut latest = stamp.watermark.saturating_add(event.delay).clamp(TIME_MIN, TIME_MAX);
+    let date = |(&time, &deletes): (&i64, &bool)| {
+        latest = latest.max(if time <= stamp.horizon.min(TIME_MAX) { time } else { latest });
+        if deletes && time == i64::MIN { latest } else { time }
+    };
+    event.times = event.times.iter().zip(deletes).map(date).collect();
+    event.extent = extent(&event.times).map(|time| time.clamp(TIME_MIN, TIME_MAX));
+}
+
+/// The other rows of an input that has `width` columns.
+pub fn without_deletions(mut batch: Batch, width: usize, tally: &mut Tally) -> Batch {
+    let Some(deletes) = batch.columns.drain(width..).next() else { return batch };
+    let kept = !deletes.as_boolean().values();
+    tally.filtered += batch.rows - kept.count_set_bits();
+    batch.take(kept.set_indices_u32().collect())
 }
 
 /// Why a value cannot serve as a row's time, if it cannot. The least LONG stands for NULL.
@@ -135,7 +177,8 @@ impl Decode<Chunk> for Records {
             ..Summary::default()
         };
         let unplaced = self.intake.unplaced(columns, decoded.rows, horizon, &mut summary);
-        (Unplaced { origins: Some(decoded.origins), bad: decoded.bad, skipped: summary.skipped, ..unplaced }, summary)
+        let Decoded { origins, bad, deleted, .. } = decoded;
+        (Unplaced { origins: Some(origins), bad, deleted, skipped: summary.skipped, ..unplaced }, summary)
     }
 
     fn finish(&mut self, decoded: Unplaced, stamp: &Stamp, context: &mut Context<'_, Batch>) {

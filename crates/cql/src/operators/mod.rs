@@ -14,6 +14,7 @@ pub mod finish;
 pub mod hopping;
 pub mod input;
 pub mod layout;
+pub mod lookup;
 pub mod ordered;
 pub mod output;
 pub mod panes;

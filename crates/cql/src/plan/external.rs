@@ -24,7 +24,7 @@ const FUTURE_TOLERANCE: Duration = Duration::from_secs(3600);
 const STOCK_PACKAGE: &str = "com.huawei.streaming.";
 
 /// Points at the property that an error is about.
-fn locate(component: &Component, error: PropertyError) -> Diagnostic {
+pub fn locate(component: &Component, error: PropertyError) -> Diagnostic {
     let property = component.properties.iter().find(|property| Some(&property.key.text) == error.key.as_ref());
     // Values may come from variables, which can be secrets.
     let secrets =
@@ -36,7 +36,7 @@ fn locate(component: &Component, error: PropertyError) -> Diagnostic {
 }
 
 /// The user's code of that name, or else the name to look for among the built-in.
-fn resolve<'a, T>(
+pub fn resolve<'a, T>(
     registered: &'a BTreeMap<String, T>,
     component: &'a Component,
 ) -> Result<std::result::Result<&'a T, &'a str>> {
@@ -57,7 +57,7 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
         .suggest(nearest(&class.value, registered.keys().map(String::as_str)))
 }
 
-fn describe(component: &Component) -> String {
+pub fn describe(component: &Component) -> String {
     let is_secret = |key: &str| {
         ["password", "secret", "token", "key.pem", "oauthbearer.config"]
             .iter()

@@ -218,6 +218,7 @@ impl Planner<'_> {
                 }
                 (sides[table].window, sides[table].partition) =
                     (Window::RowsSlide(1), sources[table].primary_key.clone().unwrap_or_default());
+                sides[table].is_table = true;
                 Logic::Join { preserved, only: Some(1 - table) }
             }
         };

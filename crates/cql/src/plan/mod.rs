@@ -3,6 +3,7 @@
 mod catalog;
 mod external;
 mod join;
+mod lookup;
 mod node;
 mod query;
 mod scope;
@@ -14,12 +15,14 @@ mod statement;
 use std::collections::BTreeMap;
 
 use downpour_cql_expr::Environment;
+use downpour_cql_syntax::ast::Component;
 use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::Column;
 
 use crate::Options;
 use crate::data::Clock;
 use catalog::{Operator, Stream};
+pub use lookup::Lookup;
 pub use node::*;
 pub use query::one_off;
 use settings::Settings;
@@ -48,6 +51,7 @@ struct Planner<'a> {
     /// Names whose definitions were wrong.
     broken: Vec<String>,
     operators: BTreeMap<String, Operator>,
+    data_sources: BTreeMap<String, Component>,
     /// The streams that follow event time, whichever statement makes them do so.
     clocks: BTreeMap<String, Clock>,
     name_uses: BTreeMap<String, usize>,

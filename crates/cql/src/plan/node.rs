@@ -44,6 +44,7 @@ pub enum Kind {
     /// Puts rows without event time on the event clock.
     Retime,
     Stages(Vec<Stage>),
+    Lookup(super::Lookup),
     Panes(Box<Panes>),
     BatchJoin(BatchJoin),
     Ordered(Box<Ordered>),
@@ -266,6 +267,8 @@ pub struct Side {
     pub partition: Vec<Expr>,
     /// The query has no PARTITION BY: the partition only spreads the rows over threads.
     pub is_spread: bool,
+    /// Whether it is a table, from which a row can delete its key.
+    pub is_table: bool,
     pub sort: Option<Expr>,
     /// A LONG that stands for the row's time: TRIGGER BY, TODAY, or SORT BY on a clock.
     pub trigger: Option<Expr>,
@@ -277,7 +280,16 @@ pub struct Side {
 impl Side {
     pub fn new(window: Window) -> Self {
         let (partition, join_key) = Default::default();
-        Self { lateness: window.clone(), window, partition, is_spread: false, sort: None, trigger: None, join_key }
+        Self {
+            lateness: window.clone(),
+            window,
+            partition,
+            is_spread: false,
+            is_table: false,
+            sort: None,
+            trigger: None,
+            join_key,
+        }
     }
 }
 

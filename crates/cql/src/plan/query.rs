@@ -136,14 +136,7 @@ impl Planner<'_> {
             FromClause::Combine { sources, keys, span } => {
                 From::Source(Box::new(self.combine(sources, keys, *span, retain, name)?))
             }
-            FromClause::Lookup(lookup) if self.broken.contains(&lookup.name.text) => return Err(already_reported()),
-            FromClause::Lookup(lookup) => {
-                return fail(
-                    lookup.name.span,
-                    "this release has no DATASOURCE",
-                    "join the stream to a table made with CREATE TABLE",
-                );
-            }
+            FromClause::Lookup(lookup) => From::Source(Box::new(self.lookup(lookup, name)?)),
         };
         match from {
             From::Source(source) => self.over_source(&request, *source),

@@ -55,6 +55,7 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
         streams: Vec::new(),
         broken: Vec::new(),
         operators: Default::default(),
+        data_sources: Default::default(),
         clocks: event_clocks(statements),
         name_uses: Default::default(),
         errors,
@@ -199,13 +200,7 @@ impl Planner<'_> {
                 let shown = names.filter(|function| name.as_ref().is_none_or(|name| function.contains(&name.text)));
                 return Ok(Some(shown.collect::<Vec<_>>().join("\n")));
             }
-            StatementKind::CreateDataSource { .. } => {
-                return fail(
-                    span,
-                    "this release has no DATASOURCE",
-                    "read the data with CREATE TABLE, and join the stream to that",
-                );
-            }
+            StatementKind::CreateDataSource { name, source } => self.create_data_source(name, source)?,
             StatementKind::AddJar(_) => {
                 return fail(
                     span,

@@ -6,6 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use downpour_connectors::{Console, Input};
+use downpour_cql::Registry;
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::job::Durability;
 use downpour_engine::query::{Cell, Table};
@@ -97,8 +98,18 @@ fn lines(table: &Table) -> Vec<String> {
 
 impl Live {
     pub fn start(script: &str, threads: usize, checkpoint: Option<&Path>) -> Result<Self, String> {
+        Self::start_with(Registry::default(), script, threads, checkpoint)
+    }
+
+    pub fn start_with(
+        registry: Registry,
+        script: &str,
+        threads: usize,
+        checkpoint: Option<&Path>,
+    ) -> Result<Self, String> {
         let ((sender, receiver), console) = (mpsc::channel(), Captured::default());
-        let mut options = downpour_cql::Options { console: Console::to(console.clone()), ..Default::default() };
+        let mut options =
+            downpour_cql::Options { console: Console::to(console.clone()), registry, ..Default::default() };
         let receiver = Mutex::new(Some(receiver));
         options.registry.source("Fed", move |_, _, format| {
             Ok(Input::Bytes(Box::new(Fed(receiver.lock().take().unwrap(), format.clone()))))

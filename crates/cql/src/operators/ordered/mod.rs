@@ -67,6 +67,8 @@ trait Stepper {
 /// An ordered query with all that its operators share.
 pub struct Prepared {
     pub plan: Ordered,
+    /// How many columns each input has.
+    widths: Vec<usize>,
     /// What is sent and stored.
     pub layout: Layout,
     /// What the stepper's rows hold. Only a user's operator makes others than it was given.
@@ -122,7 +124,15 @@ impl Prepared {
             _ => Layout::of_columns(inputs, &(&columns_of(&row_exprs) | &identifying)),
         };
         let stepped = stepped.unwrap_or_else(|| layout.clone());
-        Self { plan, layout, stepped, row_exprs, is_guarded, group: KeyGroup::of(name.as_bytes()) }
+        Self {
+            plan,
+            widths: inputs.iter().map(|columns| columns.len()).collect(),
+            layout,
+            stepped,
+            row_exprs,
+            is_guarded,
+            group: KeyGroup::of(name.as_bytes()),
+        }
     }
 
     /// Everything that is computed from a side's rows before the exchange, starting with what is stored.

@@ -3,6 +3,9 @@
 use crate::data::Moment;
 use crate::data::codec::{put_bytes, take, take_bytes, take_i64};
 
+/// The top bit of an arrival's side.
+const DELETES: u16 = 1 << 15;
+
 /// A row as windows keep it: its time, its arrival, its join key and its stored values.
 #[derive(Clone, Copy)]
 pub struct Record<'a>(pub &'a [u8]);
@@ -44,6 +47,8 @@ impl<'a> Record<'a> {
 pub struct Arrival<'a> {
     pub place: &'a [u8],
     pub side: usize,
+    /// It takes its partition out of a table, and does not enter.
+    pub deletes: bool,
     pub time: i64,
     /// For a SORT BY window, the bytes that it sorts by.
     pub partition: &'a [u8],
@@ -53,9 +58,9 @@ pub struct Arrival<'a> {
 impl<'a> Arrival<'a> {
     /// Writes all but the record, which follows.
     #[inline]
-    pub fn begin(place: &[u8], side: usize, time: i64, out: &mut Vec<u8>) {
+    pub fn begin(place: &[u8], side: usize, deletes: bool, time: i64, out: &mut Vec<u8>) {
         put_bytes(place, out);
-        out.extend_from_slice(&(side as u16).to_le_bytes());
+        out.extend_from_slice(&(side as u16 | if deletes { DELETES } else { 0 }).to_le_bytes());
         out.extend_from_slice(&time.to_le_bytes());
     }
 
@@ -66,7 +71,14 @@ impl<'a> Arrival<'a> {
 
     #[inline]
     pub fn read(partition: &'a [u8], mut row: &'a [u8]) -> Self {
-        let (place, side, time) = (take_bytes(&mut row), u16::from_le_bytes(take(&mut row)).into(), take_i64(&mut row));
-        Self { place, side, time, partition, record: Record(row) }
+        let (place, side, time) = (take_bytes(&mut row), u16::from_le_bytes(take(&mut row)), take_i64(&mut row));
+        Self {
+            place,
+            side: (side & !DELETES).into(),
+            deletes: side & DELETES != 0,
+            time,
+            partition,
+            record: Record(row),
+        }
     }
 }

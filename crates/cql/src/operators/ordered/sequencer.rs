@@ -50,7 +50,11 @@ impl Runner {
         if let Some(retention) = self.retention.get_mut(arrival.side) {
             retention.note(arrival.partition, now);
         }
-        self.stepper.arrive(arrival, &mut self.steps);
+        if arrival.deletes {
+            self.stepper.forget(arrival.side, arrival.partition, &mut self.steps);
+        } else {
+            self.stepper.arrive(arrival, &mut self.steps);
+        }
         // Rows that a window has held back come out at the time of the step, however far behind its cause was.
         let time = if self.query.plan.sides[arrival.side].window.slides() { arrival.time } else { now };
         self.steps.end(Moment { time, arrival: now }, arrival.place);

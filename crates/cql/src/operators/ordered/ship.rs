@@ -8,6 +8,7 @@ use downpour_engine::operator::ThreadId;
 use downpour_engine::state::{KeyGroup, Rows};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator, Routed};
+use downpour_formats::Type;
 
 use super::Prepared;
 use super::record::{Arrival, Record};
@@ -28,7 +29,7 @@ pub struct Ship {
 
 impl Ship {
     pub fn new(setting: Setting, query: Arc<Prepared>, side: usize, thread: ThreadId) -> Self {
-        let exprs = query.shipped(side).cloned().collect();
+        let exprs = query.shipped(side).cloned().chain([Expr::column(query.widths[side], Type::Boolean)]).collect();
         Self { setting, query, side, exprs, router: Router::new(thread) }
     }
 }
@@ -39,13 +40,17 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
         let (query, Setting { tally, clock, .. }) = (&*self.query, &mut self.setting);
         let (side, clock, stored) =
             (&query.plan.sides[self.side], clock.time(context.clocks()), query.layout.stored(self.side).count());
-        let batch = tally.project_guarded(&batch, &self.exprs, query.is_guarded.then_some(0..stored));
+        // A table's batch has one more column if it has deletions.
+        let has_deletions = side.is_table && batch.columns.len() > query.widths[self.side];
+        let exprs = &self.exprs[..self.exprs.len() - usize::from(!has_deletions)];
+        let batch = tally.project_guarded(&batch, exprs, query.is_guarded.then_some(0..stored));
         let mut columns = &batch.columns[..];
         let mut next = |count: usize| columns.split_off(..count).unwrap_or_default();
         let [values, partitions, join_keys] =
             [stored, side.partition.len(), side.join_key.len()].map(|count| Encoder::new(next(count)));
         let sort = next(side.sort.iter().len()).first().map(Reader::new);
         let triggers = next(side.trigger.iter().len()).first().map(times);
+        let deletes = next(has_deletions.into()).first().map(Reader::new);
         // A row that reaches both sides enters the one that is only kept up to date first, and so matches itself.
         let turn = if let Logic::Join { only: Some(only), .. } = query.plan.logic {
             usize::from(only == self.side)
@@ -86,7 +91,7 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
             let partition = if sort.is_some() { &sortable[..] } else { partition_keys.get(row) };
             let group = if query.plan.is_keyed { KeyGroup::of(partition) } else { query.group };
             self.router.push(group, partition, |out| {
-                Arrival::begin(&place, self.side, time, out);
+                Arrival::begin(&place, self.side, deletes.as_ref().is_some_and(|it| it.is_true(row)), time, out);
                 Record::begin(Moment { time: trigger.unwrap_or(time), arrival }, join_key.get(row), out);
                 out.extend_from_slice(stored.get(row));
             });
