@@ -4,17 +4,19 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use downpour_engine::job::Notify;
 use downpour_engine::sink::Run;
 use downpour_engine::{Error, Guarantee, Result, Sink};
 use downpour_formats::{Format, Properties, PropertyError};
 
 use super::remote::Remote;
 use crate::Records;
-use crate::outage::Backoff;
+use crate::outage::{Backoff, Outage};
 
 /// Rows count as delivered if the connection still works this long after they were sent.
 const IN_FLIGHT_TIME: Duration = Duration::from_secs(1);
@@ -31,6 +33,7 @@ pub(crate) struct TcpClientOutput {
     /// What a new connection must start with, and when each piece was last sent.
     in_flight: VecDeque<(Bytes, Instant)>,
     in_flight_bytes: usize,
+    outage: Option<Outage>,
 }
 
 impl TcpClientOutput {
@@ -42,20 +45,25 @@ impl TcpClientOutput {
             link: None,
             in_flight: VecDeque::new(),
             in_flight_bytes: 0,
+            outage: None,
         })
     }
 
     /// Connects and sends what is in flight, trying for as long as `patience`.
     fn connect(&mut self, patience: Duration) -> Result<()> {
-        self.link = None;
+        let was_connected = self.link.take().is_some();
         let (started, mut backoff) = (Instant::now(), Backoff::default());
         while let Err(error) = self.connect_once() {
             let Some(left) = patience.checked_sub(started.elapsed()) else {
                 return Err(Error::new(format!("cannot reach {} after trying for {patience:?}: {error}", self.remote))
                     .hint("start the server, or correct the properties \"server\" and \"port\""));
             };
+            if was_connected && let Some(outage) = &mut self.outage {
+                outage.lasts(&error.to_string());
+            }
             thread::sleep(backoff.next_pause().min(left));
         }
+        self.outage.iter_mut().for_each(Outage::is_over);
         Ok(())
     }
 
@@ -91,6 +99,11 @@ impl TcpClientOutput {
 impl Sink<Records> for TcpClientOutput {
     fn guarantee(&self) -> Guarantee {
         Guarantee::AtLeastOnce
+    }
+
+    fn notify_with(&mut self, notify: &Notify) {
+        let notify = Arc::clone(notify);
+        self.outage = Some(Outage::new(format!("write to {}", self.remote), move |text| notify(text)));
     }
 
     fn open(&mut self, _: &Run) -> Result<()> {
