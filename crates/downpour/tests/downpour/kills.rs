@@ -36,8 +36,7 @@ fn sorted_lines(text: &str) -> Vec<String> {
 
 #[test]
 fn a_hundred_kills_change_nothing() {
-    let seed = std::env::var("DOWNPOUR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    println!("DOWNPOUR_TEST_SEED={seed}");
+    let seed = crate::support::seed();
     let mut random = fastrand::Rng::with_seed(seed);
     let orders = shop::orders(seed, ORDERS);
     let (input, expected) = (spoil(&orders), shop::recount(&orders, 0));

@@ -4,13 +4,17 @@
 mod cases;
 mod commands;
 mod faults;
+mod folders;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;
 mod manual;
 mod queries;
+mod server;
 mod shell;
 mod shop;
+mod suites;
 mod support;
+mod tcp;
 mod terminal;
 mod workers;

@@ -25,6 +25,13 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// The seed for a test's random choices, printed so that a failure can be repeated.
+pub fn seed() -> u64 {
+    let seed = std::env::var("DOWNPOUR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    println!("DOWNPOUR_TEST_SEED={seed}");
+    seed
+}
+
 pub fn signal(child: &Child, number: i32) {
     // SAFETY: `kill` touches no memory, and the id is that of our own child.
     assert_eq!(unsafe { libc::kill(child.id() as i32, number) }, 0);

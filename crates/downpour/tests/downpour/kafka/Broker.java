@@ -1,22 +1,14 @@
 import java.io.*;
-import java.nio.file.*;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
-import kafka.server.KafkaConfig;
-import kafka.server.KafkaRaftServer;
-import kafka.tools.StorageTool;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.*;
 import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.*;
 import org.apache.kafka.common.serialization.*;
-import org.apache.kafka.common.utils.*;
 
-/**
- * A broker in KRaft mode, and Java clients that take one command a line. Each answer ends in the line "ok".
- * When its input closes, as it does however the tests end, it stops and removes its folder.
- */
+/** A broker's Java clients. They take one command a line until their input closes. Each answer ends in the line "ok". */
 public class Broker {
     static final PrintStream out = new PrintStream(new BufferedOutputStream(new FileOutputStream(FileDescriptor.out)));
     static final Map<String, KafkaProducer<byte[], byte[]>> producers = new HashMap<>();
@@ -26,25 +18,16 @@ public class Broker {
 
     public static void main(String[] arguments) throws Exception {
         System.setOut(System.err);
-        Path folder = Path.of(arguments[0]);
-        address = arguments[1];
+        address = arguments[0];
         BlockingQueue<String> commands = new LinkedBlockingQueue<>();
         new Thread(() -> {
             try {
                 new BufferedReader(new InputStreamReader(System.in)).lines().forEach(commands::add);
-                Utils.delete(folder.toFile());
-            } catch (IOException error) {
-                error.printStackTrace();
             } finally {
                 Runtime.getRuntime().halt(0);
             }
         }).start();
-        try {
-            start(folder.resolve("server.properties").toString());
-        } catch (Throwable error) {
-            error.printStackTrace();
-            Runtime.getRuntime().halt(1);
-        }
+        connect();
         while (true) {
             try {
                 serve(commands.take().split(" "));
@@ -56,9 +39,7 @@ public class Broker {
         }
     }
 
-    static void start(String settings) throws Exception {
-        StorageTool.execute(new String[] {"format", "--ignore-formatted", "-t", "ZG93bnBvdXItdGVzdHMtMQ", "-c", settings}, System.err);
-        new KafkaRaftServer(KafkaConfig.fromProps(Utils.loadProps(settings)), Time.SYSTEM).startup();
+    static void connect() {
         admin = Admin.create(Map.of("bootstrap.servers", address));
         consumer = new KafkaConsumer<>(
             Map.of("bootstrap.servers", address, "isolation.level", "read_committed", "fetch.max.wait.ms", 10),
@@ -81,7 +62,8 @@ public class Broker {
                 Map.of(new TopicPartition(words[1], 0), RecordsToDelete.beforeOffset(Long.parseLong(words[2])))).all().get();
             case "send" -> send(words[1], words[2], Arrays.copyOfRange(words, 3, words.length));
             case "written" -> await(words[1], 1).values().forEach(out::println);
-            case "read" -> read(words[1]);
+            case "read" -> read(words[1], true);
+            case "peek" -> read(words[1], false);
             case "offsets", "expire" -> {
                 for (GroupListing group : admin.listGroups().all().get()) {
                     var offsets = admin.listConsumerGroupOffsets(group.groupId()).partitionsToOffsetAndMetadata().get();
@@ -154,13 +136,14 @@ public class Broker {
             producer.abortTransaction();
         }
         if (transacts) {
-            read(topic);
+            read(topic, true);
         }
     }
 
-    /** Waits for open transactions to end. Prints "partition key value", and the partition that Java picks for the key. */
-    static void read(String topic) throws Exception {
-        Map<TopicPartition, Long> ends = await(topic, 1);
+    /** Waits for open transactions to end, or stops at them. Prints "partition key value", and the partition that Java picks for the key. */
+    static void read(String topic, boolean waits) throws Exception {
+        Map<TopicPartition, Long> written = await(topic, 1);
+        Map<TopicPartition, Long> ends = waits ? written : consumer.endOffsets(written.keySet());
         consumer.assign(ends.keySet());
         consumer.seekToBeginning(ends.keySet());
         long deadline = System.nanoTime() + TimeUnit.MINUTES.toNanos(2);

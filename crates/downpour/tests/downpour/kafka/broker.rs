@@ -1,24 +1,17 @@
-//! Runs `Broker.java` on loopback.
+//! A broker, and `Broker.java`, which runs its own clients against it.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use tempfile::TempDir;
 
 use crate::cases::repository;
+use crate::server::{Restart, Server};
 use crate::support::{Process, Sandbox};
 
 pub const PASSWORD: &str = "right-horse-battery";
-
-static JARS: LazyLock<String> = LazyLock::new(|| {
-    let installed = Command::new(repository("scripts/install-kafka")).output().unwrap();
-    assert!(installed.status.success(), "cannot install Kafka:\n{}", String::from_utf8_lossy(&installed.stderr));
-    format!("{}/*", String::from_utf8(installed.stdout).unwrap().trim())
-});
 
 /// For the tests that leave it running. It stops when this process does.
 pub static SHARED: LazyLock<Broker> = LazyLock::new(Broker::new);
@@ -27,8 +20,8 @@ pub struct Broker {
     pub address: String,
     /// Asks for the user `ann` and [`PASSWORD`].
     pub guarded_address: String,
-    java: Mutex<Option<Child>>,
-    folder: TempDir,
+    java: Mutex<Child>,
+    server: Server,
 }
 
 /// A message as a read-committed consumer sees it.
@@ -39,12 +32,6 @@ pub struct Message {
     pub value: String,
     /// Where the Java producer would have put the key.
     pub partition_in_java: i32,
-}
-
-/// Below the ports that the system hands out, so that it stays free while its broker restarts.
-fn free_address() -> String {
-    let bound = std::iter::repeat_with(|| TcpListener::bind(("127.0.0.1", fastrand::u16(20_000..32_000)))).take(1000);
-    bound.flatten().next().expect("a free port").local_addr().unwrap().to_string()
 }
 
 fn hex(bytes: &[u8]) -> String {
@@ -58,61 +45,24 @@ fn text(hex: &str) -> Option<String> {
 
 impl Broker {
     pub fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        let [address, guarded_address, controller] = std::iter::repeat_with(|| [(); 3].map(|()| free_address()))
-            .find(|[a, b, c]| a != b && b != c && a != c)
-            .unwrap();
-        let settings = format!(
-            "process.roles=broker,controller
-            node.id=1
-            controller.quorum.voters=1@{controller}
-            controller.listener.names=CONTROLLER
-            listeners=PLAINTEXT://{address},SASL_PLAINTEXT://{guarded_address},CONTROLLER://{controller}
-            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
-            sasl.enabled.mechanisms=PLAIN
-            listener.name.sasl_plaintext.plain.sasl.jaas.config=\
-              org.apache.kafka.common.security.plain.PlainLoginModule required user_ann=\"{PASSWORD}\";
-            log.dirs={}/data
-            log.retention.ms=-1
-            log.cleaner.dedupe.buffer.size=4194304
-            offsets.topic.num.partitions=1
-            offsets.topic.replication.factor=1
-            transaction.state.log.num.partitions=1
-            transaction.state.log.replication.factor=1
-            transaction.state.log.min.isr=1
-            transaction.abort.timed.out.transaction.cleanup.interval.ms=500",
-            folder.path().display()
-        );
-        fs::write(folder.path().join("server.properties"), settings).unwrap();
-        let broker = Self { address, guarded_address, java: Mutex::new(None), folder };
-        broker.start();
-        broker
-    }
-
-    pub fn start(&self) {
+        let server = Server::new("kafka");
+        let (address, guarded_address) = (server.addresses[0].clone(), server.addresses[1].clone());
         let mut java = Command::new("java");
-        java.args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", &JARS]);
-        java.arg(format!("-Djava.io.tmpdir={}", self.folder.path().display()));
-        java.arg(repository("crates/downpour/tests/downpour/kafka/Broker.java"))
-            .arg(self.folder.path())
-            .arg(&self.address);
-        java.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(self.folder.path().join("log")).unwrap());
-        *self.java.lock() = Some(java.spawn().expect("Java 17 or later is installed"));
-        self.ask("ping");
-    }
-
-    pub fn kill(&self) {
-        if let Some(mut java) = self.java.lock().take() {
-            let _ = java.kill();
-            let _ = java.wait();
-        }
+        java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"]).arg(server.home().join("*"));
+        java.arg(format!("-Djava.io.tmpdir={}", server.folder.display()));
+        java.arg(repository("crates/downpour/tests/downpour/kafka/Broker.java")).arg(&address);
+        java.stdin(Stdio::piped()).stdout(Stdio::piped());
+        java.stderr(File::create(server.folder.join("clients.log")).unwrap());
+        let broker = Self { address, guarded_address, java: Mutex::new(java.spawn().unwrap()), server };
+        broker.ask("ping");
+        broker
     }
 
     /// Gives one of the commands of `Broker.java`.
     #[track_caller]
     pub fn ask(&self, command: &str) -> Vec<String> {
         let mut java = self.java.lock();
-        let Child { stdin: Some(commands), stdout: Some(answers), .. } = java.as_mut().unwrap() else { unreachable!() };
+        let Child { stdin: Some(commands), stdout: Some(answers), .. } = &mut *java else { unreachable!() };
         let _ = commands.write_all(format!("{command}\n").as_bytes());
         let mut lines = Vec::new();
         for line in BufReader::new(answers).lines().map(Result::unwrap) {
@@ -122,7 +72,7 @@ impl Broker {
             assert!(!line.starts_with("failed "), "{command:.80} {line}");
             lines.push(line);
         }
-        panic!("the broker has ended:\n{}", fs::read_to_string(self.folder.path().join("log")).unwrap());
+        panic!("the clients have ended:\n{}", fs::read_to_string(self.server.folder.join("clients.log")).unwrap());
     }
 
     /// Sends a partition, a timestamp and a value each. `how` is `commit`, `abort` or a compression.
@@ -150,12 +100,23 @@ impl Broker {
 
     #[track_caller]
     pub fn read(&self, topic: &str) -> Vec<Message> {
+        self.messages(&format!("read {topic}"))
+    }
+
+    /// Stops at an open transaction, where [`Self::read`] waits for it to end.
+    #[track_caller]
+    pub fn peek(&self, topic: &str) -> Vec<Message> {
+        self.messages(&format!("peek {topic}"))
+    }
+
+    #[track_caller]
+    fn messages(&self, command: &str) -> Vec<Message> {
         let message = |line: String| {
             let [partition, key, value, picked] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let (partition, partition_in_java) = (partition.parse().unwrap(), picked.parse().unwrap());
             Message { partition, key: text(key), value: text(value).unwrap(), partition_in_java }
         };
-        self.ask(&format!("read {topic}")).into_iter().map(message).collect()
+        self.ask(command).into_iter().map(message).collect()
     }
 
     #[track_caller]
@@ -179,9 +140,20 @@ impl Broker {
     }
 }
 
+impl Restart for Broker {
+    fn stop(&self) {
+        self.server.stop();
+    }
+
+    fn start(&self) {
+        self.server.start();
+        self.ask("ping");
+    }
+}
+
 impl Drop for Broker {
     fn drop(&mut self) {
-        self.kill();
+        let _ = self.java.get_mut().wait();
     }
 }
 

@@ -1,123 +1,146 @@
-//! The order job from Kafka to Kafka, with the job killed thirty times and the broker once.
+//! KafkaInput and KafkaOutput under the suites.
 
-use std::os::unix::process::ExitStatusExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::broker::{Broker, LIVE, until_saved};
-use crate::shop::{self, OUTPUTS};
+use super::broker::{Broker, LIVE, SHARED, until_saved};
+use crate::server::Restart;
+use crate::suites::sinks::{self, Delivery, Destination};
+use crate::suites::sources::{self, Origin, Receipt};
+use crate::suites::{Mistake, OUTAGE, Row, Table};
 use crate::support::{Process, Sandbox};
 
-const KILLS: usize = 30;
-const ORDERS: usize = 16_500;
-const IDLE_TIMEOUT: Duration = Duration::from_secs(12);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(6);
 
-/// `linger_ms` keeps the transactions of the output `minute` open for that long.
-fn script(input: &str, linger_ms: u32) -> String {
-    let source =
-        format!("KafkaInput PROPERTIES (KAFKA, topic = 'orders', start = 'earliest', idleTimeout = '1h'{input})");
-    let mut script =
-        shop::SCRIPT.replace(r#"FileInput PROPERTIES (path = "${input}", follow = "${follow:-false}")"#, &source);
-    for output in OUTPUTS {
-        let linger_ms = if output == "minute" { linger_ms } else { 5 };
-        let sink = format!(
-            "KafkaOutput PROPERTIES (KAFKA, topic = '{output}', key = 'orders', kafka.linger.ms = '{linger_ms}')"
-        );
-        script =
-            script.replace(&format!("FileOutput PROPERTIES (path = \"${{output:-order_stats}}/{output}\")"), &sink);
-    }
-    assert!(!script.contains("FileInput") && !script.contains("FileOutput"));
-    script
+pub struct Topics<'a> {
+    pub broker: &'a Broker,
+    pub delivery: Delivery,
 }
 
-/// Kills the broker under the order job and two others: one whose partitions would go idle if they were only quiet,
-/// and one that writes at least once.
-fn outage(kafka: &Broker, orders: &mut Process) {
-    let (reading, writing) = (Sandbox::new(), Sandbox::new());
-    kafka.ask("create copies 1");
-    writing.write("lines", "");
-    let copy = "CREATE INPUT STREAM s (line STRING) SERDE LineSerDe SOURCE FileInput PROPERTIES (path = 'lines', follow = 'true');
-        CREATE OUTPUT STREAM o (line STRING) SINK KafkaOutput PROPERTIES (KAFKA, topic = 'copies', guarantee = 'atLeastOnce');
-        INSERT INTO o SELECT * FROM s;";
-    let mut writer = kafka.job(&writing, copy, LIVE);
-    writer.url();
+fn properties(address: &str, topic: &str, timeout: &str) -> String {
+    format!("brokers = '{address}', topic = '{topic}', connectTimeout = '{timeout}'")
+}
+
+fn mistakes(broker: &Broker, dead_address: &str, clause: impl Fn(String) -> String) -> Vec<Mistake> {
+    let mistake = |properties, complaint| Mistake { clause: clause(properties), complaint };
+    vec![
+        mistake(properties(dead_address, "t", "300ms"), format!("cannot reach Kafka at {dead_address}")),
+        mistake(properties(&broker.address, "misspelt", "2 minutes"), "has no topic \"misspelt\"".into()),
+    ]
+}
+
+impl Topics<'_> {
+    fn sink(&self, properties: String, key: &str) -> String {
+        let guarantee = if self.delivery == Delivery::AtLeastOnce { "atLeastOnce" } else { "exactlyOnce" };
+        format!("SERDE JsonSerDe SINK KafkaOutput PROPERTIES ({properties}, key = '{key}', guarantee = '{guarantee}')")
+    }
+}
+
+impl Destination for Topics<'_> {
+    fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    fn create(&self, table: &Table) -> String {
+        self.broker.ask(&format!("create {} 2", table.name));
+        self.sink(properties(&self.broker.address, &table.name, "2 minutes"), table.key())
+    }
+
+    fn read(&self, table: &Table) -> Vec<Row> {
+        self.broker.read(&table.name).iter().map(|message| table.parse_json(&message.value)).collect()
+    }
+
+    fn read_without_waiting(&self, table: &Table) -> Vec<Row> {
+        self.broker.peek(&table.name).iter().map(|message| table.parse_json(&message.value)).collect()
+    }
+
+    fn server(&self) -> Option<&dyn Restart> {
+        Some(self.broker)
+    }
+
+    fn mistakes(&self, table: &Table, dead_address: &str) -> Vec<Mistake> {
+        mistakes(self.broker, dead_address, |properties| self.sink(properties, table.key()))
+    }
+}
+
+fn source(properties: String) -> String {
+    format!("SOURCE KafkaInput PROPERTIES ({properties}, start = 'earliest')")
+}
+
+impl Origin for Broker {
+    fn receipt(&self) -> Receipt {
+        Receipt::ExactlyOnce
+    }
+
+    fn create(&self, name: &str) -> String {
+        self.ask(&format!("create {name} 3"));
+        source(properties(&self.address, name, "2 minutes"))
+    }
+
+    fn send(&self, name: &str, records: &[String], _: &mut Process) {
+        self.send_as(name, "none", records.iter().zip(0..).map(|(record, at)| (at % 3, None, Some(record.as_bytes()))));
+    }
+
+    fn server(&self) -> Option<&dyn Restart> {
+        Some(self)
+    }
+
+    fn mistakes(&self, _: &str, dead_address: &str) -> Vec<Mistake> {
+        mistakes(self, dead_address, source)
+    }
+}
+
+/// A reader whose partitions would go idle during an outage, if they were only quiet.
+fn stay_unreachable(kafka: &Broker, meanwhile: &mut dyn FnMut()) {
+    let sandbox = Sandbox::new();
     kafka.ask("create ticks 2");
-    kafka.send("ticks", 0, &["1000"]);
-    kafka.send("ticks", 1, &["99000"]);
     let count = format!(
         "CREATE INPUT STREAM s (ts LONG, WATERMARK FOR ts AS ts) SOURCE KafkaInput
           PROPERTIES (KAFKA, topic = 'ticks', start = 'earliest', idleTimeout = '{IDLE_TIMEOUT:?}');
         SELECT count(*) FROM s[RANGE 10 SECONDS BATCH] HAVING count(*) > 0;"
     );
-    let mut reader = kafka.job(&reading, &count, LIVE);
-    until_saved(&mut reader, &reading, 2, 2);
-
-    kafka.kill();
-    let killed = Instant::now();
-    writing.append("lines", "during the outage\n");
-    writer.says("warning: cannot write to the topic \"copies\"");
-    orders.says("warning: cannot read from Kafka");
-    sleep((IDLE_TIMEOUT + Duration::from_secs(1)).saturating_sub(killed.elapsed()));
+    let mut reader = kafka.job(&sandbox, &count, LIVE);
+    kafka.send("ticks", 0, &["1000"]);
+    until_saved(&mut reader, &sandbox, 1, 2);
+    kafka.send("ticks", 0, &["1001"]);
+    until_saved(&mut reader, &sandbox, 2, 2);
+    kafka.send("ticks", 1, &["99000"]);
+    until_saved(&mut reader, &sandbox, 3, 2);
+    kafka.stop();
+    let stopped = Instant::now();
+    meanwhile();
+    sleep((IDLE_TIMEOUT + Duration::from_secs(1)).saturating_sub(stopped.elapsed()));
+    reader.says(OUTAGE);
     assert_eq!(reader.stdout(), "", "an unreachable partition went idle");
     kafka.start();
-    orders.says("can read from Kafka at");
-    writer.says("can write to the topic");
-    assert_eq!(kafka.values("copies"), ["during the outage"]);
 }
 
 #[test]
-fn thirty_kills_and_a_broker_restart_change_nothing() {
-    let seed = std::env::var("DOWNPOUR_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    println!("DOWNPOUR_TEST_SEED={seed}");
-    let mut random = fastrand::Rng::with_seed(seed);
-    let (kafka, sandbox, orders) = (Broker::new(), Sandbox::new(), shop::orders(seed, ORDERS));
-    kafka.ask("create orders 3");
-    OUTPUTS.iter().for_each(|output| _ = kafka.ask(&format!("create {output} 2")));
-    let lines: Vec<_> =
-        orders.lines().enumerate().map(|(index, line)| (index % 3, None, Some(line.as_bytes()))).collect();
-    let mut shares = lines.chunks(ORDERS / (KILLS + 3));
-    let mut fed = 0;
-    let mut feed = || {
-        let share = shares.next().unwrap();
-        kafka.send_as("orders", "none", share.iter().copied());
-        fed += share.len() as u64;
-        fed
-    };
-    let prepared =
-        || sandbox.manifest("saved").and_then(|saved| Some(saved.prepared.get("per_minute")?.last()?.checkpoint));
-
-    let mut kills_before_commit = 0;
-    for kill in 0..KILLS {
-        let (linger_ms, fed) = (if kill % 3 == 0 { 600 } else { 5 }, feed());
-        let mut job = kafka.job(&sandbox, &script("", linger_ms), &format!("{LIVE} --threads {}", random.usize(1..=3)));
-        // One kill in five does not wait, and so falls in start-up or recovery.
-        let pause_ms_max = if kill % 5 == 4 {
-            1000
-        } else {
-            until_saved(&mut job, &sandbox, fed, 3);
-            100
-        };
-        if kill == KILLS / 2 {
-            outage(&kafka, &mut job);
-            until_saved(&mut job, &sandbox, feed(), 3);
-            // A later checkpoint is taken only once the sinks have reconnected and committed.
-            until_saved(&mut job, &sandbox, feed(), 3);
-        }
-        sleep(Duration::from_millis(random.u64(0..pause_ms_max)));
-        let killed = job.end_with(libc::SIGKILL);
-        assert_eq!(killed.status.signal(), Some(libc::SIGKILL), "start {kill} ended by itself:\n{}", killed.stderr);
-        let committed = kafka.offsets("minute").pop().map(|offset| offset.split_once('=').unwrap().1.parse().unwrap());
-        kills_before_commit += usize::from(prepared() > committed);
+fn the_output_passes_the_suite() {
+    for delivery in [Delivery::Appends, Delivery::AtLeastOnce] {
+        sinks::check_without_outage(&Topics { broker: &SHARED, delivery });
     }
-    println!("{kills_before_commit} kills fell between prepare and commit");
-    assert!(kills_before_commit >= 3);
+}
 
-    feed();
-    let last = kafka.job(&sandbox, &script(", end = 'latest'", 5), "--checkpoint saved").wait().ok();
-    let expected = shop::recount(&orders, 0);
-    assert_eq!(last.ledger(), format!("read {ORDERS}, filtered 0, late 0, bad 0, written {}", expected.len()));
-    let rows = |output| kafka.values(output).into_iter().map(move |row| format!("{output}:{row}"));
-    let mut found: Vec<String> = OUTPUTS.into_iter().flat_map(rows).collect();
-    found.sort();
-    shop::assert_same(&found, &expected);
+#[test]
+fn the_input_passes_the_suite() {
+    sources::check_without_outage(&*SHARED);
+}
+
+/// Restarts are slow, so one serves four jobs: each check's outage is the next check.
+#[test]
+fn an_outage_is_waited_out() {
+    let broker = &Broker::new();
+    let topics = |delivery| Topics { broker, delivery };
+    sinks::an_outage_is_waited_out(&topics(Delivery::Appends), &mut |exactly_once| {
+        sinks::an_outage_is_waited_out(&topics(Delivery::AtLeastOnce), &mut |at_least_once| {
+            sources::an_outage_is_waited_out(broker, &mut |reading| {
+                stay_unreachable(broker, &mut || {
+                    exactly_once();
+                    at_least_once();
+                    reading();
+                });
+            });
+        });
+    });
 }

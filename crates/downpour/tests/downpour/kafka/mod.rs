@@ -2,6 +2,6 @@
 
 mod broker;
 mod input;
-mod kills;
+pub mod kills;
 mod output;
 mod refusals;

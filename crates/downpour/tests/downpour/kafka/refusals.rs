@@ -1,7 +1,5 @@
 //! What is wrong is said at the start, without any secret.
 
-use std::net::TcpListener;
-
 use super::broker::{PASSWORD, SHARED};
 use crate::support::{Ended, Sandbox};
 
@@ -47,19 +45,6 @@ fn wrong_properties_say_what_to_write() {
     ];
     for (script, expected) in cases {
         run(&script, "explain job.cql").failed(2, &[expected]);
-    }
-}
-
-#[test]
-fn a_wrong_address_or_topic_fails_at_the_start() {
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = silent.local_addr().unwrap();
-    for script in [reading, writing] {
-        let nowhere = script(&format!("brokers = '{address}', topic = 't', connectTimeout = '300ms'"));
-        run(&nowhere, "run job.cql").failed(1, &[&format!("cannot reach Kafka at {address}")]);
-        let sandbox = Sandbox::new();
-        let misspelt = SHARED.job(&sandbox, &script("KAFKA, topic = 'misspelt'"), "");
-        misspelt.wait().failed(1, &["has no topic \"misspelt\""]);
     }
 }
 

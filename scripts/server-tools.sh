@@ -1,0 +1,89 @@
+# What the files in servers.d share. `need`, from packages.sh, installs a program that is not a service.
+
+. "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+PATH=$PATH:/usr/sbin
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/downpour
+mkdir -p "$cache/ports"
+
+# Like `need`, with the names of the packages' services at the end, so that they do not start with the machine.
+need_server() {
+  has "$1" && return
+  install_packages "$2" "$3"
+  if [ $# -gt 3 ] && [ -d /run/systemd/system ]; then as_root systemctl disable "${@:4}" || true; fi
+}
+
+# Takes a folder and packages of conda-forge. Their programs end up in FOLDER/bin.
+conda_packages() {
+  [ ! -e "$1/.installed" ] || return 0
+  echo "installing ${*:2} in $1"
+  local conda
+  conda=$(command -v micromamba mamba conda | head -n 1) || true
+  if [ -z "$conda" ]; then
+    echo "error: ${*:2} comes from conda-forge; install micromamba, mamba or conda, then run this again"
+    exit 1
+  fi
+  rm -rf "$1"
+  "$conda" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+  touch "$1/.installed"
+}
+
+# Takes a folder and Maven artifacts, each GROUP:NAME:VERSION[:CLASSIFIER], and puts their jars and all that they need there.
+maven_jars() {
+  need javac default-jdk-headless java-devel
+  [ ! -d "$1" ] || return 0
+  need mvn maven maven
+  echo "installing ${*:2} in $1"
+  local work=$1.partial artifact group name version classifier
+  rm -rf "$work"
+  mkdir -p "$work"
+  {
+    echo "<project><modelVersion>4.0.0</modelVersion>"
+    echo "<groupId>downpour</groupId><artifactId>test-server</artifactId><version>1</version><dependencies>"
+    for artifact in "${@:2}"; do
+      IFS=: read -r group name version classifier <<<"$artifact"
+      echo "<dependency><groupId>$group</groupId><artifactId>$name</artifactId><version>$version</version>"
+      echo "${classifier:+<classifier>$classifier</classifier>}</dependency>"
+    done
+    echo "</dependencies></project>"
+  } >"$work/pom.xml"
+  mvn --batch-mode --quiet --file "$work/pom.xml" -DoutputDirectory="$work/jars" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+  mv "$work/jars" "$1"
+  rm -rf "$work"
+}
+
+# Java, set to start quickly and to write nothing outside $folder. DOWNPOUR_JAVA_OPTIONS replaces the former, for benchmarks.
+small_java() {
+  java ${DOWNPOUR_JAVA_OPTIONS:--Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1} -XX:-UsePerfData -Djava.io.tmpdir="$folder" "$@"
+}
+
+is_listening() {
+  grep -qs "^ *[0-9]*: [0-9A-F]*:$(printf %04X "$1") [0-9A-F:]* 0A " /proc/net/tcp /proc/net/tcp6
+}
+
+# Takes any name and prints a port for it, the same one as long as $folder exists. No other server gets that port
+# meanwhile, and it is below those that the system hands out, so it stays free during a restart.
+port() {
+  local file=$folder/$1.port port
+  {
+    flock 7
+    while [ ! -s "$file" ]; do
+      port=$((20000 + RANDOM % 12000))
+      if [ ! -e "$cache/ports/$port" ] && ! is_listening "$port"; then
+        echo "$port" >"$file"
+        ln -sfn "$file" "$cache/ports/$port"
+      fi
+    done
+  } 7<"$cache/ports"
+  cat "$file"
+}
+
+# Runs a program that refuses to run as root. Root hands it, and $folder, to the user nobody.
+unprivileged() {
+  if [ "$(id -u)" = 0 ]; then
+    chown -R nobody "$folder"
+    HOME=$folder setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups "$@"
+  else
+    "$@"
+  fi
+}
