@@ -18,6 +18,7 @@ use crate::operators::lookup::Ask;
 use crate::operators::ordered::{Prepared, Sequencer, Ship};
 use crate::operators::output::{Arrangement, Encode, Gather};
 use crate::operators::panes::Merge;
+use crate::operators::program::RunProgram;
 use crate::operators::retained::Retained;
 use crate::operators::stages::{Columns, Stages, columns_of, liveness};
 use crate::plan::{BatchJoin, Input, Kind, Node, NodeId, PaneWindow, Panes, Plan, Purpose, Select};
@@ -84,6 +85,7 @@ fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(
                 let live = liveness(stages, needed);
                 (vec![live[0].clone()], is_ordered, Derived::Stages(live))
             }
+            Kind::Program(_) => (vec![(0..inputs[0].len()).collect()], is_ordered, Derived::Nothing),
             Kind::Lookup(lookup) => {
                 let passed = needed.range(..inputs[0].len()).copied().collect();
                 (vec![&columns_of(&lookup.arguments) | &passed], is_ordered, Derived::Nothing)
@@ -157,52 +159,61 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
             is_placed: demand.is_placed,
         };
         let mut builder = Builder { graph: &mut graph, name: &node.name, setting, signature };
-        streams[id] = match (&mut node.kind, derived) {
-            (Kind::Union, _) => inputs.concat(),
-            (Kind::Input(input), _) => vec![builder.input(input, demand.columns, node.columns.len())],
-            (Kind::Retime, _) => vec![builder.graph.operator("", None, &inputs[0], |_| Retime)],
-            (Kind::Stages(stages), Derived::Stages(live)) => {
-                let stages = Stages { setting: builder.setting, stages: stages.clone(), live };
-                vec![graph.map(&format!("{}: rows", node.name), &inputs[0], move |_| {
-                    let mut stages = stages.clone();
-                    move |batch, context: &mut Context<'_, Batch>| {
-                        let batch = stages.run(batch);
-                        stages.setting.tally.send(batch, context);
-                    }
-                })]
-            }
-            (Kind::Lookup(lookup), _) => {
-                let (setting, lookup) = (builder.setting, lookup.clone());
-                let name = format!("{}: look up", node.name);
-                vec![graph.call(&name, &inputs[0], move |_| Ask::new(setting.clone(), lookup.clone()))]
-            }
-            (Kind::Panes(panes), _) => {
-                vec![builder.panes(Arc::new((**panes).clone()), plan.shows_empty_windows, &inputs[0])]
-            }
-            (Kind::BatchJoin(join), Derived::BatchJoin(layout)) => {
-                vec![builder.batch_join(Arc::new(join.clone()), layout, &inputs)]
-            }
-            (Kind::Ordered(_), Derived::Ordered(prepared)) => vec![builder.ordered(prepared, &inputs)],
-            (Kind::Output(output), _) => {
-                let (encoder, tally, arrangement) =
-                    (Arc::clone(&output.encoder), builder.setting.tally, arrangements[id]);
-                let encoded = graph.map(&format!("{}: encode", node.name), &inputs[0], move |thread| {
-                    let mut encode = Encode {
-                        encoder: encoder(),
-                        tally: tally.clone(),
-                        arrangement,
-                        thread: thread.worker_first,
-                        row_bytes: 0,
-                    };
-                    move |batch: Batch, context: &mut Context<'_, _>| encode.run(&batch, context)
-                });
-                let encoded = graph.exchange(encoded);
-                let records = graph.operator("", None, &[encoded], |_| Gather::default());
-                graph.sink(&node.name, records, output.sink.take().expect("a plan is built once"));
-                Vec::new()
-            }
-            _ => unreachable!("each kind of node has derived its own"),
-        };
+        streams[id] =
+            match (&mut node.kind, derived) {
+                (Kind::Union, _) => inputs.concat(),
+                (Kind::Input(input), _) => vec![builder.input(input, demand.columns, node.columns.len())],
+                (Kind::Retime, _) => vec![builder.graph.operator("", None, &inputs[0], |_| Retime)],
+                (Kind::Stages(stages), Derived::Stages(live)) => {
+                    let stages = Stages { setting: builder.setting, stages: stages.clone(), live };
+                    vec![graph.map(&format!("{}: rows", node.name), &inputs[0], move |_| {
+                        let mut stages = stages.clone();
+                        move |batch, context: &mut Context<'_, Batch>| {
+                            let batch = stages.run(batch);
+                            stages.setting.tally.send(batch, context);
+                        }
+                    })]
+                }
+                (Kind::Program(program), _) => {
+                    let (setting, mut program) = (builder.setting, (**program).clone());
+                    program.conf.entry("topology.name").or_insert(job.into());
+                    let name = format!("{}: run", node.name);
+                    vec![graph.call(&name, &inputs[0], move |thread| {
+                        RunProgram::new(setting.clone(), program.clone(), thread)
+                    })]
+                }
+                (Kind::Lookup(lookup), _) => {
+                    let (setting, lookup) = (builder.setting, lookup.clone());
+                    let name = format!("{}: look up", node.name);
+                    vec![graph.call(&name, &inputs[0], move |_| Ask::new(setting.clone(), lookup.clone()))]
+                }
+                (Kind::Panes(panes), _) => {
+                    vec![builder.panes(Arc::new((**panes).clone()), plan.shows_empty_windows, &inputs[0])]
+                }
+                (Kind::BatchJoin(join), Derived::BatchJoin(layout)) => {
+                    vec![builder.batch_join(Arc::new(join.clone()), layout, &inputs)]
+                }
+                (Kind::Ordered(_), Derived::Ordered(prepared)) => vec![builder.ordered(prepared, &inputs)],
+                (Kind::Output(output), _) => {
+                    let (encoder, tally, arrangement) =
+                        (Arc::clone(&output.encoder), builder.setting.tally, arrangements[id]);
+                    let encoded = graph.map(&format!("{}: encode", node.name), &inputs[0], move |thread| {
+                        let mut encode = Encode {
+                            encoder: encoder(),
+                            tally: tally.clone(),
+                            arrangement,
+                            thread: thread.worker_first,
+                            row_bytes: 0,
+                        };
+                        move |batch: Batch, context: &mut Context<'_, _>| encode.run(&batch, context)
+                    });
+                    let encoded = graph.exchange(encoded);
+                    let records = graph.operator("", None, &[encoded], |_| Gather::default());
+                    graph.sink(&node.name, records, output.sink.take().expect("a plan is built once"));
+                    Vec::new()
+                }
+                _ => unreachable!("each kind of node has derived its own"),
+            };
     }
     graph
 }

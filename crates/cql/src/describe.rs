@@ -185,6 +185,7 @@ fn state_lines(plan: &Plan, node: &Node, is_exact: bool) -> Vec<String> {
                 Logic::Within { preserved, length } => {
                     Some(format!("{} within {}", join_kind(*preserved), duration(*length)))
                 }
+                Logic::Pass => None,
                 Logic::Combine => Some("combine".into()),
                 Logic::User(_) => Some("run the user's operator".into()),
             };
@@ -256,7 +257,7 @@ fn growth(node: &Node) -> Option<(bool, Option<i64>)> {
             let is_distinct =
                 ordered.select.iter().flat_map(|select| &select.aggregates).any(|it| it.distinct || it.needs_order());
             let grows = |(index, side): (usize, &Side)| match (&ordered.logic, &side.window) {
-                (Logic::Within { .. }, _) => false,
+                (Logic::Within { .. } | Logic::Pass, _) => false,
                 (Logic::Join { only, .. }, Window::Unbounded) => *only != Some(index),
                 (_, Window::Unbounded) => !side.partition.is_empty() || is_distinct,
                 (_, window) => !side.partition.is_empty() && window.closes(0).is_none(),
@@ -278,6 +279,9 @@ fn lines(plan: &Plan, node: &Node) -> Vec<String> {
             }));
         }
         Kind::Output(output) => lines.push(format!("write {}", output.description)),
+        Kind::Program(program) => {
+            lines.push(format!("then run the program {}, whose memory is not checkpointed", program.description));
+        }
         Kind::Lookup(lookup) => {
             lines.push(format!("look up ({}) in {}", names.list(&lookup.arguments), lookup.description));
         }

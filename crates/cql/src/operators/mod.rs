@@ -19,6 +19,7 @@ pub mod ordered;
 pub mod output;
 pub mod panes;
 pub mod parcel;
+pub mod program;
 pub mod retained;
 pub mod stages;
 mod unnest;

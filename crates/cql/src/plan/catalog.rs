@@ -33,8 +33,14 @@ pub struct Stream {
 }
 
 #[derive(Clone)]
+pub enum Code {
+    Rust(Arc<dyn RowOperator>),
+    Program(Box<super::Program>),
+}
+
+#[derive(Clone)]
 pub struct Operator {
-    pub code: Arc<dyn RowOperator>,
+    pub code: Code,
     pub input: Vec<Column>,
     pub output: Vec<Column>,
 }

@@ -5,6 +5,7 @@ mod external;
 mod join;
 mod lookup;
 mod node;
+mod program;
 mod query;
 mod scope;
 mod select;
@@ -24,6 +25,7 @@ use crate::data::Clock;
 use catalog::{Operator, Stream};
 pub use lookup::Lookup;
 pub use node::*;
+pub use program::Program;
 pub use query::one_off;
 use settings::Settings;
 pub use statement::{Closing, Planned, plan};
@@ -51,6 +53,8 @@ struct Planner<'a> {
     /// Names whose definitions were wrong.
     broken: Vec<String>,
     operators: BTreeMap<String, Operator>,
+    /// The paths of ADD FILE.
+    files: Vec<String>,
     data_sources: BTreeMap<String, Component>,
     /// The streams that follow event time, whichever statement makes them do so.
     clocks: BTreeMap<String, Clock>,

@@ -45,6 +45,7 @@ pub enum Kind {
     Retime,
     Stages(Vec<Stage>),
     Lookup(super::Lookup),
+    Program(Box<super::Program>),
     Panes(Box<Panes>),
     BatchJoin(BatchJoin),
     Ordered(Box<Ordered>),
@@ -318,6 +319,8 @@ pub enum Logic {
     },
     Combine,
     User(Arc<dyn RowOperator>),
+    /// The rows themselves, in order.
+    Pass,
 }
 
 /// A query that takes its rows one at a time, in order.
@@ -331,6 +334,14 @@ pub struct Ordered {
     pub select: Option<Select>,
     pub purpose: Purpose,
     pub retain: Option<i64>,
+}
+
+impl Ordered {
+    /// Runs a user's operator for each value of `partition`, or if that is empty, once.
+    pub fn of_operator(partition: Vec<Expr>, logic: Logic) -> Self {
+        let (is_keyed, sides) = (!partition.is_empty(), vec![Side { partition, ..Side::new(Window::Unbounded) }]);
+        Self { is_keyed, sides, logic, select: None, purpose: Purpose::Steps, retain: None }
+    }
 }
 
 /// State that can be read while the job runs.

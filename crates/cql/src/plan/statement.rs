@@ -5,11 +5,11 @@ use downpour_cql_syntax::ast::{self, Name, Statement, StatementKind};
 use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Column, nearest};
 
-use super::catalog::{self, Operator, Role, event_clocks, names_read};
+use super::catalog::{self, Code, Operator, Role, event_clocks, names_read};
 use super::external::component;
 use super::scope::{Fields, RowScope};
 use super::settings::{ADVANCE_WHEN_IDLE, EMPTY_WINDOWS, Settings};
-use super::{Kind, Logic, NODES_MAX, Ordered, Plan, Planner, Purpose, Result, Side, Window, already_reported, fail};
+use super::{Kind, Logic, NODES_MAX, Ordered, Plan, Planner, Program, Result, already_reported, fail};
 use crate::Options;
 
 /// The SUBMIT or EXPLAIN that ends a script.
@@ -55,6 +55,7 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
         streams: Vec::new(),
         broken: Vec::new(),
         operators: Default::default(),
+        files: statements.iter().filter_map(added_file).collect(),
         data_sources: Default::default(),
         clocks: event_clocks(statements),
         name_uses: Default::default(),
@@ -96,6 +97,10 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
     errors.dedup();
     let streams = streams.into_iter().map(|stream| (stream.name.text, stream.columns)).collect();
     Planned { plan, environment, closing, streams, printed, errors, warnings }
+}
+
+fn added_file(statement: &Statement) -> Option<String> {
+    if let StatementKind::AddFile(path) = &statement.kind { Some(path.value.clone()) } else { None }
 }
 
 fn defined_by(statement: &Statement) -> Option<&Name> {
@@ -155,7 +160,10 @@ impl Planner<'_> {
             }
             StatementKind::CreateOperator { name, operator, input, output } => {
                 let (input, output) = (catalog::columns(input)?, catalog::columns(output)?);
-                let code = self.user_code(&self.options.registry.operators, operator)?;
+                let code = match self.program(&name.text, operator, &input, &output)? {
+                    Some(program) => Code::Program(Box::new(program)),
+                    None => Code::Rust(self.user_code(&self.options.registry.operators, operator)?),
+                };
                 if self.operators.insert(name.text.clone(), Operator { code, input, output }).is_some() {
                     return fail(
                         name.span,
@@ -271,16 +279,18 @@ impl Planner<'_> {
         };
         let key = distribute_by.map(|name| RowScope::new(&fields, &self.environment).bind(&column(name)));
         let partition: Vec<Expr> = key.into_iter().collect::<Result<_>>()?;
-        let ordered = Ordered {
-            is_keyed: !partition.is_empty(),
-            sides: vec![Side { partition, ..Side::new(Window::Unbounded) }],
-            logic: Logic::User(operator.code),
-            select: None,
-            purpose: Purpose::Steps,
-            retain: None,
-        };
         let name = self.unique(&format!("{} from {} by {}", target.text, source.text, name.text));
-        let node = self.add(&name, &[stream.node], operator.output, Kind::Ordered(Box::new(ordered)));
+        let node = match operator.code {
+            Code::Rust(code) => {
+                let ordered = Ordered::of_operator(partition, Logic::User(code));
+                self.add(&name, &[stream.node], operator.output, Kind::Ordered(Box::new(ordered)))
+            }
+            Code::Program(program) => {
+                let key = partition.first().and_then(Expr::as_column).map(|column| operator.input[column].name.clone());
+                let program = Program { source: source.text.clone(), key, ..*program };
+                self.run_program(&name, stream.node, partition, program, operator.output)
+            }
+        };
         self.insert(target, node)
     }
 

@@ -9,6 +9,7 @@ mod folders;
 mod kafka;
 mod kills;
 mod manual;
+mod multilang;
 mod queries;
 mod server;
 mod shell;

@@ -11,6 +11,7 @@
 mod combine;
 mod deadlines;
 mod join;
+mod pass;
 mod record;
 mod retention;
 mod runs;
@@ -181,6 +182,7 @@ impl Prepared {
             Logic::Window { excludes_now, previous } => Box::new(single::Single::new(self, *excludes_now, previous)),
             Logic::Join { preserved, only } => Box::new(join::Join::new(self, *preserved, *only)),
             Logic::Within { preserved, length } => Box::new(within::Within::new(self, *preserved, *length)),
+            Logic::Pass => Box::new(pass::Pass),
             Logic::Combine => Box::new(combine::Combine::new(self)),
             Logic::User(operator) => Box::new(user::User::new(self, operator.clone())),
         }
