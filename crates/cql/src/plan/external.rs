@@ -57,14 +57,28 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
         .suggest(nearest(&class.value, registered.keys().map(String::as_str)))
 }
 
+fn is_secret(key: &str) -> bool {
+    ["password", "secret", "token", "key.pem", "oauthbearer.config"]
+        .iter()
+        .any(|word| key.to_lowercase().contains(word))
+}
+
+/// A value with stars for the secrets of a URL: its password, and its parameters from the first secret one on.
+fn without_secrets(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
+    let mut starts = rest.match_indices(['?', '&']).map(|(start, _)| start);
+    let secret = starts.find(|&start| rest[start + 1..].split(['=', '&']).next().is_some_and(is_secret));
+    let (rest, parameters) = secret.map_or((rest, ""), |start| (&rest[..=start], "***"));
+    match rest.rsplit_once('@').and_then(|(login, place)| Some((login.split_once(':')?.0, place))) {
+        Some((user, place)) => format!("{scheme}://{user}:***@{place}{parameters}"),
+        None => format!("{scheme}://{rest}{parameters}"),
+    }
+}
+
 pub fn describe(component: &Component) -> String {
-    let is_secret = |key: &str| {
-        ["password", "secret", "token", "key.pem", "oauthbearer.config"]
-            .iter()
-            .any(|word| key.to_lowercase().contains(word))
-    };
-    let properties = component.properties.iter().map(|ast::Property { key, value, .. }| {
-        if is_secret(&key.text) { format!("{} = ***", key.text) } else { format!("{} = {:?}", key.text, value.written) }
+    let properties = component.properties.iter().map(|ast::Property { key, value, .. }| match is_secret(&key.text) {
+        true => format!("{} = ***", key.text),
+        false => format!("{} = {:?}", key.text, without_secrets(&value.written)),
     });
     let properties = properties.collect::<Vec<_>>().join(", ");
     format!(
