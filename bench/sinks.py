@@ -1,0 +1,178 @@
+#!/usr/bin/env python3
+"""Times each sink beside its server's own bulk tool, on the same rows, and checks what each left in the server."""
+
+import argparse
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+SMALL_SHARE = 5
+TIMEOUT_S = 600
+PASSWORD = "right-horse-battery"
+
+COLUMNS = "(id LONG, ts LONG, consumer STRING, price DECIMAL(10, 2), city STRING)"
+SCRIPT = f"""
+CREATE INPUT STREAM s {COLUMNS} SOURCE FileInput PROPERTIES (path = "rows.csv");
+CREATE OUTPUT STREAM orders {COLUMNS} {{sink}};
+INSERT INTO orders SELECT * FROM s;
+"""
+
+
+@dataclass(frozen=True)
+class Target:
+    """One running server. Commands run in the folder that holds `rows.csv`."""
+
+    sink: str  # what follows the columns in CREATE OUTPUT STREAM
+    reset: list[str]  # leaves an empty table
+    load: list[str]  # the bulk tool, which is timed
+    dump: list[str]  # prints the lines of rows.csv, in any order
+    convert: list[str] | None = None  # makes the tool's own input from rows.csv, and is not timed
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str
+    server: str  # in scripts/servers.d
+    tool: str
+    rows: int
+    target: Callable[[str], Target]  # takes the server's first address
+
+
+def sql_sink(url: str) -> str:
+    return f'SINK RDBOutput PROPERTIES (url = "{url}", userName = "ann", password = "{PASSWORD}", table = "orders")'
+
+
+def sql_reset(price: str = "DECIMAL(10, 2)") -> str:
+    columns = f"id BIGINT, ts BIGINT, consumer VARCHAR(20), price {price}, city VARCHAR(20)"
+    return f"DROP TABLE IF EXISTS orders; CREATE TABLE orders ({columns})"
+
+
+def postgresql(address: str) -> Target:
+    url = f"postgresql://ann:{PASSWORD}@{address}/shop?sslmode=disable"
+    psql = ["psql", "-Xq", url, "-c"]
+    return Target(
+        sink=sql_sink(url),
+        reset=[*psql, sql_reset(), "-c", "CHECKPOINT"],
+        load=[*psql, r"\copy orders FROM rows.csv (DELIMITER ',')"],
+        dump=[*psql, "COPY orders TO STDOUT (DELIMITER ',')"],
+    )
+
+
+def mariadb(address: str) -> Target:
+    host, port = address.split(":")
+    login = ["-h", host, "-P", port, "-u", "ann", f"-p{PASSWORD}", "--skip-ssl", "--default-character-set=utf8mb4"]
+    client = ["mariadb", "--no-defaults", *login, "--local-infile", "--quick", "-NB", "shop", "-e"]
+    load = "LOAD DATA LOCAL INFILE 'rows.csv' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ','"
+    return Target(
+        sink=sql_sink(f"mysql://{address}/shop?sslmode=disable"),
+        reset=[*client, f"{sql_reset()} CHARACTER SET utf8mb4"],
+        load=[*client, load],
+        dump=[*client, "SELECT concat_ws(',', id, ts, consumer, price, city) FROM orders"],
+    )
+
+
+def sqlite(path: str) -> Target:
+    return Target(
+        sink=sql_sink(f"sqlite:{path}"),
+        reset=["sqlite3", path, f"{sql_reset(price='TEXT')}; VACUUM"],
+        load=["sqlite3", path, ".import --csv rows.csv orders"],
+        dump=["sqlite3", "-separator", ",", path, "SELECT * FROM orders"],
+    )
+
+
+DESTINATIONS = [
+    Destination("postgresql", "postgresql", r"psql \copy", 10_000_000, postgresql),
+    Destination("mariadb", "mariadb", "LOAD DATA", 3_000_000, mariadb),
+    Destination("sqlite", "sqlite", "sqlite3 .import", 5_000_000, sqlite),
+]
+
+
+def orders(count: int) -> Iterator[bytes]:
+    draw = random.Random(1).getrandbits
+    for number in range(count):
+        bits = draw(48)
+        consumer, cents, city = bits % 1_250_000, (bits >> 21) % 100_000, (bits >> 38) % 300
+        price = f"{cents // 100}.{cents % 100:02}"
+        yield f"{number},{1_700_000_000_000 + number * 25},user{consumer},{price},城市{city}\n".encode()
+
+
+def fingerprint(lines: Iterable[bytes]) -> int:
+    """The same for the same lines in any order; a missing, extra or repeated one changes it."""
+    return sum(map(hash, lines))
+
+
+@contextmanager
+def running(server: str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix=f"{server}-") as folder:
+        command = [str(ROOT.parent / "scripts/servers"), "run", server, folder]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout
+            addresses = process.stdout.readline().split()
+            if not addresses:
+                sys.exit(f"cannot start {server}")
+            yield addresses[0]
+
+
+def timed(target: Target, command: list[str], work: Path, expected: int) -> dict[str, float]:
+    subprocess.run(target.reset, cwd=work, check=True, capture_output=True)
+    measure = [sys.executable, "-S", str(ROOT / "measure.py"), str(TIMEOUT_S), json.dumps([command])]
+    measured = subprocess.run(measure, cwd=work, check=True, capture_output=True, text=True)
+    if "error" in json.loads(measured.stdout):
+        sys.exit(f"{command[0]} failed: {measured.stdout}{measured.stderr}")
+    with subprocess.Popen(target.dump, cwd=work, stdout=subprocess.PIPE) as dump:
+        assert dump.stdout
+        if fingerprint(dump.stdout) != expected:
+            sys.exit(f"{command[0]} left wrong rows")
+    cost: dict[str, float] = json.loads(measured.stdout)
+    return cost
+
+
+def compare(destination: Destination, rows: int, downpour: str) -> list[str]:
+    ours, theirs = [], []
+    with running(destination.server) as address:
+        target = destination.target(address)
+        for count in (rows // SMALL_SHARE, rows):
+            with tempfile.TemporaryDirectory() as folder:
+                work = Path(folder)
+                (work / "job.cql").write_text(SCRIPT.format(sink=target.sink))
+                with (work / "rows.csv").open("w+b") as file:
+                    file.writelines(orders(count))
+                    file.seek(0)
+                    expected = fingerprint(file)
+                    os.fsync(file)
+                if target.convert:
+                    subprocess.run(target.convert, cwd=work, check=True)
+                theirs.append(timed(target, target.load, work, expected))
+                ours.append(timed(target, [downpour, "run", "job.cql", "--checkpoint=state"], work, expected))
+    our_rate, their_rate = ((rows - rows // SMALL_SHARE) / (b["wall_s"] - a["wall_s"]) for a, b in (ours, theirs))
+    rates = [f"{our_rate:,.0f}", destination.tool, f"{their_rate:,.0f}", f"{our_rate / their_rate:.2f}"]
+    whole = [f"{ours[1]['wall_s']:.1f}", f"{theirs[1]['wall_s']:.1f}", f"{ours[1]['rss_mib']:.0f}"]
+    return [destination.name, f"{rows:,}", *rates, *whole]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    known = {destination.name: destination for destination in DESTINATIONS}
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(known)}; by default all")
+    parser.add_argument("--rows", type=int, help="in place of each destination's own number")
+    args = parser.parse_args()
+    for name in set(args.names) - set(known):
+        parser.error(f"there is no destination {name}")
+    downpour = os.environ.get("DOWNPOUR", "downpour")
+    downpour = str(Path(downpour).resolve()) if "/" in downpour else downpour
+    header = ["sink", "rows", "steady rows/s", "tool", "its rows/s", "share", "wall s", "its wall s", "RSS MiB"]
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for destination in (known[name] for name in args.names or known):
+        print(f"| {' | '.join(compare(destination, args.rows or destination.rows, downpour))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
