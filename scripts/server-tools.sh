@@ -87,3 +87,11 @@ unprivileged() {
     "$@"
   fi
 }
+
+# Makes an authority, ca.pem, and its certificate for 127.0.0.1, server.pem with server.key. It needs openssl.
+make_certificates() {
+  local new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 365)
+  "${new[@]}" -subj "/CN=Test authority" -keyout ca.key -out ca.pem
+  "${new[@]}" -subj /CN=server -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
+    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE
+}

@@ -12,6 +12,8 @@ pub mod outage;
 mod random;
 mod reading;
 mod records;
+#[cfg(feature = "sql")]
+mod sql;
 mod stored;
 mod stream;
 mod tcp;
@@ -31,10 +33,10 @@ pub use records::Records;
 pub const SOURCES: &[&str] = &["FileInput", "TCPServerInput", "TCPClientInput", "RandomGen", "KafkaInput"];
 
 /// The names that [`output`] knows.
-pub const SINKS: &[&str] = &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput"];
+pub const SINKS: &[&str] = &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput", "RDBOutput"];
 
 /// The names that [`data_source`] knows.
-pub const DATA_SOURCES: &[&str] = &[];
+pub const DATA_SOURCES: &[&str] = &["RDBDataSource"];
 
 /// The cargo feature for the connectors whose names start so.
 const FEATURES: &[(&str, &str)] =
@@ -126,6 +128,8 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
         "fileoutput" => plain(Box::new(file::FileOutput::new(own, spec.stream, format)?)),
         #[cfg(feature = "kafka")]
         "kafkaoutput" => kafka::output(spec, own)?,
+        #[cfg(feature = "sql")]
+        "rdboutput" => sql::output(spec, own)?,
         "tcpclientoutput" => plain(Box::new(tcp::TcpClientOutput::new(own, format)?)),
         _ => return Err(unknown("sink", name, SINKS, SOURCES)),
     };
@@ -134,8 +138,12 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
 }
 
 /// Builds the data source called `name`, in any case. The caller finishes `properties`, having read its own.
-pub fn data_source(name: &str, _spec: &LookupSpec, _properties: &mut Properties) -> Result<MakeLookup, PropertyError> {
-    Err(unknown("data source", name, DATA_SOURCES, SOURCES))
+pub fn data_source(name: &str, spec: &LookupSpec, properties: &mut Properties) -> Result<MakeLookup, PropertyError> {
+    match name.to_ascii_lowercase().as_str() {
+        #[cfg(feature = "sql")]
+        "rdbdatasource" => sql::data_source(spec, properties),
+        _ => Err(unknown("data source", name, DATA_SOURCES, SOURCES)),
+    }
 }
 
 fn unknown(kind: &str, name: &str, known: &[&str], opposite: &[&str]) -> PropertyError {

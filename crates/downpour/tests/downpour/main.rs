@@ -14,6 +14,8 @@ mod queries;
 mod server;
 mod shell;
 mod shop;
+#[cfg(feature = "sql")]
+mod sql;
 mod suites;
 mod support;
 mod tcp;

@@ -1,0 +1,25 @@
+//! PostgreSQL, MySQL, MariaDB and SQLite: RDBOutput and RDBDataSource.
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | Client | [`address`], [`link`], [`fault`], [`dialect`] |
+//! | Writing a table | [`catalog`], [`fit`], [`lines`], [`table`], [`sift`] |
+//! | Exactly once | [`ledger`], [`output`] |
+//! | Reading | [`marks`], [`lookup`] |
+
+mod address;
+mod catalog;
+mod dialect;
+mod fault;
+mod fit;
+mod ledger;
+mod lines;
+mod link;
+mod lookup;
+mod marks;
+mod output;
+mod sift;
+mod table;
+
+pub(crate) use lookup::data_source;
+pub(crate) use output::output;
