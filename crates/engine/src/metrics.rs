@@ -63,13 +63,14 @@ pub struct Status {
     pub checkpoint: Option<u64>,
     /// Whether every input has ended and all output is published.
     pub finished: bool,
-    /// Sources, operators and sinks, in the order of the graph.
+    /// Sources, operators and sinks, in the order of the graph, and then what runs inside the sources.
     pub operators: Vec<OperatorStatus>,
 }
 
 pub(crate) struct Metrics {
     operators: Vec<Mutex<OperatorStatus>>,
     progress: Vec<[AtomicU64; 2]>,
+    parts: Vec<Mutex<Vec<OperatorStatus>>>,
 }
 
 impl Metrics {
@@ -79,6 +80,7 @@ impl Metrics {
                 .map(|name| Mutex::new(OperatorStatus { name: name.into(), ..Default::default() }))
                 .collect(),
             progress: (0..sources).map(|_| Default::default()).collect(),
+            parts: (0..sources).map(|_| Default::default()).collect(),
         }
     }
 
@@ -91,11 +93,16 @@ impl Metrics {
         self.progress[source][1].store(total, Relaxed);
     }
 
+    pub fn set_parts(&self, source: usize, parts: Vec<OperatorStatus>) {
+        *self.parts[source].lock() = parts;
+    }
+
     pub fn status(&self) -> Status {
         let mut operators: Vec<_> = self.operators.iter().map(|operator| operator.lock().clone()).collect();
         operators.retain(|operator| !operator.name.is_empty());
         let mut ledger = Ledger::default();
         operators.iter().for_each(|operator| ledger += operator.ledger);
+        operators.extend(self.parts.iter().flat_map(|parts| parts.lock().clone()));
         let progress = self.progress.iter().try_fold((0, 0), |sum, [done, total]| {
             let total = total.load(Relaxed);
             (total > 0).then(|| (sum.0 + done.load(Relaxed), sum.1 + total))

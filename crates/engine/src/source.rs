@@ -12,6 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::metrics::OperatorStatus;
 use crate::runtime::{PartitionId, Worker};
 use crate::{Context, Data, Guarantee, Result};
 
@@ -159,6 +160,26 @@ impl<C: Send + 'static> Feed<C> {
     /// whether it is the job's last. The next checkpoint waits for the call.
     pub fn on_checkpoint(&self, listener: impl FnMut(BTreeMap<String, Position>, bool) + Send + 'static) {
         self.worker.listen(self.source, Box::new(listener));
+    }
+
+    /// Whether the job takes checkpoints while it runs.
+    pub fn is_checkpointed(&self) -> bool {
+        self.worker.log.is_some()
+    }
+
+    /// Has the next checkpoint taken without waiting for the interval to pass, unless one is under way.
+    pub fn hurry_checkpoint(&self) {
+        self.worker.hurry_checkpoint();
+    }
+
+    /// Whether the job has failed or been aborted, so that nothing pushed from now on is processed.
+    pub fn is_abandoned(&self) -> bool {
+        self.worker.is_exiting()
+    }
+
+    /// Shows what runs inside this source, such as a topology's components, in the job's status.
+    pub fn set_parts(&self, parts: Vec<OperatorStatus>) {
+        self.worker.metrics.set_parts(self.source, parts);
     }
 
     /// Reports how much of a bounded input has been read, in any unit, for progress bars.

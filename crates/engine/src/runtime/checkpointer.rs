@@ -33,6 +33,8 @@ pub type Listener = Box<dyn FnMut(BTreeMap<String, Position>, bool) + Send>;
 
 pub enum Message {
     Listen(String, Listener),
+    /// Ignored while a checkpoint is under way.
+    Hurry,
     DeadLetters {
         number: u64,
         letters: Vec<DeadLetter>,
@@ -198,6 +200,10 @@ impl Checkpointer {
             }),
             Message::Listen(source, listener) => {
                 self.listeners.insert(source, (listener, Moves::new()));
+                Ok(())
+            }
+            Message::Hurry => {
+                self.due = self.due.map(|_| Instant::now());
                 Ok(())
             }
             Message::Sources { number, changes, tick, phase } => {

@@ -176,6 +176,10 @@ impl Worker {
         let _ = self.checkpointer.send(checkpointer::Message::Listen(self.source_names[source].clone(), listener));
     }
 
+    pub fn hurry_checkpoint(&self) {
+        let _ = self.checkpointer.send(checkpointer::Message::Hurry);
+    }
+
     pub fn set_event_time(&self, time: i64) {
         if time != i64::MIN && time != i64::MAX {
             self.life.lock().event_time = Some(time);
