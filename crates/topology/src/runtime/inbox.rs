@@ -1,0 +1,147 @@
+//! A task's queue, and the credits that bound it.
+//!
+//! Each edge from one task to another has a credit of bytes, which comes back when the receiver takes its queue. A
+//! sender with an edge out of credit takes no input, so a slow bolt slows the spouts. Tasks on a cycle would wait for
+//! each other, so an edge within a cycle holds back the tasks that feed the cycle instead.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use downpour_engine::Error;
+use parking_lot::Mutex;
+
+use super::outlet::Outbox;
+use super::trees::{Report, Root};
+use super::{Shared, Slot};
+use crate::plan::Plan;
+use crate::{TaskId, Tuple};
+
+pub const CREDIT_BYTES: usize = 64 << 10;
+/// One call may emit past the credit, but blocks at this much.
+const OVERDRAFT_BYTES_MAX: usize = 16 * CREDIT_BYTES;
+/// Nothing can slow a cycle that multiplies its own tuples, so that fails the job.
+const CYCLE_BYTES_MAX: usize = 256 << 20;
+
+pub struct Inbox {
+    queue: Mutex<Queue>,
+    /// For shuffle groupings to see who has fallen behind.
+    pub backlog_bytes: AtomicUsize,
+    /// The tasks outside this one's cycle that send into it.
+    feeders: Vec<TaskId>,
+}
+
+#[derive(Default)]
+struct Queue {
+    tuples: VecDeque<Tuple>,
+    reports: Vec<Report>,
+    /// The credit that each sender has used.
+    used: Vec<(TaskId, usize)>,
+    /// The trees of the batch that the task has taken, each with the position of its last tuple there.
+    taken: Vec<(usize, Root)>,
+}
+
+impl Inbox {
+    pub fn new(plan: &Plan, component: usize) -> Self {
+        let on_cycle = |&other: &usize| plan.share_a_cycle(component, other);
+        let senders = plan.upstream[component].iter().copied().filter(on_cycle).flat_map(|member| plan.senders(member));
+        let feeders = senders.filter(|sender| !on_cycle(sender)).flat_map(|sender| plan.components[sender].tasks());
+        Self { queue: Mutex::default(), backlog_bytes: AtomicUsize::new(0), feeders: feeders.collect() }
+    }
+
+    pub fn push_tick(&self, tick: Tuple) {
+        self.queue.lock().tuples.push_back(tick);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.lock().tuples.is_empty()
+    }
+
+    /// Swaps the waiting reports for an empty list.
+    pub fn take_reports(&self, reports: &mut Vec<Report>) {
+        std::mem::swap(&mut self.queue.lock().reports, reports);
+    }
+}
+
+impl Shared {
+    /// Empties an outbox into its task's inbox. Returns whether the sender must now wait for credit.
+    pub fn deliver(&self, sender: TaskId, receiver: TaskId, outbox: &mut Outbox) -> bool {
+        let (slot, bytes) = (self.slot(receiver), std::mem::take(&mut outbox.bytes));
+        let mut queue = slot.inbox.queue.lock();
+        queue.reports.append(&mut outbox.reports);
+        queue.tuples.append(&mut outbox.tuples);
+        let must_wait = bytes > 0 && self.charge(slot, &mut queue, sender, bytes);
+        drop(queue);
+        self.wake(receiver);
+        must_wait
+    }
+
+    fn charge(&self, slot: &Slot, queue: &mut Queue, sender: TaskId, bytes: usize) -> bool {
+        let backlog = slot.inbox.backlog_bytes.load(Relaxed) + bytes;
+        slot.inbox.backlog_bytes.store(backlog, Relaxed);
+        let edge = queue.used.iter().position(|&(task, _)| task == sender).unwrap_or_else(|| {
+            queue.used.push((sender, 0));
+            queue.used.len() - 1
+        });
+        let before = queue.used[edge].1;
+        queue.used[edge].1 += bytes;
+        if before + bytes < CREDIT_BYTES {
+            return false;
+        }
+        let held_back = self.held_back(slot, &sender);
+        if before < CREDIT_BYTES {
+            held_back.iter().for_each(|&task| _ = self.slot(task).stalls.fetch_add(1, SeqCst));
+        }
+        let is_on_cycle = held_back != [sender];
+        if is_on_cycle && backlog > CYCLE_BYTES_MAX {
+            let error = Error::new(format!("its cycle has queued over {} MiB of tuples", CYCLE_BYTES_MAX >> 20));
+            let error = error.hint("a cycle must not go on emitting more tuples than it takes");
+            self.fail(error.within(self.plan.components[slot.component].title()));
+        }
+        !is_on_cycle && before + bytes >= OVERDRAFT_BYTES_MAX
+    }
+
+    /// The tasks that stall while an edge is out of credit.
+    fn held_back<'a>(&self, receiver: &'a Slot, sender: &'a TaskId) -> &'a [TaskId] {
+        let is_on_cycle = self.plan.share_a_cycle(receiver.component, self.slot(*sender).component);
+        if is_on_cycle { &receiver.inbox.feeders } else { std::slice::from_ref(sender) }
+    }
+
+    /// Swaps a task's queue for an empty batch, and gives the senders their credit back.
+    pub fn take_batch(&self, slot: &Slot, batch: &mut VecDeque<Tuple>) {
+        let queue = &mut *slot.inbox.queue.lock();
+        std::mem::swap(&mut queue.tuples, batch);
+        slot.inbox.backlog_bytes.store(0, Relaxed);
+        slot.progress.store(0, Relaxed);
+        queue.taken.clear();
+        for (position, tuple) in batch.iter().enumerate() {
+            queue.taken.extend(tuple.edges.iter().map(|edge| (position, edge.root)));
+        }
+        for (sender, _) in queue.used.drain(..).filter(|&(_, used)| used >= CREDIT_BYTES) {
+            for &task in self.held_back(slot, &sender) {
+                if self.slot(task).stalls.fetch_sub(1, SeqCst) == 1 {
+                    self.wake(task);
+                    self.announce_credit();
+                }
+            }
+        }
+    }
+
+    /// Shows the trees of a spout task that wait for a bolt, for credit or for a checkpoint, and so must not time out.
+    pub fn visit_waiting(&self, spout: TaskId, mut visit: impl FnMut(Root)) {
+        let mut visit = |root: Root| {
+            if root.task() == spout {
+                visit(root);
+            }
+        };
+        for slot in self.tasks().map(|task| self.slot(task)) {
+            let queue = slot.inbox.queue.lock();
+            let started = slot.progress.load(Relaxed).saturating_sub(slot.waits_for_credit.load(SeqCst).into());
+            queue.taken.iter().filter(|&&(position, _)| position >= started).for_each(|&(_, root)| visit(root));
+            queue.tuples.iter().flat_map(|tuple| &tuple.edges).for_each(|edge| visit(edge.root));
+            drop(queue);
+            slot.outlet.try_lock().iter().flat_map(|outlet| &outlet.held).for_each(|edge| visit(edge.root));
+        }
+        self.journal.visit_held(&mut visit);
+    }
+}

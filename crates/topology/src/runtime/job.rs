@@ -1,0 +1,185 @@
+//! Makes a topology a job. Its tasks run inside one source, which pushes the pages of the journal into the graph.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use downpour_engine::metrics::OperatorStatus;
+use downpour_engine::source::{Decode, Feed, Partition, Position, Stamp, Summary, WorkerId};
+use downpour_engine::{Context, Error, Graph, Guarantee, Result, Source};
+
+use super::Shared;
+use super::journal::Page;
+use super::pool::Pool;
+use super::stored::{self, Update};
+use crate::TopologyHandle;
+
+/// The name of the source and of its one partition. Checkpoints depend on it.
+const NAME: &str = "topology";
+/// How often the journal and the counters are passed on.
+const VISIT_INTERVAL: Duration = Duration::from_millis(50);
+/// The same while the topology drains, or the journal is full.
+const URGENT_VISIT_INTERVAL: Duration = Duration::from_millis(5);
+/// After a stop, tuples in flight have this long, and the tasks' last calls until `STOP_TIME`. The engine waits 1 s.
+const DRAIN_TIME: Duration = Duration::from_millis(600);
+const STOP_TIME: Duration = Duration::from_millis(900);
+
+pub fn graph(shared: Arc<Shared>) -> Graph {
+    let mut graph = Graph::new(&shared.plan.name);
+    let (signal, restored) = channel();
+    let updates = graph.source(NAME, Box::new(Tasks { shared: Arc::clone(&shared), restored }), None, || Pages);
+    stored::add(&mut graph, &shared, updates, &signal);
+    graph
+}
+
+struct Chunk {
+    page: Page,
+    /// Tuples that spouts have emitted since the last chunk.
+    emitted: u64,
+}
+
+struct Tasks {
+    shared: Arc<Shared>,
+    restored: Receiver<()>,
+}
+
+impl Source<Chunk> for Tasks {
+    fn is_bounded(&self) -> bool {
+        self.shared.plan.components.iter().all(|component| !component.is_spout() || component.is_bounded)
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
+    }
+
+    fn open(&mut self, worker: WorkerId) -> Result<()> {
+        if worker.count > 1 {
+            return Err(Error::new("a topology runs in one worker").hint("give that worker more threads instead"));
+        }
+        Ok(())
+    }
+
+    fn run(self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
+        let Self { shared, restored } = *self;
+        let stateful = shared.plan.components.iter().filter(|component| component.is_stateful).count();
+        for _ in 0..stateful * feed.threads() {
+            while restored.recv_timeout(VISIT_INTERVAL).is_err() {
+                if feed.is_stopping() {
+                    return Ok(());
+                }
+            }
+        }
+        let (teller, released) = (feed.clone(), Arc::downgrade(&shared));
+        // The feed holds the whole job, which holds `shared`: the link back is cut when this source returns.
+        *shared.notify.lock() = Some(Arc::new(move |message| teller.notify(message)));
+        shared.journal.set_durable(feed.is_checkpointed());
+        // A checkpoint may repeat the restored position, which must not pass for one of this process's pages.
+        let first_offset = feed.restored().get(NAME).map_or(0, |restored| restored.position.offset);
+        feed.on_checkpoint(move |positions, _| {
+            if let Some((shared, position)) = released.upgrade().zip(positions.get(NAME)) {
+                shared.release_acks(position.offset.saturating_sub(first_offset));
+            }
+        });
+        let partition = feed.open(NAME, 0);
+        feed.ready();
+        Pool::start(&shared, feed.threads());
+        Host { shared: &shared, feed: &feed, partition, first_offset, emitted: 0, stopped_at: None }.run();
+        *shared.notify.lock() = None;
+        shared.failure.get().cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// The source's thread, while the tasks run.
+struct Host<'a> {
+    shared: &'a Arc<Shared>,
+    feed: &'a Feed<Chunk>,
+    partition: Partition<Chunk>,
+    first_offset: u64,
+    emitted: u64,
+    stopped_at: Option<Instant>,
+}
+
+impl Host<'_> {
+    fn run(mut self) {
+        let (shared, scheduler) = (self.shared, &self.shared.scheduler);
+        while !scheduler.lock().is_done && !self.is_abandoned() && !self.has_been_stopping(DRAIN_TIME) {
+            let is_draining = scheduler.lock().is_draining();
+            let is_urgent = is_draining || shared.journal.is_full();
+            self.sleep(if is_urgent { URGENT_VISIT_INTERVAL } else { VISIT_INTERVAL });
+            if self.stopped_at.is_some() || self.feed.wait_for([&self.partition], Duration::ZERO).is_some() {
+                self.pass_on();
+            }
+            if is_draining && shared.journal.holds_acks() {
+                self.feed.hurry_checkpoint();
+            }
+        }
+        let is_orderly = !self.is_abandoned();
+        scheduler.close(is_orderly);
+        shared.announce_credit();
+        if !is_orderly {
+            self.stopped_at.get_or_insert_with(Instant::now);
+        }
+        while !scheduler.lock().is_closed() && !self.has_been_stopping(STOP_TIME) {
+            self.sleep(Duration::from_millis(1));
+        }
+        self.pass_on();
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.feed.is_abandoned() || self.shared.failure.get().is_some()
+    }
+
+    fn has_been_stopping(&self, time: Duration) -> bool {
+        self.stopped_at.is_some_and(|at| at.elapsed() >= time)
+    }
+
+    fn sleep(&mut self, time: Duration) {
+        if self.stopped_at.is_some() {
+            std::thread::sleep(time);
+        } else if !self.feed.sleep(time) {
+            self.stopped_at = Some(Instant::now());
+            if !self.is_abandoned() {
+                self.shared.scheduler.stop();
+            }
+        }
+    }
+
+    fn pass_on(&mut self) {
+        let (handle, mut parts, mut emitted) = (TopologyHandle(Arc::clone(self.shared)), Vec::new(), 0);
+        for component in &self.shared.plan.components {
+            let stats = handle.stats(component.id()).unwrap_or_default();
+            emitted += if component.is_spout() { stats.emitted } else { 0 };
+            parts.push(OperatorStatus {
+                name: component.id().into(),
+                rows_in: stats.executed,
+                rows_out: stats.emitted,
+                busy_nanos: stats.busy.as_nanos() as u64,
+                ..OperatorStatus::default()
+            });
+        }
+        self.feed.set_parts(parts);
+        let emitted = emitted - std::mem::replace(&mut self.emitted, emitted);
+        if let Some(page) = self.shared.journal.take_page(emitted > 0) {
+            let (bytes, offset) = (page.bytes, self.first_offset + page.number);
+            self.partition.push(Chunk { page, emitted }, bytes, Position { offset, ..Position::default() });
+        }
+    }
+}
+
+struct Pages;
+
+impl Decode<Chunk> for Pages {
+    type Decoded = Page;
+    type Output = Update;
+
+    fn decode(&mut self, Chunk { page, emitted }: Chunk, _: i64) -> (Page, Summary) {
+        (page, Summary { lines: emitted, rows: emitted, ..Summary::default() })
+    }
+
+    fn finish(&mut self, page: Page, _: &Stamp, context: &mut Context<'_, Update>) {
+        page.letters.into_iter().for_each(|letter| context.reject(letter));
+        for (index, (task, changes)) in page.changes.into_iter().enumerate() {
+            context.send(Update { task, serial: (page.number, index), changes: Arc::new(changes) });
+        }
+    }
+}

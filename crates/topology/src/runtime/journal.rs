@@ -1,0 +1,126 @@
+//! What tasks have for the next checkpoint: dead letters, changes of state, and the acks that wait for them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use downpour_engine::DeadLetter;
+use parking_lot::Mutex;
+
+use super::Shared;
+use super::outlet::Outbox;
+use super::trees::{Edge, Report, Root};
+use crate::TaskId;
+
+/// Bolts take no input while this much waits for the engine.
+const BYTES_MAX: usize = 16 << 20;
+
+/// A key with its new value, or with none if it was deleted.
+pub type Change = (Vec<u8>, Option<Vec<u8>>);
+/// A key with its value.
+pub type Entry = (Vec<u8>, Vec<u8>);
+
+/// What was written between two visits of the job.
+#[derive(Default)]
+pub struct Page {
+    /// From 1.
+    pub number: u64,
+    pub letters: Vec<DeadLetter>,
+    pub changes: Vec<(TaskId, Vec<Change>)>,
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    inner: Mutex<Inner>,
+    bytes: AtomicUsize,
+    is_durable: AtomicBool,
+}
+
+#[derive(Default)]
+struct Inner {
+    page: Page,
+    pages_taken: u64,
+    /// Each with the page that must be durable first.
+    acks: VecDeque<(u64, Vec<Edge>)>,
+    restored: BTreeMap<TaskId, Vec<Entry>>,
+}
+
+impl Journal {
+    pub fn set_durable(&self, is_durable: bool) {
+        self.is_durable.store(is_durable, Relaxed);
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.is_durable.load(Relaxed)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.load(Relaxed) > BYTES_MAX
+    }
+
+    pub fn restore(&self, task: TaskId, entry: Entry) {
+        self.inner.lock().restored.entry(task).or_default().push(entry);
+    }
+
+    pub fn take_restored(&self, task: TaskId) -> Vec<Entry> {
+        self.inner.lock().restored.remove(&task).unwrap_or_default()
+    }
+
+    pub fn keep(&self, letter: DeadLetter) {
+        let page = &mut self.inner.lock().page;
+        self.bytes.fetch_add(size_of::<DeadLetter>() + letter.record.len() + letter.reason.len(), Relaxed);
+        page.letters.push(letter);
+    }
+
+    /// Takes the open page, if anything depends on it or `even_if_blank`.
+    pub fn take_page(&self, even_if_blank: bool) -> Option<Page> {
+        let inner = &mut *self.inner.lock();
+        let has_acks = inner.acks.back().is_some_and(|&(page, _)| page > inner.pages_taken);
+        let bytes = self.bytes.swap(0, Relaxed);
+        (bytes > 0 || has_acks || even_if_blank).then(|| {
+            inner.pages_taken += 1;
+            Page { number: inner.pages_taken, bytes, ..std::mem::take(&mut inner.page) }
+        })
+    }
+
+    pub fn holds_acks(&self) -> bool {
+        !self.inner.lock().acks.is_empty()
+    }
+
+    pub fn visit_held(&self, visit: impl FnMut(Root)) {
+        self.inner.lock().acks.iter().flat_map(|(_, acks)| acks).map(|edge| edge.root).for_each(visit);
+    }
+}
+
+impl Shared {
+    pub fn write_journal(&self, task: TaskId, changes: Vec<Change>, acks: Vec<Edge>) {
+        if !self.journal.is_durable() {
+            return self.send_acks(acks);
+        }
+        let inner = &mut *self.journal.inner.lock();
+        if !changes.is_empty() {
+            let size = |(key, value): &Change| size_of::<Change>() + key.len() + value.as_ref().map_or(0, Vec::len);
+            self.journal.bytes.fetch_add(changes.iter().map(size).sum(), Relaxed);
+            inner.page.changes.push((task, changes));
+        }
+        if !acks.is_empty() {
+            inner.acks.push_back((inner.pages_taken + 1, acks));
+        }
+    }
+
+    /// Releases the acks that waited for the pages up to `durable`.
+    pub fn release_acks(&self, durable: u64) {
+        let acks = &mut self.journal.inner.lock().acks;
+        while let Some((_, released)) = acks.pop_front_if(|(page, _)| *page <= durable) {
+            self.send_acks(released);
+        }
+    }
+
+    fn send_acks(&self, acks: Vec<Edge>) {
+        let mut outboxes = BTreeMap::<TaskId, Outbox>::new();
+        acks.into_iter()
+            .for_each(|edge| outboxes.entry(edge.root.task()).or_default().reports.push(Report::Acked(edge)));
+        outboxes.into_iter().for_each(|(spout, mut outbox)| _ = self.deliver(spout, spout, &mut outbox));
+    }
+}
