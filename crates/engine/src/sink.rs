@@ -2,7 +2,8 @@
 //!
 //! An exactly-once sink works in two phases. [`Sink::prepare`] makes what was written durable but not yet visible, and
 //! its description becomes part of the checkpoint. [`Sink::commit`] publishes it once that checkpoint is durable. A
-//! crash in between repeats the commit and never the writes. An at-least-once sink writes at once and prepares nothing.
+//! crash in between repeats the commit and never the writes. An at-least-once sink writes at once and prepares nothing,
+//! or has a commit that repeats its output; another checkpoint then follows each commit, so that only a crash does that.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

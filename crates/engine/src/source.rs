@@ -162,6 +162,14 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.listen(self.source, Box::new(listener));
     }
 
+    /// Has `listener` called with each chunk's partition and position once the input log holds it durably. That may
+    /// never happen for the last chunks of a job that is ending.
+    pub fn on_logged(&self, listener: impl FnMut(&str, &Position) + Send + 'static) {
+        if let Some(log) = &self.worker.log {
+            log.listen(self.source, Box::new(listener));
+        }
+    }
+
     /// Whether the job takes checkpoints while it runs.
     pub fn is_checkpointed(&self) -> bool {
         self.worker.log.is_some()

@@ -60,6 +60,8 @@ pub enum Message {
     },
     Share(Share),
     Committed(Committed),
+    /// A sink has committed output that a restart would send again.
+    Delivered,
     Published(u64),
     Compacted((Range<usize>, SegmentFile)),
     Exit,
@@ -73,6 +75,7 @@ pub struct Share {
     clocks: Clocks,
     phase: Phase,
     is_epilogue: bool,
+    has_delivered: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -119,8 +122,9 @@ pub struct Checkpointer {
     due: Option<Instant>,
     asked_at: Instant,
     /// The last cut, and how many sinks have yet to publish it. What they reject meanwhile goes into an epilogue: one
-    /// more checkpoint of the same cut, which is stored only if there is anything.
+    /// more checkpoint of the same cut, which is stored only if there is anything, or if `has_delivered`.
     last: Option<(Committed, usize)>,
+    has_delivered: bool,
     compactor: Option<JoinHandle<()>>,
     /// By source, each with the positions of the checkpoints that are not durable yet.
     listeners: BTreeMap<String, (Listener, Moves)>,
@@ -140,6 +144,7 @@ impl Checkpointer {
             due: None,
             asked_at,
             last: None,
+            has_delivered: false,
             compactor: None,
             listeners: BTreeMap::new(),
         }
@@ -202,6 +207,11 @@ impl Checkpointer {
                 self.listeners.insert(source, (listener, Moves::new()));
                 Ok(())
             }
+            Message::Delivered => {
+                self.has_delivered = true;
+                self.worker.dirty.store(true, Ordering::Relaxed);
+                Ok(())
+            }
             Message::Hurry => {
                 self.due = self.due.map(|_| Instant::now());
                 Ok(())
@@ -245,7 +255,7 @@ impl Checkpointer {
                     *waiting -= 1;
                     if *waiting == 0 {
                         let share = &mut self.gathering.entry(number + 1).or_default().share;
-                        (share.phase, share.is_epilogue) = (last.phase, true);
+                        (share.phase, share.is_epilogue, share.has_delivered) = (last.phase, true, self.has_delivered);
                         return self.share(number + 1);
                     }
                 }
@@ -321,7 +331,7 @@ impl Checkpointer {
             self.committed = next;
             shares.iter().for_each(|share| self.ledger += share.part.ledger);
             if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
-                && (!is_epilogue || shares.iter().any(|share| share.part.ledger.bad > 0))
+                && (!is_epilogue || shares.iter().any(|share| share.part.ledger.bad > 0 || share.has_delivered))
             {
                 let clocks = if is_epilogue { checkpoints.manifest().clocks } else { clocks };
                 checkpoints.commit(

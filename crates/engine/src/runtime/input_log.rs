@@ -9,6 +9,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Worker;
@@ -41,10 +42,15 @@ fn source_id(name: &str) -> u64 {
 /// An entry for a source, or `None` at the end.
 type Message = Option<(usize, Entry)>;
 
+/// See [`Feed::on_logged`].
+type Listener = Box<dyn FnMut(&str, &Position) + Send>;
+
 pub struct Appender {
     /// Each source's stream.
     streams: Vec<Object>,
     sender: Sender<Message>,
+    /// By source.
+    listeners: Mutex<BTreeMap<usize, Listener>>,
 }
 
 impl Appender {
@@ -57,7 +63,11 @@ impl Appender {
             part: source_id(name),
         };
         let (sender, receiver) = channel();
-        (Self { streams: sources.iter().map(stream).collect(), sender }, receiver)
+        (Self { streams: sources.iter().map(stream).collect(), sender, listeners: Mutex::default() }, receiver)
+    }
+
+    pub fn listen(&self, source: usize, listener: Listener) {
+        self.listeners.lock().insert(source, listener);
     }
 
     pub fn append(
@@ -88,7 +98,7 @@ impl Appender {
 
 /// The body of the thread that writes the log.
 pub fn write(worker: &Arc<Worker>, storage: &dyn Storage, receiver: &Receiver<Message>) -> Result<()> {
-    let streams = &worker.log.as_ref().expect("the thread is started with the log").streams;
+    let Appender { streams, listeners, .. } = worker.log.as_ref().expect("the thread is started with the log");
     while let Ok(Some(first)) = receiver.recv() {
         worker.intake.sleep(GATHER);
         // A job that ends well has all of its input in its last checkpoint, unless some never had its turn.
@@ -107,6 +117,9 @@ pub fn write(worker: &Arc<Worker>, storage: &dyn Storage, receiver: &Receiver<Me
             let object = Object { number: entries.last().map_or(0, |entry| entry.count), ..streams[source] };
             object.create(storage, frame::seal_value(frame::LOG, &entries))?;
             worker.intake.remove_backlog(entries.iter().map(|entry| entry.chunk.len()).sum());
+            if let Some(listener) = listeners.lock().get_mut(&source) {
+                entries.iter().for_each(|entry| listener(&entry.partition, &entry.position));
+            }
         }
         if closed {
             break;

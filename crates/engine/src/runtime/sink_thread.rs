@@ -8,11 +8,11 @@ use std::sync::mpsc::Receiver;
 use super::erased::{AnyOperator, AnySink, Kind};
 use super::intake::ITEM_OVERHEAD_BYTES;
 use super::{Packet, Worker, checkpointer};
-use crate::Result;
 use crate::checkpoint::Unpublished;
 use crate::metrics::Ledger;
 use crate::operator::Effects;
 use crate::time::{Clocks, Tick};
+use crate::{Guarantee, Result};
 
 pub enum Message {
     /// Output that belongs to a checkpoint.
@@ -104,7 +104,13 @@ pub fn run(
                 }
             }
             Message::Commit(number) => {
-                unpublished.publish(number, |prepared| sink.commit(prepared))?;
+                unpublished.publish(number, |prepared| {
+                    sink.commit(prepared)?;
+                    if sink.guarantee() == Guarantee::AtLeastOnce {
+                        let _ = worker.checkpointer.send(checkpointer::Message::Delivered);
+                    }
+                    Ok(())
+                })?;
                 keep_rejected(&mut *sink, next);
                 let _ = worker.checkpointer.send(checkpointer::Message::Published(number));
             }
