@@ -3,10 +3,15 @@
 //! [`source`] and [`output`] build one from its name and properties. That does no I/O: files and sockets are first
 //! touched when the job starts. Connectors move bytes and know only where records end; a [`Format`] gives them meaning.
 
+#[cfg(feature = "amqp")]
+mod amqp;
 mod console;
 mod file;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod listening;
 pub mod lookup;
 pub mod outage;
 mod random;
@@ -30,10 +35,12 @@ pub use random::Rows;
 pub use records::Records;
 
 /// The names that [`source`] knows.
-pub const SOURCES: &[&str] = &["FileInput", "TCPServerInput", "TCPClientInput", "RandomGen", "KafkaInput"];
+pub const SOURCES: &[&str] =
+    &["FileInput", "TCPServerInput", "TCPClientInput", "RandomGen", "KafkaInput", "AMQPInput", "HTTPInput"];
 
 /// The names that [`output`] knows.
-pub const SINKS: &[&str] = &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput", "RDBOutput"];
+pub const SINKS: &[&str] =
+    &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput", "RDBOutput", "HTTPOutput"];
 
 /// The names that [`data_source`] knows.
 pub const DATA_SOURCES: &[&str] = &["RDBDataSource"];
@@ -56,7 +63,7 @@ pub fn envelope_columns(
     properties: &mut Properties,
     columns: &[Column],
 ) -> Result<EnvelopeColumns, PropertyError> {
-    if name.eq_ignore_ascii_case("KafkaInput") {
+    if name.eq_ignore_ascii_case("KafkaInput") || name.eq_ignore_ascii_case("AMQPInput") {
         EnvelopeColumns::new(properties, columns)
     } else {
         Ok(EnvelopeColumns::default())
@@ -71,6 +78,10 @@ pub fn source(
     columns: &[Column],
 ) -> Result<Input, PropertyError> {
     let input = match name.to_ascii_lowercase().as_str() {
+        #[cfg(feature = "amqp")]
+        "amqpinput" => Input::Bytes(Box::new(amqp::AmqpInput::new(&mut properties, format.as_ref())?)),
+        #[cfg(feature = "http")]
+        "httpinput" => Input::Bytes(Box::new(http::HttpInput::new(&mut properties, format)?)),
         "fileinput" => Input::Bytes(Box::new(file::FileInput::new(&mut properties, format)?)),
         "tcpserverinput" => Input::Bytes(Box::new(tcp::TcpServerInput::new(&mut properties, format)?)),
         "tcpclientinput" => Input::Bytes(Box::new(tcp::TcpClientInput::new(&mut properties, format)?)),
@@ -124,6 +135,8 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
     let (format, own) = (spec.format.as_ref(), &mut properties);
     let plain = |sink| Output::plain(sink, spec.format);
     let output = match name.to_ascii_lowercase().as_str() {
+        #[cfg(feature = "http")]
+        "httpoutput" => plain(Box::new(http::HttpOutput::new(own, spec)?)),
         "consoleoutput" => plain(Box::new(console::ConsoleOutput::new(own, format, spec.console)?)),
         "fileoutput" => plain(Box::new(file::FileOutput::new(own, spec.stream, format)?)),
         #[cfg(feature = "kafka")]

@@ -9,11 +9,11 @@ use std::thread;
 use std::time::Duration;
 
 use downpour_engine::source::{Feed, LogCodec, WorkerId};
-use downpour_engine::{Error, Guarantee, Result, Source};
+use downpour_engine::{Guarantee, Result, Source};
 use downpour_formats::{Chunk, Format, Properties, PropertyError};
 
 use crate::reading::Reading;
-use crate::stream;
+use crate::{listening, stream};
 
 const CONNECTIONS_MAX: u64 = 512;
 const ACCEPT_INTERVAL: Duration = Duration::from_millis(10);
@@ -27,14 +27,8 @@ pub(crate) struct TcpServerInput {
 
 impl TcpServerInput {
     pub fn new(properties: &mut Properties, format: &Arc<dyn Format>) -> Result<Self, PropertyError> {
-        let written = properties.required("address")?;
-        let (host, port) = written.trim().rsplit_once(':').unwrap_or(("", written.trim()));
-        if port.parse::<u16>().is_err() || host.contains('/') {
-            let complaint = format!("must be a port, or a host and a port as in \"0.0.0.0:9000\", not \"{written}\"");
-            return Err(properties.invalid("address", complaint));
-        }
         Ok(Self {
-            address: format!("{}:{port}", if host.is_empty() { "127.0.0.1" } else { host }),
+            address: listening::address(properties)?,
             connections_max: crate::positive(properties, "maxConnections")?.map_or(CONNECTIONS_MAX, NonZeroU64::get),
             reading: Reading::new(properties, format)?,
             listener: None,
@@ -98,18 +92,8 @@ impl Source<Chunk> for TcpServerInput {
         if worker.index != 0 {
             return Ok(());
         }
-        let bound = TcpListener::bind(&self.address).and_then(|listener| {
-            listener.set_nonblocking(true)?;
-            Ok((listener.local_addr()?, listener))
-        });
-        let (address, listener) = bound.map_err(|error| {
-            let failure = Error::new(format!("cannot listen on {}: {error}", self.address));
-            match error.kind() {
-                ErrorKind::AddrInUse => failure.hint("stop the program that uses the port, or choose another address"),
-                _ => failure,
-            }
-        })?;
-        (self.address, self.listener) = (address.to_string(), Some(listener));
+        let (address, listener) = listening::bind(&self.address)?;
+        (self.address, self.listener) = (address, Some(listener));
         Ok(())
     }
 

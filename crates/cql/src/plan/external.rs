@@ -58,7 +58,7 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
 }
 
 fn is_secret(key: &str) -> bool {
-    ["password", "secret", "token", "key.pem", "oauthbearer.config"]
+    ["password", "secret", "token", "key.pem", "oauthbearer.config", "header."]
         .iter()
         .any(|word| key.to_lowercase().contains(word))
 }
@@ -75,9 +75,18 @@ fn without_secrets(value: &str) -> String {
     }
 }
 
+/// The path of a webhook is often all that it takes to post to it.
+fn without_path(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
+    let place = rest.split(['/', '?']).next().unwrap_or(rest);
+    format!("{scheme}://{place}{}", if place == rest { "" } else { "/***" })
+}
+
 pub fn describe(component: &Component) -> String {
+    let is_webhook = component.class.value.eq_ignore_ascii_case("HTTPOutput");
     let properties = component.properties.iter().map(|ast::Property { key, value, .. }| match is_secret(&key.text) {
         true => format!("{} = ***", key.text),
+        false if is_webhook => format!("{} = {:?}", key.text, without_secrets(&without_path(&value.written))),
         false => format!("{} = {:?}", key.text, without_secrets(&value.written)),
     });
     let properties = properties.collect::<Vec<_>>().join(", ");

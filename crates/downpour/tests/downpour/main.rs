@@ -1,10 +1,14 @@
 //! Whole jobs, through the real binary.
 #![cfg(unix)]
 
+#[cfg(feature = "amqp")]
+mod amqp;
 mod cases;
 mod commands;
 mod faults;
 mod folders;
+#[cfg(feature = "http")]
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;

@@ -74,9 +74,14 @@ impl Sandbox {
     }
 
     pub fn spawn(&self, command: &mut Command) -> Process {
+        self.spawn_with_output(command, None)
+    }
+
+    /// Standard output goes to `output`, if there is one, and not to [`Process::stdout`].
+    pub fn spawn_with_output(&self, command: &mut Command, output: Option<Stdio>) -> Process {
         let logs = TempDir::new().unwrap();
         let log = |name| File::create(logs.path().join(name)).unwrap();
-        Process { child: command.stdout(log("out")).stderr(log("err")).spawn().unwrap(), logs }
+        Process { child: command.stdout(output.unwrap_or(log("out").into())).stderr(log("err")).spawn().unwrap(), logs }
     }
 
     pub fn start(&self, line: &str) -> Process {
