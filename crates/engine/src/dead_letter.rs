@@ -6,8 +6,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::checkpoint::{Folder, Manifest, Object, Storage, frame};
+use crate::{Error, Result};
 
 /// Why a record was set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,14 @@ pub struct DeadLetter {
     pub reason: String,
     /// The record as it was read, or else the row as text.
     pub record: Bytes,
+}
+
+impl DeadLetter {
+    pub(crate) fn to_error(&self) -> Error {
+        let place = self.origin.as_ref().map(|(partition, line)| format!(" at {partition}:{line}")).unwrap_or_default();
+        Error::new(format!("\"{}\" met a bad record{place}: {}", self.by, self.reason))
+            .hint("correct the record or the job, or run it without --fail-on-bad to keep the record as a dead letter")
+    }
 }
 
 /// Where a run without checkpoints keeps its dead letters.

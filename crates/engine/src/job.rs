@@ -24,6 +24,8 @@ pub struct Options {
     pub durability: Durability,
     /// Goes on answering queries after the input has ended, until [`JobHandle::stop`].
     pub stay: bool,
+    /// Fails the job at a bad record, which would otherwise become a dead letter. Late ones still do.
+    pub fails_on_bad: bool,
     /// The job's other workers, if it has any.
     pub peers: Option<Peers>,
     /// Receives what sources and the engine have to tell the user.
@@ -36,6 +38,7 @@ impl Default for Options {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             durability: Durability::None { dead_letters: None },
             stay: false,
+            fails_on_bad: false,
             peers: None,
             notify: Arc::new(|_| {}),
         }

@@ -51,6 +51,10 @@ pub struct Settings {
     #[arg(long)]
     pub stay: bool,
 
+    /// Stop with an error at a bad record, rather than keep it as a dead letter
+    #[arg(long)]
+    pub fail_on_bad: bool,
+
     /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
     #[arg(skip)]
     pub(crate) preview: bool,
@@ -134,6 +138,7 @@ impl Started {
             threads: settings.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
             durability,
             stay: settings.stay,
+            fails_on_bad: settings.fail_on_bad,
             peers: None,
             notify: Arc::new(|message| print::note(message)),
         };

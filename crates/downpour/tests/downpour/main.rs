@@ -15,6 +15,7 @@ mod kills;
 mod manual;
 mod multilang;
 mod queries;
+mod records;
 mod server;
 mod shell;
 mod shop;

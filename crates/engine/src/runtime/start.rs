@@ -188,6 +188,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         source_names,
         notify: options.notify,
         stay: options.stay,
+        fails_on_bad: options.fails_on_bad,
         batches: graph.batches,
         checkpointer,
         sinks,

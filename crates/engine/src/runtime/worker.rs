@@ -63,6 +63,7 @@ pub struct Setup {
     pub metrics: Metrics,
     pub notify: Notify,
     pub stay: bool,
+    pub fails_on_bad: bool,
     pub batches: Option<Batches>,
     pub checkpointer: Sender<checkpointer::Message>,
     pub sinks: Vec<Sender<sink_thread::Message>>,
@@ -134,7 +135,11 @@ impl Worker {
 
     /// Sends dead letters, and what has not been counted for them elsewhere, to the checkpoint `number`.
     pub fn keep(&self, number: u64, letters: Vec<DeadLetter>, ledger: Ledger) {
-        if !letters.is_empty() {
+        if self.fails_on_bad
+            && let Some(bad) = letters.iter().find(|letter| letter.kind == crate::dead_letter::Kind::Bad)
+        {
+            self.fail(bad.to_error());
+        } else if !letters.is_empty() {
             let size = |letter: &DeadLetter| size_of::<DeadLetter>() + letter.record.len() + letter.reason.len();
             let bytes = letters.iter().map(size).sum();
             self.intake.add_backlog(bytes);
