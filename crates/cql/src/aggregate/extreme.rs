@@ -3,7 +3,9 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
+use downpour_engine::state::cache::prefetch;
 use downpour_formats::Type;
+use smallvec::SmallVec;
 
 use super::fold::{Fold, Outcome};
 use crate::data::codec::{put_value, take_value};
@@ -73,6 +75,13 @@ impl Fold for Queue {
     fn value<'a>(&self, (best, _): &'a Self::State) -> Outcome<'a> {
         Ok(best.as_ref().map(Owned::get))
     }
+
+    #[inline]
+    fn warm(&self, (_, rest): &Self::State) {
+        if rest.capacity() > 0 {
+            prefetch(rest.as_slices().0, 0);
+        }
+    }
 }
 
 /// For groups that lose rows in any order: counts each value.
@@ -81,21 +90,63 @@ pub struct Counted {
     pub greatest: bool,
 }
 
+/// A tree's smallest node is many times the size of one value, and most groups have one or two.
+pub enum Counts {
+    Few(SmallVec<[(Owned, i64); 1]>),
+    Many(BTreeMap<Owned, i64>),
+}
+
+const FEW_MAX: usize = 32;
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::Few(SmallVec::new())
+    }
+}
+
 impl Fold for Counted {
-    type State = BTreeMap<Owned, i64>;
+    type State = Counts;
 
-    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|counts| counts.len() * 2 * size_of::<Owned>());
+    const HEAP_BYTES: Option<fn(&Counts) -> usize> = Some(|counts| match counts {
+        Counts::Few(few) => usize::from(few.spilled()) * few.capacity() * size_of::<(Owned, i64)>(),
+        Counts::Many(many) => many.len() * 2 * size_of::<Owned>(),
+    });
 
-    fn update(&self, counts: &mut Self::State, value: Value, sign: i64) {
-        match counts.entry(Owned::new(value)) {
-            Entry::Occupied(entry) if *entry.get() + sign == 0 => _ = entry.remove(),
-            entry => *entry.or_default() += sign,
+    fn update(&self, counts: &mut Counts, value: Value, sign: i64) {
+        let value = Owned::new(value);
+        match counts {
+            Counts::Few(few) => match few.binary_search_by(|(known, _)| known.cmp(&value)) {
+                Ok(at) if few[at].1 + sign == 0 => _ = few.remove(at),
+                Ok(at) => few[at].1 += sign,
+                Err(at) if few.len() < FEW_MAX => few.insert(at, (value, sign)),
+                Err(_) => *counts = Counts::Many(few.drain(..).chain([(value, sign)]).collect()),
+            },
+            Counts::Many(many) => match many.entry(value) {
+                Entry::Occupied(entry) if *entry.get() + sign == 0 => _ = entry.remove(),
+                entry => *entry.or_default() += sign,
+            },
         }
     }
 
-    fn value<'a>(&self, counts: &'a Self::State) -> Outcome<'a> {
-        let best = if self.greatest { counts.last_key_value() } else { counts.first_key_value() };
-        Ok(best.map(|(value, _)| value.get()))
+    fn value<'a>(&self, counts: &'a Counts) -> Outcome<'a> {
+        let best = match counts {
+            Counts::Few(few) => if self.greatest { few.last() } else { few.first() }.map(|(value, _)| value),
+            Counts::Many(many) => {
+                if self.greatest {
+                    many.keys().next_back()
+                } else {
+                    many.keys().next()
+                }
+            }
+        };
+        Ok(best.map(Owned::get))
+    }
+
+    #[inline]
+    fn warm(&self, counts: &Counts) {
+        if let Counts::Few(few) = counts {
+            prefetch(few, 0);
+        }
     }
 
     fn merge(&self, counts: &mut Self::State, exported: &mut &[u8], sign: i64) {

@@ -3,6 +3,7 @@
 use arrow_array::ArrayRef;
 use downpour_cql_expr::RowErrors;
 use downpour_engine::state::Slot;
+use downpour_engine::state::cache::{BLOCK, is_cold, prefetch};
 use downpour_formats::Type;
 
 use super::{Accumulator, Aggregate, Op};
@@ -40,6 +41,9 @@ pub trait Fold: 'static {
 
     fn load_growth(&self, _state: &mut Self::State, _saved: &mut &[u8]) {}
 
+    /// Prepares for work on what a state holds on the heap.
+    fn warm(&self, _state: &Self::State) {}
+
     /// The memory held beyond the state's own size, for a fold where that has no bound.
     const HEAP_BYTES: Option<fn(&Self::State) -> usize> = None;
 }
@@ -62,6 +66,14 @@ impl<F: Fold> Folded<F> {
         match value {
             Some(value) => self.fold.update(state, value, sign),
             None => self.fold.update_null(state, sign),
+        }
+    }
+
+    #[inline(always)]
+    fn warm_block(&self, slots: impl Iterator<Item = Slot> + Clone) {
+        if is_cold(self.states.len()) {
+            slots.clone().for_each(|slot| prefetch(&self.states, slot as usize));
+            slots.for_each(|slot| self.fold.warm(&self.states[slot as usize]));
         }
     }
 
@@ -93,16 +105,26 @@ impl<F: Fold> Accumulator for Folded<F> {
         self.states.capacity() * size_of::<F::State>() + heap * stride
     }
 
+    fn warm(&self, slots: &[Slot]) {
+        self.warm_block(slots.iter().copied());
+    }
+
     fn add(&mut self, arguments: &[ArrayRef], rows: &[u32], slots: &[Slot]) {
         let values = Reader::new(&arguments[0]);
-        for (&slot, &row) in slots.iter().zip(rows) {
-            self.update(slot, values.get(row as usize), 1);
+        for (slots, rows) in slots.chunks(BLOCK).zip(rows.chunks(BLOCK)) {
+            self.warm(slots);
+            for (&slot, &row) in slots.iter().zip(rows) {
+                self.update(slot, values.get(row as usize), 1);
+            }
         }
     }
 
     fn run(&mut self, arguments: &[ArrayRef], ops: &[Op], errors: &mut RowErrors) -> ArrayRef {
         let (values, mut out) = (Reader::new(&arguments[0]), Builder::new(self.ty));
-        for op in ops {
+        for (at, op) in ops.iter().enumerate() {
+            if at % (4 * BLOCK) == 0 {
+                self.warm_block(ops[at..].iter().take(4 * BLOCK).map(Op::slot));
+            }
             match *op {
                 Op::Add { slot, row } => self.update(slot, values.get(row as usize), 1),
                 Op::Remove { slot, row } => self.update(slot, values.get(row as usize), -1),
@@ -115,7 +137,10 @@ impl<F: Fold> Accumulator for Folded<F> {
 
     fn values(&mut self, slots: &[Slot], errors: &mut RowErrors) -> ArrayRef {
         let mut out = Builder::new(self.ty);
-        slots.iter().for_each(|&slot| self.report(slot, &mut out, errors));
+        for block in slots.chunks(BLOCK) {
+            self.warm(block);
+            block.iter().for_each(|&slot| self.report(slot, &mut out, errors));
+        }
         out.finish()
     }
 

@@ -11,6 +11,7 @@ mod sum;
 
 use arrow_array::ArrayRef;
 use downpour_cql_expr::{Expr, ForeignAggregate, RowErrors};
+use downpour_engine::state::cache::{BLOCK, is_cold, prefetch};
 use downpour_engine::state::{KeyIndex, KeyedRows, Rows, Slot, Values};
 use downpour_formats::{Decimal, Type};
 
@@ -125,11 +126,20 @@ pub enum Op {
     Report(Slot),
 }
 
+impl Op {
+    #[inline]
+    fn slot(&self) -> Slot {
+        let (Self::Add { slot, .. } | Self::Remove { slot, .. } | Self::Reset(slot) | Self::Report(slot)) = self;
+        *slot
+    }
+}
+
 /// One aggregate's state for every group.
 trait Accumulator {
     fn resize(&mut self, slots: usize);
     fn reset(&mut self, slot: Slot);
     fn bytes(&self) -> usize;
+    fn warm(&self, _slots: &[Slot]) {}
     /// Adds each of `rows` to the slot in the same position.
     fn add(&mut self, arguments: &[ArrayRef], rows: &[u32], slots: &[Slot]);
     fn run(&mut self, arguments: &[ArrayRef], ops: &[Op], errors: &mut RowErrors) -> ArrayRef;
@@ -180,7 +190,8 @@ impl Accumulators {
     /// Returns `count(*)` and each aggregate's value at every [`Op::Report`].
     pub fn run(&mut self, arguments: &[ArrayRef], ops: &[Op], errors: &mut RowErrors) -> (Vec<i64>, Vec<ArrayRef>) {
         let mut counts = Vec::new();
-        for op in ops {
+        for (at, op) in ops.iter().enumerate() {
+            prefetch(&self.rows, ops.get(at + BLOCK).map_or(0, Op::slot) as usize);
             match *op {
                 Op::Add { slot, .. } => self.rows[slot as usize] += 1,
                 Op::Remove { slot, .. } => self.rows[slot as usize] -= 1,
@@ -235,7 +246,11 @@ impl Accumulators {
 
     /// Adds exported states to the slots in the same positions, or with a `sign` of -1 takes them back out.
     pub fn merge_all(&mut self, slots: &[Slot], exported: &Rows, sign: i64) {
-        slots.iter().zip(exported.iter()).for_each(|(&slot, exported)| self.merge(slot, exported, sign));
+        let mut exported = exported.iter();
+        for block in slots.chunks(BLOCK) {
+            self.warm(block);
+            block.iter().zip(&mut exported).for_each(|(&slot, exported)| self.merge(slot, exported, sign));
+        }
     }
 }
 
@@ -248,6 +263,13 @@ impl Values for Accumulators {
     fn reset(&mut self, slot: Slot) {
         self.rows[slot as usize] = 0;
         self.others.iter_mut().for_each(|(other, _)| other.reset(slot));
+    }
+
+    fn warm(&self, slots: &[Slot]) {
+        if is_cold(self.rows.len()) {
+            slots.iter().for_each(|&slot| prefetch(&self.rows, slot as usize));
+            self.others.iter().for_each(|(other, _)| other.warm(slots));
+        }
     }
 
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {

@@ -81,14 +81,11 @@ impl Slide {
             self.added.entry(pane.div_euclid(stride) + pane.rem_euclid(stride)).or_default().push(added);
         }
         while let Some(leaving) = self.added.first_entry().filter(|entry| *entry.key() < window) {
-            for Added { pane, slots, exported } in leaving.remove() {
+            for Added { pane, mut slots, exported } in leaving.remove() {
                 self.panes.remove(pane);
                 self.running.values.merge_all(&slots, &exported, -1);
-                for slot in slots {
-                    if self.running.values.rows[slot as usize] == 0 {
-                        self.running.remove(slot);
-                    }
-                }
+                slots.retain(|&slot| self.running.values.rows[slot as usize] == 0);
+                self.running.remove_all(&slots);
             }
         }
         self.window = window;

@@ -16,10 +16,13 @@ const PUT: u8 = 0;
 const DELETE: u8 = 1;
 const ENTER_PANE: u8 = 2;
 const DROP_PANE: u8 = 3;
+const PIECE_BYTES: usize = 448 << 10;
 
 /// Collects the changes to one piece of state. Later records override earlier ones.
 #[derive(Default)]
 pub struct Changes {
+    /// The start of the body, in pieces: one buffer that kept doubling would touch twice the memory.
+    full: Vec<Bytes>,
     body: Vec<u8>,
     pane: i64,
     left_out: Option<KeyGroup>,
@@ -57,6 +60,10 @@ impl Changes {
     }
 
     fn start(&mut self, pane: i64, tag: u8, group: u16) {
+        if self.body.len() >= PIECE_BYTES {
+            self.full
+                .push(std::mem::replace(&mut self.body, Vec::with_capacity(PIECE_BYTES.next_power_of_two())).into());
+        }
         if pane != self.pane {
             self.pane = pane;
             self.body.extend([ENTER_PANE, 0, 0]);
@@ -71,8 +78,8 @@ impl Changes {
         if !self.body.is_empty() {
             let mut header = Vec::new();
             put_bytes(&mut header, name.as_bytes());
-            put_length(&mut header, self.body.len());
-            pieces.extend([header.into(), self.body.into()]);
+            put_length(&mut header, self.full.iter().map(Bytes::len).sum::<usize>() + self.body.len());
+            pieces.extend([header.into()].into_iter().chain(self.full).chain([self.body.into()]));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The hash index under all keyed state.
 
 use super::Rows;
+use super::cache::is_cold;
 use super::probing::Index;
 
 /// A key's number in a [`KeyIndex`]. Slots are dense, so values can lie in plain columns.
@@ -91,6 +92,27 @@ impl KeyIndex {
     /// [`KeyIndex::find`] for a batch, with [`Slot::MAX`] for a key that is not there. Replaces the contents of `slots`.
     pub fn find_all(&mut self, keys: &Rows, slots: &mut Vec<Slot>) {
         either!(&mut self.0, index => index.look_up::<false>(keys, 0..keys.len(), slots));
+    }
+
+    /// Prepares for looking up a [block](super::cache) of keys one by one, and names the slots that they probably have.
+    /// It does nothing in an index that is small.
+    #[inline]
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>, likely: impl FnMut(Slot)) {
+        if is_cold(self.slot_count()) {
+            either!(&self.0, index => index.warm(keys, likely));
+        }
+    }
+
+    /// Prepares for reading the key in a slot, which need not exist.
+    #[inline]
+    pub fn warm_key(&self, slot: Slot) {
+        either!(&self.0, index => index.warm_key(slot));
+    }
+
+    /// Prepares for removing a slot. This reads its key.
+    #[inline]
+    pub fn warm_bucket(&self, slot: Slot) {
+        either!(&self.0, index => index.warm_bucket(slot));
     }
 
     /// Frees a slot, for a later key to reuse.

@@ -1,6 +1,6 @@
 //! A queue of rows for each key, linked through one slab.
 //!
-//! The rows that one checkpoint finds new are a *generation*, stored as a pane with one entry for each key group. A
+//! The rows that one checkpoint finds new are a *generation*, stored as a pane with entries for each key group. A
 //! later removal adds a tombstone to that pane. A pane goes whole with its last row, and is written again once most of
 //! it is dead, so a window that rows pass through costs no work for each row that leaves.
 
@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use smallvec::SmallVec;
 
+use super::cache::{BLOCK, is_cold, prefetch};
+use super::slab::Slab;
 use super::{Changes, Entry, Grouping, KeyGroup, KeyIndex, Slot, State};
 use crate::checkpoint::segment::{put_bytes, take_bytes};
 use crate::operator::ThreadId;
@@ -16,6 +18,8 @@ const NONE: u32 = u32::MAX;
 /// How stored keys start. Tombstones sort first, so loading knows them before the rows.
 const TOMBSTONES: u8 = 0;
 const ROWS: u8 = 1;
+/// A key group's rows are stored in numbered entries of about this size, so that no buffer grows with the generation.
+const ENTRY_BYTES: usize = 16 << 10;
 
 /// One row of a list. It stays valid until that row is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +61,7 @@ struct Generation {
 pub struct Lists {
     index: KeyIndex,
     ends: Vec<Ends>,
-    nodes: Vec<Node>,
+    nodes: Slab<Node>,
     free: Vec<u32>,
     generations: Vec<Generation>,
     free_generations: Vec<u32>,
@@ -123,7 +127,7 @@ impl Lists {
     /// The next newer row of the same list.
     #[inline]
     pub fn after(&self, item: Item) -> Option<Item> {
-        Self::item(self.nodes[item.0 as usize].after)
+        Self::item(self.nodes[item.0].after)
     }
 
     /// A list's rows, oldest first.
@@ -136,13 +140,31 @@ impl Lists {
     #[inline]
     pub fn newest(&self, list: Slot, back: usize) -> Option<Item> {
         let last = Self::item(self.ends[list as usize].last).filter(|_| back < self.len(list));
-        (0..back).try_fold(last?, |item, _| Self::item(self.nodes[item.0 as usize].before))
+        (0..back).try_fold(last?, |item, _| Self::item(self.nodes[item.0].before))
     }
 
     /// A row's bytes.
     #[inline]
     pub fn row(&self, item: Item) -> &[u8] {
-        &self.nodes[item.0 as usize].row
+        &self.nodes[item.0].row
+    }
+
+    /// Whether there are so many keys that [`Lists::warm`] does anything.
+    #[inline]
+    pub fn is_cold(&self) -> bool {
+        is_cold(self.ends.len())
+    }
+
+    /// Prepares for work at the ends of the lists of a [block](super::cache) of keys.
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let mut lists = SmallVec::<[Slot; BLOCK]>::new();
+        self.index.warm(keys, |list| {
+            prefetch(&self.ends, list as usize);
+            lists.push(list);
+        });
+        let ends = lists.iter().map(|&list| self.ends[list as usize]);
+        ends.clone().for_each(|ends| [ends.first, ends.last].into_iter().for_each(|node| self.nodes.prefetch(node)));
+        ends.filter(|ends| ends.length > 2).for_each(|ends| self.nodes.prefetch(self.nodes[ends.first].after));
     }
 
     /// Adds a row, given in parts, to the end of a key's list.
@@ -156,16 +178,13 @@ impl Lists {
         if list as usize >= self.ends.len() {
             self.ends.push(Ends { first: NONE, last: NONE, length: 0 });
         }
-        let at = self.free.pop().unwrap_or_else(|| {
-            self.nodes.push(Node::default());
-            self.nodes.len() as u32 - 1
-        });
+        let at = self.free.pop().unwrap_or_else(|| self.nodes.push(Node::default()));
         let ends = &mut self.ends[list as usize];
         let before = std::mem::replace(&mut ends.last, at);
-        *self.nodes.get_mut(before as usize).map_or(&mut ends.first, |node| &mut node.after) = at;
+        *self.nodes.get_mut(before).map_or(&mut ends.first, |node| &mut node.after) = at;
         ends.length += 1;
         let Generation { members, live, .. } = &mut self.generations[generation as usize];
-        let node = &mut self.nodes[at as usize];
+        let node = &mut self.nodes[at];
         (node.list, node.before, node.after, node.generation, node.member) =
             (list, before, NONE, generation, members.len() as u32);
         parts.iter().for_each(|part| node.row.extend_from_slice(part));
@@ -181,7 +200,7 @@ impl Lists {
 
     /// Takes a row out of its list. A key goes with its last row.
     pub fn remove(&mut self, item: Item) {
-        let node = &mut self.nodes[item.0 as usize];
+        let node = &mut self.nodes[item.0];
         let Node { list, before, after, generation, member, serial, group, .. } = *node;
         if node.row.spilled() {
             self.spilled_bytes -= std::mem::take(&mut node.row).capacity();
@@ -189,9 +208,13 @@ impl Lists {
         node.row.clear();
         self.free.push(item.0);
         let ends = &mut self.ends[list as usize];
-        *self.nodes.get_mut(before as usize).map_or(&mut ends.first, |node| &mut node.after) = after;
-        *self.nodes.get_mut(after as usize).map_or(&mut ends.last, |node| &mut node.before) = before;
+        *self.nodes.get_mut(before).map_or(&mut ends.first, |node| &mut node.after) = after;
+        *self.nodes.get_mut(after).map_or(&mut ends.last, |node| &mut node.before) = before;
         ends.length -= 1;
+        // Rows mostly leave oldest first, and whoever takes one looks at the next.
+        if before == NONE && after != NONE {
+            self.nodes.prefetch(self.nodes[after].after);
+        }
         if ends.length == 0 {
             self.index.remove(list);
         }
@@ -206,8 +229,9 @@ impl Lists {
 
     fn close_ranks(&mut self, generation: u32) {
         let members = &mut self.generations[generation as usize].members;
+        let unmoved = members.iter().position(|&node| node == NONE).unwrap_or(members.len());
         members.retain(|&node| node != NONE);
-        (0..).zip(members).for_each(|(member, node)| self.nodes[*node as usize].member = member);
+        (0..).zip(members).skip(unmoved).for_each(|(member, node)| self.nodes[*node].member = member);
     }
 
     fn new_generation(&mut self) -> u32 {
@@ -224,18 +248,29 @@ impl Lists {
             (&mut self.generations[generation as usize], vec![Vec::new(); KeyGroup::COUNT + 1]);
         generation.pane = Some(pane);
         generation.members.shrink_to_fit();
-        for &node in &generation.members {
-            let node = &mut self.nodes[node as usize];
+        let mut entries = 0_u32;
+        let mut put = |group: u16, value: &mut Vec<u8>| {
+            changes.put(pane, KeyGroup(group), &[&[ROWS][..], &entries.to_be_bytes()].concat(), value);
+            value.clear();
+            entries += 1;
+        };
+        for (at, &node) in generation.members.iter().enumerate() {
+            if let Some(&[soon, .., later]) = generation.members.get(at + BLOCK / 4..at + BLOCK / 2) {
+                self.nodes.prefetch(later);
+                self.index.warm_key(self.nodes[soon].list);
+            }
+            let node = &mut self.nodes[node];
             let key = self.index.key(node.list);
             (node.serial, node.group) = (node.member, self.grouping.group(key).0);
             let value = &mut by_group[usize::from(node.group)];
             value.extend_from_slice(&node.serial.to_le_bytes());
             put_bytes(value, key);
             put_bytes(value, &node.row);
+            if value.len() >= ENTRY_BYTES {
+                put(node.group, value);
+            }
         }
-        for (group, value) in (0..).zip(&by_group).filter(|(_, value)| !value.is_empty()) {
-            changes.put(pane, KeyGroup(group), &[ROWS], value);
-        }
+        (0..).zip(&mut by_group).filter(|(_, value)| !value.is_empty()).for_each(|(group, value)| put(group, value));
     }
 }
 
@@ -263,7 +298,7 @@ impl State for Lists {
                     self.generations[generation as usize].members.push(NONE);
                 } else {
                     let (_, Item(node)) = self.append(key, &[row], generation);
-                    (self.nodes[node as usize].serial, self.nodes[node as usize].group) = (serial, group.0);
+                    (self.nodes[node].serial, self.nodes[node].group) = (serial, group.0);
                 }
                 value = rest;
             }

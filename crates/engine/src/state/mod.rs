@@ -14,11 +14,13 @@
 //! | [`Timers`] | Keys that fall due at a time |
 
 mod bags;
+pub mod cache;
 mod cell;
 mod index;
 mod lists;
 mod probing;
 mod rows;
+mod slab;
 mod sorted;
 mod table;
 

@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::RandomState;
 
+use super::cache::{self, prefetch};
 use super::cell::{Cell, FREE, LONG};
 use super::{Rows, Slot};
 
@@ -114,6 +115,37 @@ impl<const WORDS: usize> Index<WORDS> {
             }
         }
         self.block = block;
+    }
+
+    #[inline]
+    pub fn warm<'a>(&self, keys: impl Iterator<Item = &'a [u8]>, mut likely: impl FnMut(Slot)) {
+        let (mask, mut hashes, mut count) = (self.buckets.len() - 1, [0; cache::BLOCK], 0);
+        for (hash, key) in hashes.iter_mut().zip(keys) {
+            *hash = self.hash(&Cell::of(key), || key);
+            prefetch(&self.buckets, *hash as usize & mask);
+            // A run of buckets, and a removal, often goes on into the next line.
+            prefetch(&self.buckets, (*hash as usize + 3) & mask);
+            count += 1;
+        }
+        for &hash in &hashes[..count] {
+            let run = (0..).map(|step| self.buckets[(hash as usize + step) & mask]);
+            if let Some(bucket) = run.take_while(|&bucket| bucket != EMPTY).find(|bucket| (bucket >> 32) as u32 == hash)
+            {
+                self.warm_key(bucket as Slot);
+                likely(bucket as Slot);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn warm_key(&self, slot: Slot) {
+        prefetch(&self.cells, slot as usize);
+    }
+
+    #[inline]
+    pub fn warm_bucket(&self, slot: Slot) {
+        let home = self.hash(&self.cells[slot as usize], || self.key(slot)) as usize;
+        [home, home + 3].into_iter().for_each(|at| prefetch(&self.buckets, at & (self.buckets.len() - 1)));
     }
 
     #[inline(never)]
@@ -259,16 +291,5 @@ impl<const WORDS: usize> Index<WORDS> {
             }
             self.buckets[at] = bucket;
         }
-    }
-}
-
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch<T>(items: &[T], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch may be given any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
     }
 }

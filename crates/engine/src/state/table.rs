@@ -4,6 +4,7 @@ use std::ops::RangeBounds;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::cache::{BLOCK, is_cold};
 use super::{Changes, Entry, Grouping, KeyIndex, Rows, Slot, State};
 use crate::operator::ThreadId;
 
@@ -14,6 +15,11 @@ pub trait Values {
 
     /// Puts a value back in its initial state.
     fn reset(&mut self, slot: Slot);
+
+    /// Prepares for work on a [block](super::cache) of values.
+    fn warm(&self, slots: &[Slot]) {
+        let _ = slots;
+    }
 
     /// Appends a value's bytes. They outlive the release that wrote them.
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>);
@@ -154,6 +160,22 @@ impl<V: Values> Table<V> {
         self.flags[slot as usize] &= !SAVED;
         self.index.remove(slot);
         self.values.reset(slot);
+    }
+
+    /// Removes those of `slots` that are still in use.
+    pub fn remove_all(&mut self, slots: &[Slot]) {
+        for block in slots.chunks(BLOCK) {
+            if is_cold(self.flags.len()) {
+                block.iter().for_each(|&slot| self.index.warm_key(slot));
+                self.values.warm(block);
+                block.iter().for_each(|&slot| self.index.warm_bucket(slot));
+            }
+            for &slot in block {
+                if self.index.is_live(slot) {
+                    self.remove(slot);
+                }
+            }
+        }
     }
 
     #[inline]

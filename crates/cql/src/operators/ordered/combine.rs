@@ -17,6 +17,10 @@ impl Combine {
 }
 
 impl Stepper for Combine {
+    fn warm(&self, arrivals: &[Arrival]) {
+        self.0.iter().for_each(|side| side.warm(arrivals.iter().map(|arrival| arrival.partition)));
+    }
+
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
         if arrival.record.join_key() == NULL_KEY {
             steps.setting.tally.filtered += 1;

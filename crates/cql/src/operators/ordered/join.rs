@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use downpour_engine::state::{Lists, State};
+use downpour_engine::state::cache::BLOCK;
+use downpour_engine::state::{Lists, Rows, State};
+use smallvec::SmallVec;
 
-use super::record::{Arrival, Record};
+use super::record::{Arrival, Record, partitions};
 use super::window::{Change, WindowState, all_rows, rows_of};
 use super::{Prepared, Role, Stepper, Steps};
 use crate::data::codec::NULL_KEY;
@@ -18,6 +20,25 @@ struct Side {
     /// Whether its steps cause output.
     probes: bool,
     is_preserved: bool,
+    /// How many of an unpartitioned window's oldest rows the indexes are ready for.
+    warmed: usize,
+}
+
+/// Prepares both indexes for a block of rows.
+fn warm<'a>(indexes: [&Lists; 2], rows: impl Iterator<Item = Record<'a>>) {
+    if indexes.iter().any(|index| index.is_cold()) {
+        let keys: SmallVec<[_; BLOCK]> = rows.take(BLOCK).map(Record::join_key).collect();
+        indexes.into_iter().for_each(|index| index.warm(keys.iter().copied()));
+    }
+}
+
+/// One of a step's rows. Within a step that has many, the indexes are prepared as it goes.
+#[inline]
+fn nth<'a>(rows: &'a Rows, row: usize, indexes: [&Lists; 2]) -> Record<'a> {
+    if rows.len() >= BLOCK && row.is_multiple_of(BLOCK) {
+        warm(indexes, (row..rows.len()).map(|row| Record(rows.get(row))));
+    }
+    Record(rows.get(row))
 }
 
 fn values(indexed: &[u8]) -> &[u8] {
@@ -56,6 +77,7 @@ impl Join {
                 index: Lists::new(query.grouping()),
                 probes: only.is_none_or(|only| only == side),
                 is_preserved: preserved[side],
+                warmed: 0,
             }
         });
         let keeps_pairs = query.has_groups() && sides.iter().all(|side| side.probes && !side.window.kind.is_sorted());
@@ -90,7 +112,13 @@ impl Join {
         }
         let (keeps_pairs, role) = (self.keeps_pairs, if is_quiet { Role::DROPPED } else { Role::LEAVES });
         let (own, other) = self.split(side);
-        for record in own.change.leave.iter().map(Record) {
+        own.warmed = own.warmed.saturating_sub(own.change.leave.len());
+        if own.warmed == 0 {
+            own.warmed = BLOCK;
+            warm([&own.index, &other.index], own.window.unpartitioned());
+        }
+        for row in 0..own.change.leave.len() {
+            let record = nth(&own.change.leave, row, [&own.index, &other.index]);
             let (key, row) = (record.join_key(), record.values());
             let index = &mut own.index;
             let item =
@@ -118,7 +146,8 @@ impl Join {
         let is_waiting = is_first && own.is_preserved && !other.change.enter.is_empty();
         let waiting: Option<HashSet<&[u8]>> =
             is_waiting.then(|| other.change.enter.iter().map(|row| Record(row).join_key()).collect());
-        for record in own.change.enter.iter().map(Record) {
+        for row in 0..own.change.enter.len() {
+            let record = nth(&own.change.enter, row, [&own.index, &other.index]);
             let key = record.join_key();
             let pads =
                 own.is_preserved && (key == NULL_KEY || !waiting.as_ref().is_some_and(|keys| keys.contains(key)));
@@ -144,6 +173,12 @@ fn probe(side: usize, record: Record, index: &Lists, pads: bool, role: Role, ste
 }
 
 impl Stepper for Join {
+    fn warm(&self, arrivals: &[Arrival]) {
+        self.sides.iter().enumerate().for_each(|(side, own)| own.window.warm(partitions(arrivals, side)));
+        let entering = arrivals.iter().filter(|arrival| self.sides[arrival.side].window.kind.slides());
+        warm(self.sides.each_ref().map(|side| &side.index), entering.map(|arrival| arrival.record));
+    }
+
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
         let Side { window, change, .. } = &mut self.sides[arrival.side];
         window.make_room(arrival, change);
@@ -157,7 +192,9 @@ impl Stepper for Join {
 
     fn fire(&mut self, due: i64, draining: bool, steps: &mut Steps) {
         let mut bounds = (0, 0);
-        for Side { window, change, .. } in &mut self.sides {
+        for side in 0..2 {
+            let (Side { window, change, index, .. }, other) = self.split(side);
+            window.warm_due(|rows| warm([index, &other.index], rows));
             for partition in window.take_due(due, draining) {
                 window.fire(due, steps.reached, draining, &partition, change);
                 bounds = change.bounds;

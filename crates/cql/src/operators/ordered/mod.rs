@@ -42,6 +42,9 @@ pub use summary::Summary;
 
 /// Turns arrivals and the passing of time into steps.
 trait Stepper {
+    /// Prepares for a block of arrivals that will come soon.
+    fn warm(&self, _arrivals: &[Arrival]) {}
+
     /// Adds the rows of the arrival's step, which the caller ends.
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps);
 

@@ -55,6 +55,11 @@ pub struct Arrival<'a> {
     pub record: Record<'a>,
 }
 
+/// The partitions of one side's arrivals.
+pub fn partitions<'a>(arrivals: &'a [Arrival], side: usize) -> impl Iterator<Item = &'a [u8]> + Clone {
+    arrivals.iter().filter(move |arrival| arrival.side == side).map(|arrival| arrival.partition)
+}
+
 impl<'a> Arrival<'a> {
     /// Writes all but the record, which follows.
     #[inline]

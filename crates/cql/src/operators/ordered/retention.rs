@@ -1,55 +1,79 @@
-//! RETAIN: finds the partitions that have had no row for a while. Each has one timer, which is moved when it fires.
+//! RETAIN: finds the partitions that have had no row for a while. Rows come in order, so each only has to move its
+//! partition to the end of a line.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
-
+use downpour_engine::state::cache::{is_cold, prefetch};
 use downpour_engine::state::{Grouping, Slot, State, Table};
 
 use super::deadlines::Key;
+
+const NONE: Slot = Slot::MAX;
 
 pub struct Retention {
     length: i64,
     /// When each partition last had a row.
     seen: Table<Vec<i64>>,
-    /// Rebuilt from `seen`. A new partition's timer is later than all others, so those stand in a plain queue.
-    new: VecDeque<(i64, Slot)>,
-    moved: BinaryHeap<Reverse<(i64, Slot)>>,
+    /// By slot, the partitions seen just before and just after. Rebuilt from `seen`.
+    neighbours: Vec<[Slot; 2]>,
+    oldest: Slot,
+    newest: Slot,
 }
 
 impl Retention {
     pub fn new(length: i64, grouping: Grouping) -> Self {
-        Self { length, seen: Table::new(Vec::new(), grouping), new: Default::default(), moved: BinaryHeap::new() }
+        Self { length, seen: Table::new(Vec::new(), grouping), neighbours: Vec::new(), oldest: NONE, newest: NONE }
+    }
+
+    fn unlink(&mut self, slot: Slot) {
+        let [before, after] = self.neighbours[slot as usize];
+        *self.neighbours.get_mut(before as usize).map_or(&mut self.oldest, |[_, after]| after) = after;
+        *self.neighbours.get_mut(after as usize).map_or(&mut self.newest, |[before, _]| before) = before;
+    }
+
+    fn append(&mut self, slot: Slot) {
+        self.neighbours.resize(self.seen.keys().slot_count(), [NONE; 2]);
+        let before = std::mem::replace(&mut self.newest, slot);
+        *self.neighbours.get_mut(before as usize).map_or(&mut self.oldest, |[_, after]| after) = slot;
+        self.neighbours[slot as usize] = [before, NONE];
+    }
+
+    /// Prepares for rows of these partitions.
+    pub fn warm<'a>(&self, partitions: impl Iterator<Item = &'a [u8]>) {
+        self.seen.keys().warm(partitions, |slot| {
+            prefetch(&self.neighbours, slot as usize);
+            prefetch(&self.seen.values, slot as usize);
+        });
     }
 
     pub fn note(&mut self, partition: &[u8], now: i64) {
         let known = self.seen.keys().len();
         let slot = self.seen.slot(partition);
         self.seen.values[slot as usize] = now;
-        if self.seen.keys().len() > known {
-            self.new.push_back((now + self.length, slot));
+        if self.seen.keys().len() == known {
+            self.unlink(slot);
         }
+        self.append(slot);
     }
 
     #[inline]
     pub fn next_due(&self) -> Option<i64> {
-        self.new.front().into_iter().chain(self.moved.peek().map(|timer| &timer.0)).map(|(due, _)| *due).min()
+        self.seen.values.get(self.oldest as usize).map(|seen| seen + self.length)
     }
 
     /// The next partition to free, up to the time `due`.
     pub fn pop(&mut self, due: i64) -> Option<Key> {
-        loop {
-            self.next_due().filter(|&next| next <= due)?;
-            let (_, slot) =
-                self.new.pop_front_if(|(time, _)| *time <= due).or_else(|| self.moved.pop().map(|timer| timer.0))?;
-            match self.seen.values[slot as usize] + self.length {
-                later if later > due => self.moved.push(Reverse((later, slot))),
-                _ => {
-                    let partition = Key::from_slice(self.seen.keys().key(slot));
-                    self.seen.remove(slot);
-                    return Some(partition);
-                }
-            }
+        self.next_due().filter(|&next| next <= due)?;
+        let (slot, partition) = (self.oldest, Key::from_slice(self.seen.keys().key(self.oldest)));
+        self.unlink(slot);
+        self.seen.remove(slot);
+        // Each of the next two is one load nearer than it was at the last call.
+        if let Some(&[_, second]) = self.neighbours.get(self.oldest as usize).filter(|_| is_cold(self.neighbours.len()))
+        {
+            self.seen.keys().warm_bucket(self.oldest);
+            self.seen.keys().warm_key(second);
+            prefetch(&self.neighbours, second as usize);
+            prefetch(&self.seen.values, second as usize);
         }
+        Some(partition)
     }
 
     pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
@@ -57,11 +81,8 @@ impl Retention {
     }
 
     pub fn restored(&mut self) {
-        self.moved = self
-            .seen
-            .keys()
-            .slots()
-            .map(|slot| Reverse((self.seen.values[slot as usize] + self.length, slot)))
-            .collect();
+        let mut slots: Vec<Slot> = self.seen.keys().slots().collect();
+        slots.sort_unstable_by_key(|&slot| self.seen.values[slot as usize]);
+        slots.into_iter().for_each(|slot| self.append(slot));
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use downpour_engine::Data;
+use downpour_engine::state::cache::BLOCK;
 use downpour_engine::state::{Bags, Grouping, KeyedRows, State};
 use downpour_engine::time::Mark;
 
@@ -64,6 +65,14 @@ impl PartialEq for Run {
 
 impl Eq for Run {}
 
+/// What rows are given to once they are in order.
+pub trait Taker {
+    /// Shows a block of rows that will come soon, though perhaps among others.
+    fn warm<'a>(&self, arrivals: impl Iterator<Item = Arrival<'a>>);
+
+    fn arrive(&mut self, arrival: &Arrival);
+}
+
 pub struct Runs {
     runs: BinaryHeap<Run>,
     has_unsaved: bool,
@@ -89,9 +98,13 @@ impl Runs {
 
     /// Takes the rows up to `mark`, in order.
     #[inline]
-    pub fn take(&mut self, mark: Mark, mut take: impl FnMut(&Arrival)) {
+    pub fn take(&mut self, mark: Mark, taker: &mut impl Taker) {
         while let Some(mut run) = self.runs.peek_mut().filter(|run| run.head.0 <= mark) {
-            take(&Arrival::read(run.rows.keys.get(run.next), run.rows.rows.get(run.next)));
+            let arrival = |row| Arrival::read(run.rows.keys.get(row), run.rows.rows.get(row));
+            if run.next.is_multiple_of(BLOCK) {
+                taker.warm((run.next..run.rows.keys.len()).take(BLOCK).map(arrival));
+            }
+            taker.arrive(&arrival(run.next));
             if run.next + 1 == run.rows.keys.len() {
                 PeekMut::pop(run);
                 continue;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use downpour_engine::state::State;
+use downpour_engine::state::cache::BLOCK;
 use downpour_engine::time::{Clocks, Mark, Tick};
 use downpour_engine::{Context, Operator};
+use smallvec::SmallVec;
 
-use super::record::Arrival;
+use super::record::{Arrival, partitions};
 use super::retention::Retention;
-use super::runs::Runs;
+use super::runs::{Runs, Taker};
 use super::{Prepared, Stepper, Steps, Summary};
 use crate::data::{Batch, Moment};
 use crate::operators::Setting;
@@ -42,7 +44,13 @@ impl Sequencer {
     }
 }
 
-impl Runner {
+impl Taker for Runner {
+    fn warm<'a>(&self, arrivals: impl Iterator<Item = Arrival<'a>>) {
+        let arrivals: SmallVec<[Arrival; BLOCK]> = arrivals.collect();
+        self.stepper.warm(&arrivals);
+        self.retention.iter().enumerate().for_each(|(side, retention)| retention.warm(partitions(&arrivals, side)));
+    }
+
     #[inline]
     fn arrive(&mut self, arrival: &Arrival) {
         let now = arrival.record.arrival();
@@ -59,7 +67,9 @@ impl Runner {
         let time = if self.query.plan.sides[arrival.side].window.slides() { arrival.time } else { now };
         self.steps.end(Moment { time, arrival: now }, arrival.place);
     }
+}
 
+impl Runner {
     #[inline]
     fn next_due(&self, draining: bool) -> Option<i64> {
         let mut due = self.stepper.next_due(draining).unwrap_or(i64::MAX).min(self.steps.emit_due.unwrap_or(i64::MAX));
@@ -100,7 +110,7 @@ impl Operator<Parcel, Batch> for Sequencer {
             return;
         }
         runner.steps.reached = clock.reached(tick);
-        self.waiting.take(clock.mark(&tick.clocks), |arrival| runner.arrive(arrival));
+        self.waiting.take(clock.mark(&tick.clocks), runner);
         if tick.cut {
             self.waiting.save();
         }

@@ -3,7 +3,7 @@
 use downpour_engine::state::State;
 use downpour_formats::Type;
 
-use super::record::{Arrival, Record};
+use super::record::{Arrival, Record, partitions};
 use super::window::{Change, WindowState};
 use super::{Prepared, Role, Stepper, Steps};
 use crate::data::codec::{put_value, take_value};
@@ -69,6 +69,10 @@ impl Single {
 }
 
 impl Stepper for Single {
+    fn warm(&self, arrivals: &[Arrival]) {
+        self.window.warm(partitions(arrivals, 0));
+    }
+
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
         if self.window.keeps_only_ends {
             steps.push(Role::HELD, &[Some(arrival.record.values())]);
@@ -84,6 +88,7 @@ impl Stepper for Single {
     }
 
     fn fire(&mut self, due: i64, draining: bool, steps: &mut Steps) {
+        self.window.warm_due(|_| {});
         for partition in self.window.take_due(due, draining) {
             self.window.fire(due, steps.reached, draining, &partition, &mut self.change);
             self.step(steps);

@@ -3,6 +3,7 @@
 use arrow_array::UInt32Array;
 use downpour_cql_expr::{Expr, RowErrors};
 use downpour_engine::dead_letter::Kind;
+use downpour_engine::state::cache::{BLOCK, prefetch};
 use downpour_engine::state::{Grouping, Rows, Slot, State, Table};
 
 use super::Role;
@@ -87,6 +88,9 @@ impl Summary {
     fn program(&mut self, batch: &Batch, work: &Work, rows: &[u32], slots: &[Slot]) -> (Vec<Op>, Vec<u32>) {
         let (mut ops, mut candidates) = (Vec::with_capacity(rows.len() * 2), Vec::with_capacity(rows.len()));
         self.reported_in.resize(self.groups.keys().slot_count(), 0);
+        for block in work.forgotten.chunks(BLOCK) {
+            self.groups.keys().warm(block.iter().map(|(_, key)| &key[..]), |_| {});
+        }
         let mut forgotten =
             work.forgotten.iter().filter_map(|(row, key)| Some((*row, self.groups.keys().find(key)?))).peekable();
         let mut first = 0;
@@ -101,7 +105,8 @@ impl Summary {
             first += step.len();
             self.step += 1;
             members.clone().for_each(|(row, slot, role)| ops.extend(change(role.before, row, slot)));
-            for (row, slot, role) in members.clone() {
+            for (at, (row, slot, role)) in (first - step.len()..).zip(members.clone()) {
+                prefetch(&self.reported_in, slots.get(at + BLOCK / 2).map_or(0, |&slot| slot as usize));
                 let is_candidate = match self.purpose {
                     Purpose::Steps if !self.select.is_summary => role.is_shown,
                     Purpose::Steps => {
@@ -165,11 +170,8 @@ impl Summary {
     }
 
     fn free_emptied(&mut self, slots: impl Iterator<Item = Slot>) {
-        for slot in slots {
-            if self.groups.values.rows[slot as usize] <= 0 && self.groups.keys().is_live(slot) {
-                self.groups.remove(slot);
-            }
-        }
+        let emptied: Vec<Slot> = slots.filter(|&slot| self.groups.values.rows[slot as usize] <= 0).collect();
+        self.groups.remove_all(&emptied);
     }
 
     pub fn has_changes(&self) -> bool {

@@ -96,6 +96,25 @@ impl WindowState {
         }
     }
 
+    /// Prepares for a block of arrivals in these partitions.
+    pub fn warm<'a>(&self, partitions: impl Iterator<Item = &'a [u8]> + Clone) {
+        [&self.held].into_iter().chain(&self.released).for_each(|lists| lists.warm(partitions.clone()));
+    }
+
+    /// Now and then, prepares for the next block of partitions that will be due, and shows each one's oldest row.
+    #[inline]
+    pub fn warm_due(&mut self, oldest: impl FnOnce(&mut dyn Iterator<Item = Record>)) {
+        if let Some(partitions) = self.deadlines.upcoming() {
+            self.held.warm(partitions.clone());
+            oldest(&mut partitions.filter_map(|partition| rows_of(&self.held, partition).next()).map(Record));
+        }
+    }
+
+    /// The rows of a window without partitions, oldest first.
+    pub fn unpartitioned(&self) -> impl Iterator<Item = Record<'_>> {
+        rows_of(&self.held, &[]).map(Record)
+    }
+
     /// The row that is `back` rows before one that is about to be admitted.
     pub fn previous(&self, partition: &[u8], back: usize) -> Option<Record<'_>> {
         self.held.newest(self.held.keys().find(partition)?, back - 1).map(|item| Record(self.held.row(item)))

@@ -18,6 +18,12 @@ struct Side {
     is_preserved: bool,
 }
 
+impl Side {
+    fn lists(&self) -> [&Lists; 2] {
+        [&self.settled, &self.waiting]
+    }
+}
+
 pub struct Within {
     sides: [Side; 2],
     length: i64,
@@ -44,7 +50,15 @@ fn expiry(record: Record, length: i64) -> i64 {
     padding(record, length) + length
 }
 
+fn warm<'a>(lists: impl Iterator<Item = &'a Lists>, keys: impl Iterator<Item = &'a [u8]> + Clone) {
+    lists.for_each(|lists| lists.warm(keys.clone()));
+}
+
 impl Stepper for Within {
+    fn warm(&self, arrivals: &[Arrival]) {
+        warm(self.sides.iter().flat_map(Side::lists), arrivals.iter().map(|arrival| arrival.partition));
+    }
+
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
         let (side, key, record) = (arrival.side, arrival.partition, arrival.record);
         let is_close = |row: &[u8]| (Record(row).time() - record.time()).abs() <= self.length;
@@ -79,6 +93,12 @@ impl Stepper for Within {
 
     fn fire(&mut self, due: i64, _: bool, steps: &mut Steps) {
         let length = self.length;
+        if let Some(keys) = self.paddings.upcoming() {
+            warm(self.sides.iter().filter(|side| side.is_preserved).flat_map(Side::lists), keys);
+        }
+        if let Some(keys) = self.expiries.upcoming() {
+            warm(self.sides.iter().map(|side| &side.settled), keys);
+        }
         for key in self.paddings.take(due) {
             for (side, Side { waiting, settled, .. }) in self.sides.iter_mut().enumerate() {
                 pop_while(
