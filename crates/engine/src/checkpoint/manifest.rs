@@ -127,7 +127,7 @@ impl Manifest {
 
     /// Reads the state, merged into one segment.
     pub fn load_state(&self, storage: &dyn Storage) -> Result<Bytes> {
-        super::segment::merge_files(storage, &self.segments, true)
+        super::segment::merge_files(storage, &self.segments, true).map(|pieces| pieces.concat().into())
     }
 
     /// Whether the object is part of this checkpoint or, for the log, still has to be replayed on top of it.

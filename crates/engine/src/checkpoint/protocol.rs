@@ -273,7 +273,7 @@ impl Compaction {
             Ok(Some(newest)) if newest.generation > self.target.generation => fenced(&*self.storage),
             _ => error,
         })?;
-        Ok((self.first..self.first + self.inputs.len(), store_segment(&*self.storage, self.target, vec![merged])?))
+        Ok((self.first..self.first + self.inputs.len(), store_segment(&*self.storage, self.target, merged)?))
     }
 }
 

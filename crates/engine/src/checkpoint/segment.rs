@@ -177,6 +177,17 @@ struct Section<'a> {
 /// Merges segments, given from oldest to newest. With `whole`, nothing is older, so removals need not be kept.
 /// If one is malformed, returns its index.
 pub fn merge(segments: &[Bytes], whole: bool) -> Result<Bytes, usize> {
+    merge_to_pieces(segments, whole).map(|pieces| pieces.concat().into())
+}
+
+/// A key's first bytes, as a number that sorts as they do.
+fn prefix(key: &[u8]) -> u128 {
+    let mut prefix = [0; 16];
+    prefix.iter_mut().zip(key).for_each(|(to, from)| *to = *from);
+    u128::from_be_bytes(prefix)
+}
+
+fn merge_to_pieces(segments: &[Bytes], whole: bool) -> Result<Vec<Bytes>, usize> {
     let mut sections = BTreeMap::<&str, Section<'_>>::new();
     for (index, segment) in segments.iter().enumerate() {
         let parsed = parse(segment, |name, record| {
@@ -200,7 +211,11 @@ pub fn merge(segments: &[Bytes], whole: bool) -> Result<Bytes, usize> {
             let mut drops = drops.get(&entry.pane).into_iter().flatten();
             !drops.any(|(groups, before)| age < before && groups.contains(&entry.group.0))
         });
-        entries.sort_unstable_by_key(|(entry, age, _)| (entry.pane, entry.group, entry.key, std::cmp::Reverse(*age)));
+        // Comparing the keys themselves would wait for memory at each step.
+        entries.sort_unstable_by_key(|(entry, ..)| (entry.pane, entry.group));
+        for group in entries.chunk_by_mut(|(a, ..), (b, ..)| (a.pane, a.group) == (b.pane, b.group)) {
+            group.sort_by_cached_key(|(entry, age, _)| (prefix(entry.key), entry.key, std::cmp::Reverse(*age)));
+        }
         entries.dedup_by_key(|(entry, ..)| (entry.pane, entry.group, entry.key));
         for (Entry { pane, group, key, value }, _, is_put) in entries {
             if is_put {
@@ -211,11 +226,11 @@ pub fn merge(segments: &[Bytes], whole: bool) -> Result<Bytes, usize> {
         }
         changes.finish(name, &mut pieces);
     }
-    Ok(pieces.concat().into())
+    Ok(pieces)
 }
 
-pub(super) fn merge_files(storage: &dyn Storage, files: &[SegmentFile], whole: bool) -> Result<Bytes> {
+pub(super) fn merge_files(storage: &dyn Storage, files: &[SegmentFile], whole: bool) -> Result<Vec<Bytes>> {
     let segments =
         files.iter().map(|file| frame::read(storage, &file.name, frame::STATE)).collect::<Result<Vec<_>>>()?;
-    merge(&segments, whole).map_err(|index| frame::damaged(storage, &files[index].name, "it is malformed"))
+    merge_to_pieces(&segments, whole).map_err(|index| frame::damaged(storage, &files[index].name, "it is malformed"))
 }

@@ -1,4 +1,4 @@
-//! A queue of rows for each key, linked through one slab.
+//! A queue of rows for each key, linked through its [`Nodes`].
 //!
 //! The rows that one checkpoint finds new are a *generation*, stored as a pane with entries for each key group. A
 //! later removal adds a tombstone to that pane. A pane goes whole with its last row, and is written again once most of
@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashSet};
 use smallvec::SmallVec;
 
 use super::cache::{BLOCK, is_cold, prefetch};
-use super::slab::Slab;
+use super::nodes::{Link, Nodes};
 use super::{Changes, Entry, Grouping, KeyGroup, KeyIndex, Slot, State};
 use crate::checkpoint::segment::{put_bytes, take_bytes};
 use crate::operator::ThreadId;
@@ -25,20 +25,6 @@ const ENTRY_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Item(u32);
 
-#[derive(Default)]
-struct Node {
-    row: SmallVec<[u8; 64]>,
-    list: Slot,
-    before: u32,
-    after: u32,
-    /// Its index in [`Lists::generations`], and its own among that one's members.
-    generation: u32,
-    member: u32,
-    /// Unique within its pane and key group, which is known once it is stored.
-    serial: u32,
-    group: u16,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Ends {
     first: u32,
@@ -53,6 +39,8 @@ struct Generation {
     /// Nodes in the order of their lists, or `NONE` for those removed.
     members: Vec<u32>,
     live: usize,
+    /// Each stored member has a serial that is unique within its pane and key group: its index, unless it was loaded.
+    serials: Vec<u32>,
     /// The key group and serial of each stored row that has been removed since the last save.
     removed: Vec<(u16, u32)>,
 }
@@ -61,8 +49,7 @@ struct Generation {
 pub struct Lists {
     index: KeyIndex,
     ends: Vec<Ends>,
-    nodes: Slab<Node>,
-    free: Vec<u32>,
+    nodes: Nodes,
     generations: Vec<Generation>,
     free_generations: Vec<u32>,
     /// The generation that new rows join.
@@ -76,20 +63,18 @@ pub struct Lists {
     next_number: i64,
     /// While loading: the pane and key group being read, its generation, and its dead rows.
     loading: Option<(i64, KeyGroup, u32, HashSet<u32>)>,
-    spilled_bytes: usize,
     grouping: Grouping,
 }
 
 impl Lists {
     /// No lists yet.
     pub fn new(grouping: Grouping) -> Self {
-        let (index, ends, nodes, free, free_generations, changed) = Default::default();
+        let (index, ends, nodes, free_generations, changed) = Default::default();
         let generations = vec![Generation::default()];
         Self {
             index,
             ends,
             nodes,
-            free,
             generations,
             free_generations,
             current: 0,
@@ -97,7 +82,6 @@ impl Lists {
             thinned: Vec::new(),
             next_number: 0,
             loading: None,
-            spilled_bytes: 0,
             grouping,
         }
     }
@@ -127,7 +111,7 @@ impl Lists {
     /// The next newer row of the same list.
     #[inline]
     pub fn after(&self, item: Item) -> Option<Item> {
-        Self::item(self.nodes[item.0].after)
+        Self::item(self.nodes.get(item.0, Link::After))
     }
 
     /// A list's rows, oldest first.
@@ -140,13 +124,13 @@ impl Lists {
     #[inline]
     pub fn newest(&self, list: Slot, back: usize) -> Option<Item> {
         let last = Self::item(self.ends[list as usize].last).filter(|_| back < self.len(list));
-        (0..back).try_fold(last?, |item, _| Self::item(self.nodes[item.0].before))
+        (0..back).try_fold(last?, |item, _| Self::item(self.nodes.get(item.0, Link::Before)))
     }
 
     /// A row's bytes.
     #[inline]
     pub fn row(&self, item: Item) -> &[u8] {
-        &self.nodes[item.0].row
+        self.nodes.row(item.0)
     }
 
     /// Whether there are so many keys that [`Lists::warm`] does anything.
@@ -164,7 +148,8 @@ impl Lists {
         });
         let ends = lists.iter().map(|&list| self.ends[list as usize]);
         ends.clone().for_each(|ends| [ends.first, ends.last].into_iter().for_each(|node| self.nodes.prefetch(node)));
-        ends.filter(|ends| ends.length > 2).for_each(|ends| self.nodes.prefetch(self.nodes[ends.first].after));
+        ends.filter(|ends| ends.length > 2)
+            .for_each(|ends| self.nodes.prefetch(self.nodes.get(ends.first, Link::After)));
     }
 
     /// Adds a row, given in parts, to the end of a key's list.
@@ -178,17 +163,14 @@ impl Lists {
         if list as usize >= self.ends.len() {
             self.ends.push(Ends { first: NONE, last: NONE, length: 0 });
         }
-        let at = self.free.pop().unwrap_or_else(|| self.nodes.push(Node::default()));
-        let ends = &mut self.ends[list as usize];
-        let before = std::mem::replace(&mut ends.last, at);
-        *self.nodes.get_mut(before).map_or(&mut ends.first, |node| &mut node.after) = at;
+        let (ends, Generation { members, live, .. }) =
+            (&mut self.ends[list as usize], &mut self.generations[generation as usize]);
+        let at = self.nodes.add([list, ends.last, NONE, members.len() as u32, generation], parts);
+        match std::mem::replace(&mut ends.last, at) {
+            NONE => ends.first = at,
+            before => self.nodes.set(before, Link::After, at),
+        }
         ends.length += 1;
-        let Generation { members, live, .. } = &mut self.generations[generation as usize];
-        let node = &mut self.nodes[at];
-        (node.list, node.before, node.after, node.generation, node.member) =
-            (list, before, NONE, generation, members.len() as u32);
-        parts.iter().for_each(|part| node.row.extend_from_slice(part));
-        self.spilled_bytes += if node.row.spilled() { node.row.capacity() } else { 0 };
         members.push(at);
         *live += 1;
         // Without checkpoints nothing else would ever shorten the members.
@@ -200,30 +182,33 @@ impl Lists {
 
     /// Takes a row out of its list. A key goes with its last row.
     pub fn remove(&mut self, item: Item) {
-        let node = &mut self.nodes[item.0];
-        let Node { list, before, after, generation, member, serial, group, .. } = *node;
-        if node.row.spilled() {
-            self.spilled_bytes -= std::mem::take(&mut node.row).capacity();
-        }
-        node.row.clear();
-        self.free.push(item.0);
-        let ends = &mut self.ends[list as usize];
-        *self.nodes.get_mut(before).map_or(&mut ends.first, |node| &mut node.after) = after;
-        *self.nodes.get_mut(after).map_or(&mut ends.last, |node| &mut node.before) = before;
-        ends.length -= 1;
-        // Rows mostly leave oldest first, and whoever takes one looks at the next.
-        if before == NONE && after != NONE {
-            self.nodes.prefetch(self.nodes[after].after);
-        }
-        if ends.length == 0 {
-            self.index.remove(list);
-        }
-        let Generation { pane, members, live, removed } = &mut self.generations[generation as usize];
+        let [list, before, after, member, generation] = self.nodes.links(item.0);
+        self.nodes.remove(item.0);
+        let Generation { pane, members, live, serials, removed } = &mut self.generations[generation as usize];
         members[member as usize] = NONE;
         *live -= 1;
         if pane.is_some() {
             self.changed.extend(removed.is_empty().then_some(generation));
-            removed.push((group, serial));
+            let serial = serials.get(member as usize).copied().unwrap_or(member);
+            removed.push((self.grouping.group(self.index.key(list)).0, serial));
+        }
+        let ends = &mut self.ends[list as usize];
+        if before == NONE {
+            ends.first = after
+        } else {
+            self.nodes.set(before, Link::After, after)
+        }
+        if after == NONE {
+            ends.last = before
+        } else {
+            self.nodes.set(after, Link::Before, before)
+        }
+        ends.length -= 1;
+        if ends.length == 0 {
+            self.index.remove(list);
+        } else if before == NONE {
+            // Rows mostly leave oldest first, and whoever takes one looks at the next.
+            self.nodes.prefetch(self.nodes.get(after, Link::After));
         }
     }
 
@@ -231,7 +216,7 @@ impl Lists {
         let members = &mut self.generations[generation as usize].members;
         let unmoved = members.iter().position(|&node| node == NONE).unwrap_or(members.len());
         members.retain(|&node| node != NONE);
-        (0..).zip(members).skip(unmoved).for_each(|(member, node)| self.nodes[*node].member = member);
+        (0..).zip(members).skip(unmoved).for_each(|(member, node)| self.nodes.set(*node, Link::Member, member));
     }
 
     fn new_generation(&mut self) -> u32 {
@@ -246,7 +231,7 @@ impl Lists {
         self.close_ranks(generation);
         let (generation, mut by_group) =
             (&mut self.generations[generation as usize], vec![Vec::new(); KeyGroup::COUNT + 1]);
-        generation.pane = Some(pane);
+        (generation.pane, generation.serials) = (Some(pane), Vec::new());
         generation.members.shrink_to_fit();
         let mut entries = 0_u32;
         let mut put = |group: u16, value: &mut Vec<u8>| {
@@ -257,17 +242,16 @@ impl Lists {
         for (at, &node) in generation.members.iter().enumerate() {
             if let Some(&[soon, .., later]) = generation.members.get(at + BLOCK / 4..at + BLOCK / 2) {
                 self.nodes.prefetch(later);
-                self.index.warm_key(self.nodes[soon].list);
+                self.index.warm_key(self.nodes.get(soon, Link::List));
             }
-            let node = &mut self.nodes[node];
-            let key = self.index.key(node.list);
-            (node.serial, node.group) = (node.member, self.grouping.group(key).0);
-            let value = &mut by_group[usize::from(node.group)];
-            value.extend_from_slice(&node.serial.to_le_bytes());
+            let key = self.index.key(self.nodes.get(node, Link::List));
+            let KeyGroup(group) = self.grouping.group(key);
+            let value = &mut by_group[usize::from(group)];
+            value.extend_from_slice(&(at as u32).to_le_bytes());
             put_bytes(value, key);
-            put_bytes(value, &node.row);
+            put_bytes(value, self.nodes.row(node));
             if value.len() >= ENTRY_BYTES {
-                put(node.group, value);
+                put(group, value);
             }
         }
         (0..).zip(&mut by_group).filter(|(_, value)| !value.is_empty()).for_each(|(group, value)| put(group, value));
@@ -297,9 +281,9 @@ impl State for Lists {
                 if dead.contains(&serial) {
                     self.generations[generation as usize].members.push(NONE);
                 } else {
-                    let (_, Item(node)) = self.append(key, &[row], generation);
-                    (self.nodes[node].serial, self.nodes[node].group) = (serial, group.0);
+                    self.append(key, &[row], generation);
                 }
+                self.generations[generation as usize].serials.push(serial);
                 value = rest;
             }
         }
@@ -341,7 +325,6 @@ impl State for Lists {
     }
 
     fn bytes(&self) -> usize {
-        let slab = self.nodes.len() * (size_of::<Node>() + size_of::<u32>()) + self.spilled_bytes;
-        self.index.bytes() + size_of_val(self.ends.as_slice()) + slab
+        self.index.bytes() + size_of_val(self.ends.as_slice()) + self.nodes.bytes()
     }
 }

@@ -18,9 +18,9 @@ pub mod cache;
 mod cell;
 mod index;
 mod lists;
+mod nodes;
 mod probing;
 mod rows;
-mod slab;
 mod sorted;
 mod table;
 
