@@ -81,7 +81,9 @@ impl Aggregate {
 
     fn accumulator(&self, removal: Removal) -> Box<dyn Accumulator> {
         if let Function::Foreign(foreign) = &self.function {
-            return Box::new(foreign::Foreign::new(foreign.clone(), removal));
+            let is_end = ["first_value", "last_value"].contains(&foreign.name());
+            let has_fixed_size = !self.distinct && (is_end || !self.needs_order());
+            return Box::new(foreign::Foreign::new(foreign.clone(), removal, has_fixed_size));
         }
         let (ty, average, greatest) =
             (self.arguments[0].ty, self.function == Function::Avg, self.function == Function::Max);

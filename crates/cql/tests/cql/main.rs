@@ -1,5 +1,6 @@
 //! Whole scripts, planned and run.
 
+mod large;
 mod limits;
 mod live;
 mod lookups;

@@ -1,12 +1,12 @@
 //! Each kind of state against its model, through saves, merges and restores at other thread counts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use downpour_engine::checkpoint::segment;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Changes, Grouping, KeyGroup, KeyIndex, Panes, Rows, Sorted, State, stable_hash};
+use downpour_engine::state::{Changes, Grouping, KeyGroup, KeyIndex, Lists, Panes, Rows, Sorted, State, stable_hash};
 use fastrand::Rng;
 
 use crate::support::kinds::{Action, Change, Contents, KINDS, StateKind, Subject};
@@ -221,5 +221,37 @@ fn a_malformed_segment_is_named_and_causes_no_panic() {
         let mut altered = good.to_vec();
         altered[at] = random.u8(..);
         assert!(matches!(segment::merge(&[altered.into()], false), Ok(_) | Err(0)));
+    }
+}
+
+#[test]
+fn long_lists_with_rows_of_any_length_survive_saves_and_restores() {
+    for grouping in [Grouping::Key, Grouping::Fixed(KeyGroup(7))] {
+        let (mut random, mut lists) = (Rng::with_seed(1), Lists::new(grouping.clone()));
+        let (mut model, mut segments) = (BTreeMap::<Vec<u8>, VecDeque<Vec<u8>>>::new(), Vec::new());
+        for round in 0..6 {
+            for number in 0..12_000_u32 {
+                let key = random.u32(..[5, 30_000][number as usize % 2]).to_be_bytes();
+                lists.warm([&key[..], b"none"].into_iter());
+                let rows = model.entry(key.into()).or_default();
+                if random.u8(..3) == 0 && rows.pop_front().is_some() {
+                    lists.remove(lists.first(lists.keys().find(&key).unwrap()).unwrap());
+                } else {
+                    let filling =
+                        vec![round; [random.usize(..40), random.usize(470..500)][usize::from(number % 9 == 0)]];
+                    rows.push_back([&number.to_be_bytes(), &filling[..]].concat());
+                    lists.push(&key, &[&number.to_be_bytes(), &filling]);
+                }
+            }
+            segments.push(save(&mut lists, thread(0, 1)).into());
+            if round % 2 == 1 {
+                lists = Lists::new(grouping.clone());
+                segment::entries(&segment::merge(&segments, true).unwrap(), "state", |entry| lists.load(entry));
+            }
+        }
+        assert!(lists.is_cold());
+        model.retain(|_, rows| !rows.is_empty());
+        let rows = |list| lists.items(list).map(|item| lists.row(item).to_vec()).collect();
+        assert!(model == lists.keys().slots().map(|list| (lists.keys().key(list).to_vec(), rows(list))).collect());
     }
 }
