@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use super::Storage;
 use crate::{Error, Result};
 
-pub const VERSION: u32 = 1;
+/// The newest. An object is written in the oldest that can hold it.
+pub const VERSION: u32 = 2;
 
 pub type Magic = [u8; 4];
 pub const MANIFEST: Magic = *b"DPMF";
@@ -16,7 +17,11 @@ pub const DEAD_LETTERS: Magic = *b"DPDL";
 pub const LOG: Magic = *b"DPLG";
 
 pub fn seal(magic: Magic, body: Vec<Bytes>) -> Vec<Bytes> {
-    let mut pieces = vec![Bytes::from([magic, VERSION.to_le_bytes()].concat())];
+    seal_as(magic, 1, body)
+}
+
+pub fn seal_as(magic: Magic, version: u32, body: Vec<Bytes>) -> Vec<Bytes> {
+    let mut pieces = vec![Bytes::from([magic, version.to_le_bytes()].concat())];
     pieces.extend(body);
     let mut checksum = crc32fast::Hasher::new();
     pieces.iter().for_each(|piece| checksum.update(piece));

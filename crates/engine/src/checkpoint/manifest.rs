@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, Object, Storage, frame};
@@ -11,6 +11,9 @@ use crate::metrics::Ledger;
 use crate::sink::Prepared;
 use crate::source::PartitionState;
 use crate::time::{Batch, Clocks};
+
+/// JSON spells bytes as numbers, which for more than this costs too much time and room.
+const INLINE_BYTES_MAX: usize = 4096;
 
 /// A checkpoint: source positions and prepared output in full, state and dead letters by reference. Stored as JSON.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,9 +116,7 @@ impl Manifest {
             match storage.get(&name)? {
                 Some(object) => {
                     let body = frame::open(storage, &name, frame::MANIFEST, &object)?;
-                    return serde_json::from_slice(&body)
-                        .map(Some)
-                        .map_err(|error| frame::damaged(storage, &name, &error.to_string()));
+                    return Self::parse(body).map(Some).map_err(|why| frame::damaged(storage, &name, &why));
                 }
                 // A running job has just replaced it.
                 None if vanished != Some(newest) => vanished = Some(newest),
@@ -155,6 +156,31 @@ impl Manifest {
 
     pub(crate) fn log_covered(&self, stream: &str) -> u64 {
         self.sources.values().find_map(|source| source.log.get(stream)).copied().unwrap_or(0)
+    }
+
+    /// The stored object. Bulky prepared output follows the JSON as it is, in format 2.
+    pub(super) fn seal(&self) -> Vec<Bytes> {
+        if self.prepared.values().flatten().all(|prepared| prepared.data.len() <= INLINE_BYTES_MAX) {
+            return frame::seal(frame::MANIFEST, vec![self.to_json().into()]);
+        }
+        let (mut head, mut body) = (self.clone(), vec![Bytes::from_static(b"\n")]);
+        for Prepared { data, .. } in head.prepared.values_mut().flatten() {
+            body.extend([Bytes::copy_from_slice(&(data.len() as u64).to_le_bytes()), std::mem::take(data)]);
+        }
+        body.insert(0, head.to_json().into());
+        frame::seal_as(frame::MANIFEST, 2, body)
+    }
+
+    fn parse(mut body: Bytes) -> Result<Self, String> {
+        let json = body.split_to(body.iter().position(|&byte| byte == b'\n').unwrap_or(body.len()));
+        let mut manifest: Self = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
+        if body.try_get_u8().is_ok() {
+            for Prepared { data, .. } in manifest.prepared.values_mut().flatten() {
+                let length = body.try_get_u64_le().ok().filter(|&length| length <= body.len() as u64);
+                *data = body.split_to(length.ok_or("its prepared output is cut short")? as usize);
+            }
+        }
+        Ok(manifest)
     }
 
     pub(crate) fn to_json(&self) -> Vec<u8> {

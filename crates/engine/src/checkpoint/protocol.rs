@@ -214,7 +214,7 @@ impl Checkpoints {
 
     fn write_manifest(&self, previous: Option<Object>) -> Result<()> {
         let (storage, object) = (&*self.storage, Object::manifest(self.manifest.number));
-        object.create(storage, frame::seal(frame::MANIFEST, vec![self.manifest.to_json().into()]))?;
+        object.create(storage, self.manifest.seal())?;
         // The name may have been free only because a newer process has already deleted its own. A listing can miss
         // that process's manifests while it replaces them, but it has then deleted the previous one too.
         let manifests = Object::list(storage, Folder::Manifests)?;

@@ -4,8 +4,9 @@
 
 use std::path::Path;
 
-use downpour_engine::checkpoint::{Folder, ObjectStorage, Storage};
+use downpour_engine::checkpoint::{Checkpoints, Folder, Manifest, Object, ObjectStorage, Part, Storage};
 use downpour_engine::operator::ThreadId;
+use downpour_engine::sink::Prepared;
 use downpour_engine::state::{Grouping, KeyGroup, State};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Graph, Job, Operator, Routed};
@@ -143,4 +144,21 @@ fn a_checkpoint_in_format_1_still_opens() {
         rig.input.script().logged = true;
         finish(&rig, threads, 150);
     }
+}
+
+#[test]
+fn a_manifest_in_format_2_holds_bulky_output_as_it_is() {
+    let prepared = |checkpoint, data: &[u8]| Prepared { checkpoint, data: data.to_vec().into() };
+    let outputs = [("a", vec![prepared(1, b""), prepared(2, &[b'\n'; 5000])]), ("b", vec![prepared(2, b"small")])];
+    let part = Part { prepared: outputs.map(|(name, all)| (name.to_owned(), all)).into(), ..Part::default() };
+    let (disk, expected) = (Disk::default(), part.prepared.clone());
+    let mut checkpoints = Checkpoints::claim(disk.storage(), Manifest::default()).unwrap();
+    checkpoints.commit(vec![part], Default::default(), false).unwrap();
+    let stored = disk.get(&Object::manifest(disk.manifest().number).to_string()).unwrap().unwrap();
+    assert!(stored.len() < 6000, "{} bytes", stored.len());
+    assert_eq!(disk.manifest().prepared, expected);
+
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/manifest-2");
+    let fixture = Manifest::latest(&ObjectStorage::shared_folder(&folder).unwrap()).unwrap().unwrap();
+    assert_eq!(fixture.prepared, expected);
 }
