@@ -28,6 +28,7 @@ conda_packages() {
 }
 
 # Takes a folder and Maven artifacts, each GROUP:NAME:VERSION[:CLASSIFIER], and puts their jars and all that they need there.
+# Those in $maven_exclusions, each GROUP:NAME, are left out.
 maven_jars() {
   need javac default-jdk-headless java-devel
   [ ! -d "$1" ] || return 0
@@ -42,7 +43,11 @@ maven_jars() {
     for artifact in "${@:2}"; do
       IFS=: read -r group name version classifier <<<"$artifact"
       echo "<dependency><groupId>$group</groupId><artifactId>$name</artifactId><version>$version</version>"
-      echo "${classifier:+<classifier>$classifier</classifier>}</dependency>"
+      echo "${classifier:+<classifier>$classifier</classifier>}<exclusions>"
+      for artifact in ${maven_exclusions:-}; do
+        echo "<exclusion><groupId>${artifact%:*}</groupId><artifactId>${artifact#*:}</artifactId></exclusion>"
+      done
+      echo "</exclusions></dependency>"
     done
     echo "</dependencies></project>"
   } >"$work/pom.xml"

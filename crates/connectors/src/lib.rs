@@ -7,16 +7,24 @@
 mod amqp;
 mod console;
 mod file;
+#[cfg(feature = "hbase")]
+mod hbase;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(any(feature = "hbase", feature = "redis"))]
+mod keyed;
 mod listening;
 pub mod lookup;
 pub mod outage;
 mod random;
 mod reading;
 mod records;
+#[cfg(feature = "redis")]
+mod redis;
+#[cfg(any(feature = "hbase", feature = "redis"))]
+mod spool;
 #[cfg(feature = "sql")]
 mod sql;
 mod stored;
@@ -39,11 +47,19 @@ pub const SOURCES: &[&str] =
     &["FileInput", "TCPServerInput", "TCPClientInput", "RandomGen", "KafkaInput", "AMQPInput", "HTTPInput"];
 
 /// The names that [`output`] knows.
-pub const SINKS: &[&str] =
-    &["FileOutput", "ConsoleOutput", "TCPClientOutput", "KafkaOutput", "RDBOutput", "HTTPOutput"];
+pub const SINKS: &[&str] = &[
+    "FileOutput",
+    "ConsoleOutput",
+    "TCPClientOutput",
+    "KafkaOutput",
+    "RDBOutput",
+    "HTTPOutput",
+    "RedisOutput",
+    "HBaseOutput",
+];
 
 /// The names that [`data_source`] knows.
-pub const DATA_SOURCES: &[&str] = &["RDBDataSource"];
+pub const DATA_SOURCES: &[&str] = &["RDBDataSource", "RedisDataSource", "HBaseDataSource"];
 
 /// The cargo feature for the connectors whose names start so.
 const FEATURES: &[(&str, &str)] =
@@ -139,10 +155,14 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
         "httpoutput" => plain(Box::new(http::HttpOutput::new(own, spec)?)),
         "consoleoutput" => plain(Box::new(console::ConsoleOutput::new(own, format, spec.console)?)),
         "fileoutput" => plain(Box::new(file::FileOutput::new(own, spec.stream, format)?)),
+        #[cfg(feature = "hbase")]
+        "hbaseoutput" => hbase::output(spec, own)?,
         #[cfg(feature = "kafka")]
         "kafkaoutput" => kafka::output(spec, own)?,
         #[cfg(feature = "sql")]
         "rdboutput" => sql::output(spec, own)?,
+        #[cfg(feature = "redis")]
+        "redisoutput" => redis::output(spec, own)?,
         "tcpclientoutput" => plain(Box::new(tcp::TcpClientOutput::new(own, format)?)),
         _ => return Err(unknown("sink", name, SINKS, SOURCES)),
     };
@@ -155,6 +175,10 @@ pub fn data_source(name: &str, spec: &LookupSpec, properties: &mut Properties) -
     match name.to_ascii_lowercase().as_str() {
         #[cfg(feature = "sql")]
         "rdbdatasource" => sql::data_source(spec, properties),
+        #[cfg(feature = "hbase")]
+        "hbasedatasource" => hbase::data_source(spec, properties),
+        #[cfg(feature = "redis")]
+        "redisdatasource" => redis::data_source(spec, properties),
         _ => Err(unknown("data source", name, DATA_SOURCES, SOURCES)),
     }
 }

@@ -58,7 +58,7 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
 }
 
 fn is_secret(key: &str) -> bool {
-    ["password", "secret", "token", "key.pem", "oauthbearer.config", "header."]
+    ["pass", "secret", "token", "key.pem", "oauthbearer.config", "header."]
         .iter()
         .any(|word| key.to_lowercase().contains(word))
 }

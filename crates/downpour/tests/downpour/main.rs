@@ -7,6 +7,8 @@ mod cases;
 mod commands;
 mod faults;
 mod folders;
+#[cfg(feature = "hbase")]
+mod hbase;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "kafka")]
@@ -16,11 +18,15 @@ mod manual;
 mod multilang;
 mod queries;
 mod records;
+#[cfg(feature = "redis")]
+mod redis;
 mod server;
 mod shell;
 mod shop;
 #[cfg(feature = "sql")]
 mod sql;
+#[cfg(any(feature = "hbase", feature = "redis"))]
+mod stores;
 mod suites;
 mod support;
 mod tcp;

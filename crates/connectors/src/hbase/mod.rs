@@ -1,0 +1,10 @@
+//! Apache HBase, through its REST gateway.
+
+mod client;
+mod columns;
+mod lookup;
+mod output;
+mod rows;
+
+pub(crate) use lookup::data_source;
+pub(crate) use output::output;
