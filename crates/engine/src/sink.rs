@@ -5,6 +5,8 @@
 //! crash in between repeats the commit and never the writes. An at-least-once sink writes at once and prepares nothing,
 //! or has a commit that repeats its output; another checkpoint then follows each commit, so that only a crash does that.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +43,14 @@ pub trait Sink<D>: Send + 'static {
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }
+
+    /// For a sink that holds output back across checkpoints: when it needs another, even if the job is idle by then.
+    fn due(&self) -> Option<Instant> {
+        None
+    }
+
+    /// Says that the next [`Sink::prepare`] is the last, so it should hold nothing back.
+    fn ending(&mut self) {}
 
     /// Makes everything written so far durable, and returns what [`Sink::commit`] needs in order to publish it, even
     /// in another process or a later release. It may be called again before the earlier commit.

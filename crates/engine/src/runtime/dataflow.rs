@@ -282,7 +282,7 @@ impl Runner {
                 .post(read.worker, Mail::Answer { id: read.id, answer: self.logic.answer(&read.request).into() });
         }
         if step.checkpoint {
-            self.logic.checkpoint(step.number);
+            self.logic.checkpoint(step.number, step.phase != super::timeline::Phase::Reading);
             if local.saves_state {
                 self.save(epoch);
             }

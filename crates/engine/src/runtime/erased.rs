@@ -146,7 +146,7 @@ pub trait AnyOperator {
         Vec::new()
     }
     /// Called after the epoch that checkpoint `number` ends with.
-    fn checkpoint(&mut self, _number: u64) {}
+    fn checkpoint(&mut self, _number: u64, _is_last: bool) {}
 }
 
 pub fn operator<I: Data, O: Data, P: Operator<I, O>>(
@@ -216,6 +216,8 @@ pub trait AnySink: Send {
     fn start(&mut self, run: &Run, generation: u64) -> Result<()>;
     fn write(&mut self, packet: Packet) -> Result<()>;
     fn flush(&mut self) -> Result<()>;
+    fn due(&self) -> Option<std::time::Instant>;
+    fn ending(&mut self);
     fn prepare(&mut self, checkpoint: u64) -> Result<Option<Bytes>>;
     fn commit(&mut self, prepared: &Prepared) -> Result<()>;
     fn rejected(&mut self) -> Vec<DeadLetter>;
@@ -244,6 +246,14 @@ impl<D: Data> AnySink for Typed<dyn Sink<D>> {
 
     fn flush(&mut self) -> Result<()> {
         self.0.flush()
+    }
+
+    fn due(&self) -> Option<std::time::Instant> {
+        self.0.due()
+    }
+
+    fn ending(&mut self) {
+        self.0.ending();
     }
 
     fn prepare(&mut self, checkpoint: u64) -> Result<Option<Bytes>> {

@@ -296,6 +296,11 @@ impl Intake {
         self.change(|inner| inner.open.checkpoint = true);
     }
 
+    /// Has the next checkpoint taken when it is due, though no input has come.
+    pub fn stir(&self) {
+        self.change(|inner| inner.open.active = true);
+    }
+
     pub fn request_read(&self, read: Read) {
         self.change(|inner| inner.open.reads.push(read));
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
+use std::time::Instant;
 
 use super::erased::{AnyOperator, AnySink, Kind};
 use super::intake::ITEM_OVERHEAD_BYTES;
@@ -17,8 +18,8 @@ use crate::{Guarantee, Result};
 pub enum Message {
     /// Output that belongs to a checkpoint.
     Write(u64, Packet),
-    /// One thread has sent all of its output for a checkpoint.
-    Barrier(u64),
+    /// One thread has sent all of its output for a checkpoint, which may be the last.
+    Barrier(u64, bool),
     /// A checkpoint is durable.
     Commit(u64),
     Exit,
@@ -40,9 +41,9 @@ impl AnyOperator for Sender {
 
     fn end_epoch(&mut self, _: &Tick, _: &mut Effects, _: Clocks) {}
 
-    fn checkpoint(&mut self, number: u64) {
+    fn checkpoint(&mut self, number: u64, is_last: bool) {
         self.checkpoint = number + 1;
-        let _ = self.worker.sinks[self.sink].send(Message::Barrier(number));
+        let _ = self.worker.sinks[self.sink].send(Message::Barrier(number, is_last));
     }
 }
 
@@ -76,21 +77,28 @@ pub fn run(
             None => {
                 sink.flush()?;
                 keep_rejected(&mut *sink, next);
-                inbox.recv().unwrap_or(Message::Exit)
+                let before_due = sink.due().and_then(|due| {
+                    let waited = inbox.recv_timeout(due.saturating_duration_since(Instant::now()));
+                    waited.inspect_err(|_| worker.intake.stir()).ok()
+                });
+                before_due.unwrap_or_else(|| inbox.recv().unwrap_or(Message::Exit))
             }
         };
         match message {
             Message::Exit => return Ok(()),
             _ if worker.is_exiting() => return Ok(()),
-            Message::Write(number, _) | Message::Barrier(number) if number > next => early.push_back(message),
+            Message::Write(number, _) | Message::Barrier(number, _) if number > next => early.push_back(message),
             Message::Write(_, packet) => {
                 let bytes = packet.bytes() + ITEM_OVERHEAD_BYTES;
                 sink.write(packet)?;
                 worker.intake.remove_backlog(bytes);
             }
-            Message::Barrier(number) => {
+            Message::Barrier(number, is_last) => {
                 barriers += 1;
                 if barriers == worker.threads {
+                    if is_last {
+                        sink.ending();
+                    }
                     let prepared = unpublished.add(number, sink.prepare(number)?);
                     keep_rejected(&mut *sink, number);
                     let _ = worker.checkpointer.send(checkpointer::Message::Prepared {
