@@ -23,6 +23,7 @@ mod reading;
 mod records;
 #[cfg(feature = "redis")]
 mod redis;
+mod remote;
 #[cfg(any(feature = "hbase", feature = "redis"))]
 mod spool;
 #[cfg(feature = "sql")]
@@ -41,6 +42,7 @@ pub use console::{Console, OUTPUT_CLOSED};
 use lookup::{LookupSpec, MakeLookup};
 pub use random::Rows;
 pub use records::Records;
+pub use remote::CheckpointUrl;
 
 /// The names that [`source`] knows.
 pub const SOURCES: &[&str] =
@@ -93,6 +95,7 @@ pub fn source(
     format: &Arc<dyn Format>,
     columns: &[Column],
 ) -> Result<Input, PropertyError> {
+    check_format(name, format.as_ref())?;
     let input = match name.to_ascii_lowercase().as_str() {
         #[cfg(feature = "amqp")]
         "amqpinput" => Input::Bytes(Box::new(amqp::AmqpInput::new(&mut properties, format.as_ref())?)),
@@ -108,6 +111,15 @@ pub fn source(
     };
     properties.finish()?;
     Ok(input)
+}
+
+/// Refuses a format of whole files, such as Parquet, for a source or sink that has none.
+pub fn check_format(name: &str, format: &dyn Format) -> Result<(), PropertyError> {
+    if format.container().is_none() || ["FileInput", "FileOutput"].iter().any(|file| file.eq_ignore_ascii_case(name)) {
+        return Ok(());
+    }
+    Err(PropertyError::new(format!("Parquet is a format of whole files, which {name} does not carry"))
+        .with_hint("use it with FileInput or FileOutput, or choose a SerDe of records, such as JsonSerDe"))
 }
 
 /// The output that a sink is being made for.
@@ -149,12 +161,13 @@ impl Output {
 /// Builds the sink called `name`, in any case. Unknown properties are refused.
 pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Result<Output, PropertyError> {
     let (format, own) = (spec.format.as_ref(), &mut properties);
+    check_format(name, format)?;
     let plain = |sink| Output::plain(sink, spec.format);
     let output = match name.to_ascii_lowercase().as_str() {
         #[cfg(feature = "http")]
         "httpoutput" => plain(Box::new(http::HttpOutput::new(own, spec)?)),
         "consoleoutput" => plain(Box::new(console::ConsoleOutput::new(own, format, spec.console)?)),
-        "fileoutput" => plain(Box::new(file::FileOutput::new(own, spec.stream, format)?)),
+        "fileoutput" => file::output(spec, own)?,
         #[cfg(feature = "hbase")]
         "hbaseoutput" => hbase::output(spec, own)?,
         #[cfg(feature = "kafka")]

@@ -8,13 +8,22 @@ use serde::de::DeserializeOwned;
 pub(crate) const VERSION: u8 = 1;
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
-    postcard::to_extend(value, vec![VERSION]).expect("plain data serializes").into()
+    encode_as(VERSION, value)
+}
+
+/// For a value whose form has changed since the first version.
+pub(crate) fn encode_as(version: u8, value: &impl Serialize) -> Bytes {
+    postcard::to_extend(value, vec![version]).expect("plain data serializes").into()
 }
 
 /// `what` completes "the checkpoint's ...".
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> {
+    decode_as(VERSION, bytes, what)
+}
+
+pub(crate) fn decode_as<T: DeserializeOwned>(version: u8, bytes: &[u8], what: &str) -> Result<T> {
     match bytes {
-        [VERSION, rest @ ..] => postcard::from_bytes(rest).map_err(|_| {
+        [first, rest @ ..] if *first == version => postcard::from_bytes(rest).map_err(|_| {
             Error::new(format!("the checkpoint's {what} was written by another kind of source or sink"))
                 .hint("undo the change to the script, or start a new run with --fresh")
         }),

@@ -3,7 +3,7 @@
 use arrow_array::ArrayRef;
 use bytes::Bytes;
 
-use crate::{Chunk, Origins, Splitter};
+use crate::{Chunk, Container, Origins, Splitter};
 
 /// A SerDe, configured for the columns of one stream.
 pub trait Format: Send + Sync {
@@ -26,6 +26,11 @@ pub trait Format: Send + Sync {
     /// Whether each encoded row ends in a line feed, which a sink of separate messages may drop.
     fn writes_lines(&self) -> bool {
         true
+    }
+
+    /// For a format that only whole files can hold: how to read and write those.
+    fn container(&self) -> Option<&dyn Container> {
+        None
     }
 
     /// Why records like this bad one might all be bad, and which property to set.

@@ -17,6 +17,7 @@
 //! ```
 
 mod calendar;
+mod container;
 mod decimal;
 mod decode;
 mod envelope;
@@ -30,6 +31,7 @@ pub mod text;
 mod types;
 mod zone;
 
+pub use container::{Container, ContainerReader, ContainerWriter, Seekable, merge_parquet};
 pub use decimal::Decimal;
 pub use decode::Origins;
 pub use envelope::EnvelopeColumns;

@@ -12,8 +12,9 @@ use downpour_engine::source::{Feed, Partition, PartitionState, WorkerId};
 use downpour_engine::{Error, Result};
 use downpour_formats::Chunk;
 
-use super::cursor::{self, Bookmark, Cursor, OPEN_FILES_MAX};
+use super::cursor::{self, Bookmark, Cursor};
 use super::listing::Entry;
+use super::volume::Volume;
 use crate::reading::Reading;
 
 /// Threads that unpack at once. Plain files need one, which only copies.
@@ -46,7 +47,13 @@ struct Readers<'a> {
     has_failed: AtomicBool,
 }
 
-pub(super) fn read(entries: &[Entry], worker: WorkerId, reading: &Reading, feed: &Feed<Chunk>) -> Result<()> {
+pub(super) fn read(
+    entries: &[Entry],
+    volume: &Volume,
+    worker: WorkerId,
+    reading: &Reading,
+    feed: &Feed<Chunk>,
+) -> Result<()> {
     let restored = feed.restored();
     let mut numbers = restored.values().map(|state| state.number + 1).max().unwrap_or(0)..;
     let (mut planned, mut done, mut total) = (Vec::new(), 0, 0);
@@ -59,22 +66,22 @@ pub(super) fn read(entries: &[Entry], worker: WorkerId, reading: &Reading, feed:
         match saved {
             Some(saved) if saved.state.ended => {
                 done += entry.length;
-                if !is_unchanged(saved.bookmark.as_ref(), entry) {
+                if !is_unchanged(saved.bookmark.as_ref(), volume, entry) {
                     let name = entry.name();
                     feed.notify(&format!("{name} has changed since it was read to its end, and is not read again"));
                 }
             }
             Some(Saved { name, bookmark: Some(bookmark), .. }) => {
-                planned.push((name, number, resume(bookmark, entry)?, entry.length));
+                planned.push((name, number, resume(bookmark, volume, entry)?, entry.length));
             }
             saved => {
                 let name = saved.map_or_else(|| entry.name(), |saved| saved.name);
-                planned.push((name, number, Cursor::new(entry), entry.length));
+                planned.push((name, number, Cursor::new(volume, entry), entry.length));
             }
         }
     }
 
-    let packed = planned.iter().filter(|(_, _, cursor, _)| cursor.is_packed()).count();
+    let packed = planned.iter().filter(|(_, _, cursor, _)| volume.packing(&cursor.path).is_some()).count();
     let threads = packed.clamp(1, feed.threads().min(READERS_MAX));
     let mut shares: Vec<Vec<Unfinished>> = (0..threads).map(|_| Vec::new()).collect();
     for (index, (name, number, cursor, length)) in planned.into_iter().enumerate() {
@@ -83,7 +90,7 @@ pub(super) fn read(entries: &[Entry], worker: WorkerId, reading: &Reading, feed:
     feed.ready();
     feed.set_progress(done, total);
 
-    let open_files_max = OPEN_FILES_MAX / threads;
+    let open_files_max = volume.open_files_max() / threads;
     let readers = &Readers { feed, reading, open_files_max, done: done.into(), total, has_failed: false.into() };
     thread::scope(|scope| {
         let read = |files| readers.read(files).inspect_err(|_| readers.has_failed.store(true, Relaxed));
@@ -132,20 +139,21 @@ fn last_part(path: &Path) -> String {
     path.file_name().map(OsStr::to_string_lossy).unwrap_or_default().into_owned()
 }
 
-fn is_unchanged(bookmark: Option<&Bookmark>, entry: &Entry) -> bool {
+fn is_unchanged(bookmark: Option<&Bookmark>, volume: &Volume, entry: &Entry) -> bool {
     bookmark.is_none_or(|bookmark| {
         bookmark.first_length == entry.length
-            && (bookmark.first_modified_nanos == entry.modified_nanos || bookmark.matches(&entry.path).unwrap_or(false))
+            && (bookmark.first_modified_nanos == entry.modified_nanos
+                || bookmark.matches(volume, &entry.path).unwrap_or(false))
     })
 }
 
-fn resume(bookmark: Bookmark, entry: &Entry) -> Result<Cursor> {
-    let mut cursor = Cursor::resume(bookmark);
+fn resume(bookmark: Bookmark, volume: &Volume, entry: &Entry) -> Result<Cursor> {
+    let mut cursor = Cursor::resume(volume, bookmark);
     cursor.move_to(entry);
     if entry.length < cursor.bookmark.first_length.max(cursor.progress()) {
         return Err(changed(&entry.path, "truncated or replaced by a shorter one"));
     }
-    match cursor.bookmark.matches(&entry.path) {
+    match cursor.matches(&entry.path) {
         Ok(true) if !cursor.is_packed() || entry.length == cursor.bookmark.first_length => Ok(cursor),
         Ok(_) => Err(changed(&entry.path, "edited or replaced")),
         Err(error) => Err(cursor.unreadable(&error)),

@@ -1,25 +1,21 @@
 //! A place in a file, from which reading can go on after the file was closed: by a crash, or to save descriptors.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Instant;
 
 use downpour_engine::source::{Partition, Position};
 use downpour_engine::{Error, Result};
-use downpour_formats::{Chunk, SplitPosition, Splitter};
+use downpour_formats::{Chunk, ContainerReader, SplitPosition, Splitter};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::failed;
-use super::listing::{self, Entry};
-use super::packing::Packing;
+use super::listing::Entry;
+use super::volume::{Handle, Volume};
 use crate::reading::Reading;
 use crate::stored;
-
-/// How many files one input keeps open in one worker.
-pub(super) const OPEN_FILES_MAX: usize = 128;
 
 /// How many of a file's first bytes, once unpacked, make its fingerprint.
 const HEAD_BYTES: usize = 4096;
@@ -40,7 +36,7 @@ pub(super) struct Bookmark {
     head_hash: u64,
     behind_bytes: usize,
     behind_hash: u64,
-    /// After the last chunk.
+    /// After the last chunk. In a container, its offset counts rows.
     split: Option<SplitPosition>,
 }
 
@@ -55,14 +51,14 @@ impl Bookmark {
     }
 
     /// Whether the file at `path` has the bytes that this one did at its start and, if it is plain, at the bookmark.
-    pub fn matches(&self, path: &Path) -> io::Result<bool> {
-        let file = Arc::new(File::open(path)?);
-        let has_head = self.read_head(&mut unpacked(path, Arc::clone(&file))?)?.is_some();
-        Ok(has_head && (Packing::of(path).is_some() || self.seek(&file)?))
+    pub fn matches(&self, volume: &Volume, path: &Path) -> io::Result<bool> {
+        let (mut file, _) = volume.open(path)?;
+        let has_head = self.read_head(&mut unpacked(volume, path, file.clone())?)?.is_some();
+        Ok(has_head && (volume.is_packed(path) || self.seek(&mut file)?))
     }
 
     /// Moves a plain file to the bookmark, and says whether the bytes before it, if it has them, are the same.
-    fn seek(&self, mut file: &File) -> io::Result<bool> {
+    fn seek(&self, file: &mut Handle) -> io::Result<bool> {
         let mut behind = Vec::with_capacity(self.behind_bytes);
         file.seek(SeekFrom::Start(self.offset() - self.behind_bytes as u64))?;
         file.take(self.behind_bytes as u64).read_to_end(&mut behind)?;
@@ -85,8 +81,8 @@ pub(super) fn canonical(path: &Path) -> String {
     fs::canonicalize(path).as_deref().unwrap_or(path).to_string_lossy().into_owned()
 }
 
-fn unpacked(path: &Path, file: Arc<File>) -> io::Result<Box<dyn Read + Send>> {
-    match Packing::of(path) {
+fn unpacked(volume: &Volume, path: &Path, file: Handle) -> io::Result<Box<dyn Read + Send>> {
+    match volume.packing(path) {
         Some(packing) => packing.unpack(file),
         None => Ok(Box::new(file)),
     }
@@ -95,13 +91,16 @@ fn unpacked(path: &Path, file: Arc<File>) -> io::Result<Box<dyn Read + Send>> {
 pub(super) struct Cursor {
     pub path: PathBuf,
     pub bookmark: Bookmark,
+    pub volume: Volume,
     reader: Option<Box<Reader>>,
 }
 
 struct Reader {
-    file: Arc<File>,
+    file: Handle,
     content: Content,
     splitter: Splitter,
+    /// Takes the place of the splitter, with a format that has one.
+    container: Option<Box<dyn ContainerReader>>,
     read_bytes: usize,
     last_used: Instant,
 }
@@ -136,16 +135,16 @@ impl Read for Content {
 
 impl Cursor {
     /// At the start of a file.
-    pub fn new(entry: &Entry) -> Self {
+    pub fn new(volume: &Volume, entry: &Entry) -> Self {
         let (first_length, first_modified_nanos) = (entry.length, entry.modified_nanos);
-        let mut cursor = Self::resume(Bookmark { first_length, first_modified_nanos, ..Bookmark::default() });
+        let mut cursor = Self::resume(volume, Bookmark { first_length, first_modified_nanos, ..Bookmark::default() });
         cursor.move_to(entry);
         cursor
     }
 
     /// At a bookmark, in the file that it names.
-    pub fn resume(bookmark: Bookmark) -> Self {
-        Self { path: bookmark.canonical.clone().into(), bookmark, reader: None }
+    pub fn resume(volume: &Volume, bookmark: Bookmark) -> Self {
+        Self { path: bookmark.canonical.clone().into(), bookmark, volume: volume.clone(), reader: None }
     }
 
     /// Keeps the place, in a file that is the same under another name, or a copy.
@@ -161,7 +160,12 @@ impl Cursor {
     }
 
     pub fn is_packed(&self) -> bool {
-        Packing::of(&self.path).is_some()
+        self.volume.is_packed(&self.path)
+    }
+
+    /// See [`Bookmark::matches`].
+    pub fn matches(&self, path: &Path) -> io::Result<bool> {
+        self.bookmark.matches(&self.volume, path)
     }
 
     pub fn is_open(&self) -> bool {
@@ -177,24 +181,28 @@ impl Cursor {
     pub fn progress(&self) -> u64 {
         match &self.reader {
             _ if !self.is_packed() => self.bookmark.offset(),
-            Some(reader) => reader.file.as_ref().stream_position().unwrap_or(0),
+            Some(reader) => reader.file.clone().stream_position().unwrap_or(0),
             None => 0,
         }
     }
 
     /// Opens the file at the bookmark. Returns `false` if another file has taken its place.
     pub fn open(&mut self, reading: &Reading) -> io::Result<bool> {
-        let file = Arc::new(File::open(&self.path)?);
-        if listing::identity(&self.path, &file.metadata()?) != self.bookmark.id {
+        let (mut file, id) = self.volume.open(&self.path)?;
+        if id != self.bookmark.id {
             return Ok(false);
         }
-        let mut bytes = unpacked(&self.path, Arc::clone(&file))?;
-        let Some(head) = self.bookmark.read_head(&mut bytes)? else { return Ok(false) };
+        let mut bytes = unpacked(&self.volume, &self.path, file.clone())?;
+        let Some(mut head) = self.bookmark.read_head(&mut bytes)? else { return Ok(false) };
         let (offset, is_packed) = (self.bookmark.offset(), self.is_packed());
-        if is_packed {
+        let mut container = None;
+        if let Some(format) = reading.format.container() {
+            bytes.by_ref().take((HEAD_BYTES - head.len()) as u64).read_to_end(&mut head)?;
+            container = Some(format.reader(Box::new(file.clone()), offset)?);
+        } else if is_packed {
             bytes = Box::new(io::Cursor::new(head.clone()).chain(bytes));
             io::copy(&mut bytes.by_ref().take(offset), &mut io::sink())?;
-        } else if !self.bookmark.seek(&file)? {
+        } else if !self.bookmark.seek(&mut file)? {
             return Ok(false);
         }
         let mut splitter = reading.format.splitter();
@@ -202,8 +210,8 @@ impl Cursor {
             splitter.resume(split.clone());
         }
         let content = Content { bytes, is_packed, offset, head };
-        self.reader =
-            Some(Box::new(Reader { file, content, splitter, read_bytes: reading.bytes, last_used: Instant::now() }));
+        let (read_bytes, last_used) = (reading.bytes, Instant::now());
+        self.reader = Some(Box::new(Reader { file, content, splitter, container, read_bytes, last_used }));
         Ok(true)
     }
 
@@ -215,6 +223,14 @@ impl Cursor {
     /// Pushes the next chunk of an open file. Returns `false` if there is none, for now.
     pub fn push_next(&mut self, partition: &Partition<Chunk>) -> io::Result<bool> {
         let Some(reader) = &mut self.reader else { return Ok(false) };
+        if let Some(container) = &mut reader.container {
+            let Some((chunk, rows)) = container.next_chunk()? else { return Ok(false) };
+            let mut position = SplitPosition::default();
+            position.offset = rows;
+            reader.splitter.resume(position);
+            self.push(partition, chunk);
+            return Ok(true);
+        }
         while reader.splitter.read_from(&mut reader.content, reader.read_bytes)? > 0 {
             if let Some(chunk) = reader.splitter.take() {
                 self.push(partition, chunk);
@@ -249,7 +265,12 @@ impl Cursor {
 
     /// The error that stops a job when this file cannot be read.
     pub fn unreadable(&self, error: &io::Error) -> Error {
-        if self.is_packed() && error.raw_os_error().is_none() {
+        if let Some(remote) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+            remote.clone()
+        } else if self.volume.packing(&self.path).is_some()
+            && error.kind() != ErrorKind::NotFound
+            && error.raw_os_error().is_none()
+        {
             failed("unpack", &self.path, error).hint("the file is damaged, cut short, or not what its name says")
         } else {
             failed("read", &self.path, error)

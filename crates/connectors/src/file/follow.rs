@@ -10,18 +10,20 @@ use downpour_engine::source::{Feed, WorkerId};
 use downpour_formats::Chunk;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::cursor::{self, Bookmark, Cursor, OPEN_FILES_MAX};
+use super::cursor::{self, Bookmark, Cursor};
 use super::listing::{self, Entry, Listing};
 use super::tail::{Place, ROTATION_TIME, Tail, family};
+use super::volume::Volume;
 use crate::reading::Reading;
 
-const SCAN_INTERVAL: Duration = Duration::from_millis(25);
+pub(super) const SCAN_INTERVAL: Duration = Duration::from_millis(25);
 const SCAN_INTERVAL_MAX: Duration = Duration::from_secs(2);
 /// A long listing is scanned less often, so that scanning takes only one part in this many of the time.
 const SCAN_SHARE: u32 = 20;
 
 struct Follower<'a> {
     listing: &'a Listing,
+    volume: &'a Volume,
     worker: WorkerId,
     reading: &'a Reading,
     feed: &'a Feed<Chunk>,
@@ -33,19 +35,28 @@ struct Follower<'a> {
     is_first_scan: bool,
 }
 
-pub(super) fn read(listing: &Listing, worker: WorkerId, reading: &Reading, feed: &Feed<Chunk>) -> Result<()> {
+pub(super) fn read(
+    listing: &Listing,
+    interval: Duration,
+    volume: &Volume,
+    worker: WorkerId,
+    reading: &Reading,
+    feed: &Feed<Chunk>,
+) -> Result<()> {
     let (tails, held_back) = (Vec::new(), HashMap::new());
     let mut follower =
-        Follower { listing, worker, reading, feed, tails, held_back, next_number: 0, is_first_scan: true };
+        Follower { listing, volume, worker, reading, feed, tails, held_back, next_number: 0, is_first_scan: true };
     follower.restore()?;
     while !feed.is_stopping() {
         let started = Instant::now();
         follower.scan()?;
         if std::mem::take(&mut follower.is_first_scan) {
             feed.ready();
+            if let Some(remote) = volume.remote.as_ref().filter(|_| follower.tails.is_empty() && worker.count == 1) {
+                feed.notify(&format!("waiting for files at {}", remote.site.url(&remote.site.key)));
+            }
         }
-        follower
-            .read_until(Instant::now() + (started.elapsed() * SCAN_SHARE).clamp(SCAN_INTERVAL, SCAN_INTERVAL_MAX))?;
+        follower.read_until(Instant::now() + (started.elapsed() * SCAN_SHARE).min(SCAN_INTERVAL_MAX).max(interval))?;
     }
     Ok(())
 }
@@ -69,8 +80,9 @@ impl Follower<'_> {
                 self.feed.forget(&name);
                 continue;
             };
-            let cursor = Cursor::resume(bookmark);
-            let partition = (!state.ended || !cursor.is_packed()).then(|| self.feed.open(&name, state.number));
+            let cursor = Cursor::resume(self.volume, bookmark);
+            let can_grow = !cursor.is_packed() && !self.volume.has_whole_files();
+            let partition = (!state.ended || can_grow).then(|| self.feed.open(&name, state.number));
             self.tails.push(Tail::new(name, partition, cursor));
         }
         Ok(())
@@ -81,6 +93,45 @@ impl Follower<'_> {
         // Links to one file count once.
         let mut free: HashMap<u64, &Entry> = entries.iter().rev().map(|entry| (entry.id, entry)).collect();
         free.retain(|_, entry| self.owns(&entry.path));
+        if self.volume.remote.is_some() {
+            self.find_by_name(&mut free);
+        } else {
+            self.find_rotated(&mut free);
+        }
+        let new = entries.iter().enumerate().filter(|(_, entry)| free.remove(&entry.id).is_some());
+        self.admit(new.collect(), entries.len());
+
+        let mut kept = Vec::with_capacity(self.tails.len());
+        for mut tail in std::mem::take(&mut self.tails) {
+            if !tail.settle(self.reading, self.feed)? {
+                kept.push(tail);
+            }
+        }
+        self.tails = kept;
+        Ok(())
+    }
+
+    /// Finds the known files among the `free` ones, where a file keeps its name, and takes them out.
+    fn find_by_name(&mut self, free: &mut HashMap<u64, &Entry>) {
+        let by_name: HashMap<&Path, &Entry> = free.values().map(|&entry| (entry.path.as_path(), entry)).collect();
+        for tail in self.tails.iter_mut().filter(|tail| tail.place != Place::Gone) {
+            match by_name.get(tail.cursor.path.as_path()) {
+                Some(entry) if tail.is_still(entry) => {
+                    tail.found(entry, Place::Listed);
+                    free.remove(&entry.id);
+                }
+                Some(entry) => {
+                    self.feed.notify(&format!("{} was rewritten, and is read from its start", entry.name()));
+                    tail.cursor.close();
+                    tail.lost(self.feed);
+                }
+                None => tail.lost(self.feed),
+            }
+        }
+    }
+
+    /// The same for local files, which may have been rotated.
+    fn find_rotated(&mut self, free: &mut HashMap<u64, &Entry>) {
         let mut missing = Vec::new();
         for (index, tail) in self.tails.iter_mut().enumerate() {
             match free.get(&tail.cursor.bookmark.id) {
@@ -100,19 +151,8 @@ impl Follower<'_> {
             }
         }
         for index in missing {
-            self.search(index, &mut free);
+            self.search(index, free);
         }
-        let new = entries.iter().enumerate().filter(|(_, entry)| free.remove(&entry.id).is_some());
-        self.admit(new.collect(), entries.len());
-
-        let mut kept = Vec::with_capacity(self.tails.len());
-        for mut tail in std::mem::take(&mut self.tails) {
-            if !tail.settle(self.reading, self.feed)? {
-                kept.push(tail);
-            }
-        }
-        self.tails = kept;
-        Ok(())
     }
 
     /// Looks for a file that is not where it was: under another name in its folder, and then for a copy.
@@ -152,8 +192,8 @@ impl Follower<'_> {
             }
             let unchanged = held_before.get(&entry.id).filter(|&&(length, _)| length == entry.length);
             let since = unchanged.map_or_else(Instant::now, |&(_, since)| since);
-            if since.elapsed() < ROTATION_TIME && self.tails[..known].iter().any(|tail| tail.may_be_rotating_to(entry))
-            {
+            let may_wait = self.volume.remote.is_none() && since.elapsed() < ROTATION_TIME;
+            if may_wait && self.tails[..known].iter().any(|tail| tail.may_be_rotating_to(entry)) {
                 self.held_back.insert(entry.id, (entry.length, since));
                 continue;
             }
@@ -168,7 +208,7 @@ impl Follower<'_> {
                 name = format!("{name}#{number}");
             }
             let partition = self.feed.open(&name, number);
-            let mut tail = Tail::new(name, Some(partition), Cursor::new(entry));
+            let mut tail = Tail::new(name, Some(partition), Cursor::new(self.volume, entry));
             tail.found(entry, Place::Listed);
             self.tails.push(tail);
         }
@@ -204,7 +244,7 @@ impl Follower<'_> {
     fn advance(&mut self, index: usize) -> Result<()> {
         if !self.tails[index].cursor.is_open() {
             let reopenable = self.tails.iter_mut().filter(|tail| tail.place != Place::Gone);
-            cursor::make_room(reopenable.map(|tail| &mut tail.cursor), OPEN_FILES_MAX);
+            cursor::make_room(reopenable.map(|tail| &mut tail.cursor), self.volume.open_files_max());
         }
         self.tails[index].advance(self.reading)
     }

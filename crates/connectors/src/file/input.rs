@@ -3,60 +3,82 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use downpour_engine::source::{Feed, LogCodec, WorkerId};
-use downpour_engine::{Guarantee, Result, Source};
+use downpour_engine::{Error, Guarantee, Result, Source};
 use downpour_formats::{Chunk, Format, Properties, PropertyError};
 
 use super::listing::{Entry, Listing};
-use super::{bounded, failed, follow, local_path, pipe};
+use super::remote_listing::RemoteListing;
+use super::volume::Volume;
+use super::{Location, bounded, failed, follow, pipe};
 use crate::reading::Reading;
 use crate::stream;
 
+/// Each listing of a remote folder is a request, which S3 charges for.
+const REMOTE_SCAN_INTERVAL_DEFAULT: Duration = Duration::from_secs(1);
+
 pub(crate) struct FileInput {
-    path: String,
-    follow: bool,
+    location: Location,
+    /// The least time between listings, if the input is followed.
+    follow: Option<Duration>,
     reading: Reading,
-    opened: Option<(WorkerId, Mode)>,
+    opened: Option<(WorkerId, Volume, Mode)>,
 }
 
 enum Mode {
-    Pipe,
+    Pipe(String),
     Bounded(Vec<Entry>),
-    Follow(Listing),
+    Follow(Listing, Duration),
 }
 
 impl FileInput {
     pub fn new(properties: &mut Properties, format: &Arc<dyn Format>) -> Result<Self, PropertyError> {
-        let path = local_path(properties)?;
-        let follow = properties.boolean("follow")?.unwrap_or(false);
-        Ok(Self { path, follow, reading: Reading::new(properties, format)?, opened: None })
+        let location = Location::new(properties)?;
+        let interval = match location {
+            Location::Local(_) => follow::SCAN_INTERVAL,
+            Location::Remote(_) => properties.duration("pollInterval")?.unwrap_or(REMOTE_SCAN_INTERVAL_DEFAULT),
+        };
+        let follow = properties.boolean("follow")?.unwrap_or(false).then_some(interval.max(follow::SCAN_INTERVAL));
+        Ok(Self { location, follow, reading: Reading::new(properties, format)?, opened: None })
     }
 
     /// The engine and `explain` ask before `open`, so until then this looks at the path, without opening it.
     fn is_pipe(&self) -> bool {
-        match &self.opened {
-            Some((_, mode)) => matches!(mode, Mode::Pipe),
-            None => {
-                self.path == pipe::STANDARD_INPUT
-                    || fs::metadata(&self.path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+        match (&self.opened, &self.location) {
+            (Some((.., mode)), _) => matches!(mode, Mode::Pipe(_)),
+            (None, Location::Local(path)) => {
+                path == pipe::STANDARD_INPUT
+                    || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
             }
+            (None, Location::Remote(_)) => false,
         }
     }
 
-    fn mode(&self) -> Result<Mode> {
-        if self.is_pipe() {
-            return Ok(Mode::Pipe);
-        }
-        let listing = Listing::new(&self.path)?;
+    fn mode(&self, volume: &mut Volume) -> Result<Mode> {
+        let listing = match &self.location {
+            Location::Local(_) if self.is_pipe() && volume.has_containers => {
+                return Err(Error::new("Parquet cannot be read from a pipe").hint("save it as a file first"));
+            }
+            Location::Local(path) if self.is_pipe() => return Ok(Mode::Pipe(path.clone())),
+            Location::Local(path) => Listing::new(path)?,
+            Location::Remote(site) => {
+                Listing::Remote(RemoteListing::new(volume.remote.insert(Arc::new(site.connect()?)))?)
+            }
+        };
         let entries = listing.entries()?;
-        let check = |path: &Path| fs::File::open(path).map(drop).map_err(|error| failed("read", path, &error));
-        if self.follow {
-            Ok(Mode::Follow(listing))
+        let check = |path: &Path| match volume.open(path) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.downcast().unwrap_or_else(|error| failed("read", path, &error))),
+        };
+        if let Some(interval) = self.follow {
+            Ok(Mode::Follow(listing, interval))
         } else if entries.is_empty() {
             Err(listing.empty())
         } else {
-            entries.iter().try_for_each(|entry| check(&entry.path))?;
+            let checked = if volume.remote.is_some() { 1 } else { entries.len() };
+            entries[..checked].iter().try_for_each(|entry| check(&entry.path))?;
             Ok(Mode::Bounded(entries))
         }
     }
@@ -64,7 +86,7 @@ impl FileInput {
 
 impl Source<Chunk> for FileInput {
     fn is_bounded(&self) -> bool {
-        !self.follow || self.is_pipe()
+        self.follow.is_none() || self.is_pipe()
     }
 
     fn guarantee(&self) -> Guarantee {
@@ -76,17 +98,25 @@ impl Source<Chunk> for FileInput {
     }
 
     fn open(&mut self, worker: WorkerId) -> Result<()> {
-        self.opened = Some((worker, self.mode()?));
+        let mut volume = Volume { remote: None, has_containers: self.reading.format.container().is_some() };
+        let mode = self.mode(&mut volume)?;
+        self.opened = Some((worker, volume, mode));
         Ok(())
     }
 
     fn run(self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
-        let (worker, mode) = self.opened.expect("the engine opens a source first");
-        let reading = &self.reading;
-        match mode {
-            Mode::Pipe => pipe::read(&self.path, worker, reading, &feed),
-            Mode::Bounded(entries) => bounded::read(&entries, worker, reading, &feed),
-            Mode::Follow(listing) => follow::read(&listing, worker, reading, &feed),
+        let (worker, volume, mode) = self.opened.expect("the engine opens a source first");
+        if let Some(remote) = &volume.remote {
+            let (told, asked) = (feed.clone(), feed.clone());
+            remote.watch(Arc::new(move |message| told.notify(message)), move || asked.is_stopping());
         }
+        let reading = &self.reading;
+        let read = match mode {
+            Mode::Pipe(path) => pipe::read(&path, worker, reading, &feed),
+            Mode::Bounded(entries) => bounded::read(&entries, &volume, worker, reading, &feed),
+            Mode::Follow(listing, interval) => follow::read(&listing, interval, &volume, worker, reading, &feed),
+        };
+        // A stop ends the wait for an outage, and is a clean one all the same.
+        if volume.remote.is_some() && feed.is_stopping() { Ok(()) } else { read }
     }
 }

@@ -10,12 +10,13 @@ use glob::MatchOptions;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::failed;
+use super::remote_listing::RemoteListing;
 
 /// A regular file, as it was when listed.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Entry {
     pub path: PathBuf,
-    /// Stays with the file when it is renamed.
+    /// Stays with a local file when it is renamed.
     pub id: u64,
     pub length: u64,
     pub modified_nanos: u64,
@@ -74,6 +75,7 @@ pub(super) enum Listing {
     File(PathBuf),
     Folder(PathBuf),
     Glob(String),
+    Remote(RemoteListing),
 }
 
 impl Listing {
@@ -95,6 +97,7 @@ impl Listing {
             Self::File(path) => vec![path.clone()],
             Self::Folder(folder) => children(folder)?,
             Self::Glob(pattern) => matches(pattern)?,
+            Self::Remote(listing) => return listing.entries(),
         };
         if !matches!(self, Self::File(_)) {
             paths.retain(|path| !is_hidden(path));
@@ -111,6 +114,7 @@ impl Listing {
                 "subfolders and names that start with . or _ are skipped; follow = \"true\" waits for files to come",
             ),
             Self::Glob(pattern) => with_base_hint(pattern, Error::new(format!("no file matches {pattern}"))),
+            Self::Remote(listing) => listing.empty(),
         }
     }
 }
@@ -122,7 +126,7 @@ fn with_base_hint(path: &str, error: Error) -> Error {
     }
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(super) fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]))
 }
 

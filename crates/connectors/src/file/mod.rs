@@ -1,4 +1,5 @@
-//! Local files. FileInput reads them to their end (`bounded`), as they grow (`follow`) or from a pipe (`pipe`).
+//! Files, on this machine or on S3 or HDFS. FileInput reads them to their end (`bounded`), as they come and grow
+//! (`follow`) or from a pipe (`pipe`). `volume` and `output::shelf` hold what differs from place to place.
 
 mod bounded;
 mod cursor;
@@ -8,7 +9,9 @@ mod listing;
 mod output;
 mod packing;
 mod pipe;
+mod remote_listing;
 mod tail;
+mod volume;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -16,20 +19,24 @@ use std::path::Path;
 use downpour_engine::Error;
 use downpour_formats::{Properties, PropertyError};
 pub(crate) use input::FileInput;
-pub(crate) use output::FileOutput;
+pub(crate) use output::output;
 
-/// Reads the property `path`.
-fn local_path(properties: &mut Properties) -> Result<String, PropertyError> {
-    let path = properties.required("path")?;
-    match path.split_once("://") {
-        _ if path.is_empty() => Err(properties.invalid("path", "is empty")),
-        // The URL is not repeated, because it may hold a password.
-        Some((scheme, _)) if scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '+') => {
-            Err(properties
-                .invalid("path", format!("is a {scheme}:// URL, but this release takes only local paths"))
-                .with_hint("give a path on this machine, such as \"data/orders\""))
+use crate::remote::{self, Site};
+
+/// What the property `path` names.
+enum Location {
+    Local(String),
+    Remote(Box<Site>),
+}
+
+impl Location {
+    fn new(properties: &mut Properties) -> Result<Self, PropertyError> {
+        let path = properties.required("path")?;
+        match remote::scheme(&path) {
+            _ if path.is_empty() => Err(properties.invalid("path", "is empty")),
+            Some(_) => Ok(Self::Remote(Box::new(Site::new("path", &path, properties)?))),
+            None => Ok(Self::Local(path)),
         }
-        _ => Ok(path),
     }
 }
 

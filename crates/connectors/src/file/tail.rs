@@ -38,7 +38,7 @@ pub(super) enum Place {
 
 pub(super) struct Tail {
     pub name: String,
-    /// `None` once a compressed file has been read to its end.
+    /// `None` once a file that cannot grow, such as a compressed one, has been read to its end.
     pub partition: Option<Partition<Chunk>>,
     pub cursor: Cursor,
     pub place: Place,
@@ -83,7 +83,7 @@ impl Tail {
             self.goes_on_in(entry)
         } else {
             // A copy may be shorter, if lines were read between the copying and the truncation.
-            self.may_be_older_than(entry) && bookmark.matches(&entry.path).unwrap_or(false)
+            self.may_be_older_than(entry) && self.cursor.matches(&entry.path).unwrap_or(false)
         }
     }
 
@@ -92,7 +92,14 @@ impl Tail {
         family(&entry.path) == family(&self.cursor.path)
             && self.may_be_older_than(entry)
             && (Packing::of(&entry.path).is_some() || self.seen.as_ref().is_some_and(|own| entry.length <= own.length))
-            && self.cursor.bookmark.matches(&entry.path).unwrap_or(true)
+            && self.cursor.matches(&entry.path).unwrap_or(true)
+    }
+
+    /// Whether `entry`, the remote file of this name, is unchanged or has only grown while it was being read.
+    pub fn is_still(&self, entry: &Entry) -> bool {
+        let bookmark = &self.cursor.bookmark;
+        let can_go_on = self.partition.is_some() || entry.length == bookmark.first_length;
+        entry.id == bookmark.id || can_go_on && self.goes_on_in(entry)
     }
 
     fn may_be_older_than(&self, entry: &Entry) -> bool {
@@ -103,9 +110,9 @@ impl Tail {
     }
 
     fn goes_on_in(&self, entry: &Entry) -> bool {
-        let is_long_enough = Packing::of(&entry.path).is_some() || entry.length >= self.cursor.bytes_read();
+        let is_long_enough = self.cursor.volume.is_packed(&entry.path) || entry.length >= self.cursor.bytes_read();
         // A file that cannot be opened now has not been shown to differ. Reading it will tell.
-        is_long_enough && self.cursor.bookmark.matches(&entry.path).unwrap_or(true)
+        is_long_enough && self.cursor.matches(&entry.path).unwrap_or(true)
     }
 
     /// Records where the file, or its copy, is now.
@@ -136,14 +143,17 @@ impl Tail {
         self.is_caught_up = matches!(pushed, Ok(Some(false)));
         match pushed {
             Ok(Some(true)) => {}
-            Ok(Some(false)) if self.cursor.is_packed() => {
+            Ok(Some(false)) if self.cursor.is_packed() || self.cursor.volume.has_whole_files() => {
                 self.cursor.finish(partition);
                 self.partition.take().into_iter().for_each(Partition::end);
             }
             Ok(Some(false)) => partition.caught_up(),
             // It has been rotated since it was listed, so the next listing will say where to.
             Ok(None) => self.seen = None,
-            Err(error) if error.kind() == ErrorKind::NotFound => self.seen = None,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.seen = None;
+                self.cursor.close();
+            }
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                 self.is_cut_short = true;
                 self.cursor.close();

@@ -11,7 +11,7 @@ fn mistakes_say_what_to_write() {
         ("KafkaImput", &[], "did you mean \"KafkaInput\"?"),
         ("FileInput", &[], "FileInput needs the property \"path\""),
         ("FileInput", &[("path", "a"), ("folow", "true")], "did you mean \"follow\"?"),
-        ("FileInput", &[("path", "s3://me:secret@bucket/a")], "takes only local paths"),
+        ("FileInput", &[("path", "s3://me:secret@bucket/a")], "holds a user name or a password"),
         ("FileInput", &[("path", "a"), ("readSize", "0")], "must be from 1 byte to 64MiB"),
         ("FileInput", &[("path", "a"), ("readSize", "1GiB")], "must be from 1 byte to 64MiB"),
         ("TCPServerInput", &[("address", "localhost")], "must be a port, or a host and a port"),

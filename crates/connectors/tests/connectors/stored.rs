@@ -75,7 +75,7 @@ fn a_prepared_file_and_one_from_a_later_release() {
     fs::write(folder.path().join(".staged"), "1,a\n").unwrap();
     let mut sink = output("FileOutput", &[("path", text(folder.path()))], &csv());
     start(&mut *sink);
-    let later = Prepared { checkpoint: 2, data: [&[2], &PREPARED_FILE[1..]].concat().into() };
+    let later = Prepared { checkpoint: 2, data: [&[u8::MAX], &PREPARED_FILE[1..]].concat().into() };
     assert!(sink.commit(&later).unwrap_err().message.contains("a form that this release does not know"));
     sink.commit(&Prepared { checkpoint: 2, data: PREPARED_FILE.into() }).unwrap();
     assert_eq!(names(folder.path()), ["part.csv"]);

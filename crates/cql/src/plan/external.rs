@@ -97,6 +97,11 @@ pub fn describe(component: &Component) -> String {
     )
 }
 
+fn check_format(connector: &Component, format: &Arc<dyn Format>) -> Result<()> {
+    let class = connector.class.value.rsplit('.').next().unwrap_or_default();
+    downpour_connectors::check_format(class, format.as_ref()).map_err(|error| locate(connector, error))
+}
+
 fn describe_both(serde: &Component, connector: &Component) -> String {
     format!("{}, {}", describe(connector), describe(serde))
 }
@@ -180,6 +185,7 @@ impl Planner<'_> {
             .map_err(|error| locate(connector, error))?;
         let in_value = StreamInfo { columns: &envelope.others(&columns), ..info };
         let (serde, format) = self.format(&in_value, input.serde.as_ref(), &[], input.name.span)?;
+        check_format(connector, &format)?;
         let format = envelope.around(format);
         let source = resolve(&self.options.registry.sources, connector).and_then(|found| {
             let made = match found {
@@ -224,6 +230,7 @@ impl Planner<'_> {
         let defaults = [("serde.simpleserde.allowseparator", if is_console { "true" } else { "false" })];
         let is_named = serde.is_some();
         let (serde, format) = self.format(&info, serde, &defaults, connector.span)?;
+        check_format(connector, &format)?;
         let properties = self.settings.properties(connector, &[]);
         let sink = match resolve(&self.options.registry.sinks, connector)? {
             Ok(make) => make(&info, properties, &format).map(|sink| downpour_connectors::Output::plain(sink, &format)),

@@ -3,13 +3,14 @@
 use std::fmt::Write as _;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use downpour_engine::Error;
-use downpour_engine::checkpoint::ObjectStorage;
+use downpour_engine::checkpoint::{Manifest, ObjectStorage, Storage};
 use downpour_engine::dead_letter::{self, DeadLetter, Kind};
 use serde::Serialize;
 
-use super::execute::{DEFAULT_FOLDER, default_folder, local_folder};
+use super::execute::{DEFAULT_FOLDER, default_folder, place, remote};
 use super::failure::Failure;
 use super::print::{self, Output, one_line};
 
@@ -18,12 +19,12 @@ const RECORD_BYTES_SHOWN: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The job's script, its name, or its checkpoint folder
+    /// The job's script, its name, or its checkpoint folder or URL
     #[arg(required_unless_present = "checkpoint")]
     job: Option<PathBuf>,
 
-    /// The folder that the job was given, if any
-    #[arg(long, value_name = "FOLDER", value_parser = local_folder)]
+    /// The folder or URL that the job was given, if any
+    #[arg(long, value_name = "PLACE", value_parser = place)]
     checkpoint: Option<PathBuf>,
 
     /// Print one JSON object a line, with each record in full
@@ -45,6 +46,12 @@ struct Listed<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let given = arguments.checkpoint.as_ref().or(arguments.job.as_ref());
+    if let Some(url) = given.map(|given| remote(given)).transpose()?.flatten() {
+        let storage = url.open_to_read(Arc::new(|message| print::note(message)))?;
+        Manifest::latest(&*storage)?.ok_or_else(|| Error::new(format!("there is no checkpoint at {url}")))?;
+        return list(Some(&*storage), &storage.location(), arguments);
+    }
     let folder = match (&arguments.checkpoint, &arguments.job) {
         (Some(folder), _) if !folder.is_dir() => {
             return Err(Error::new(format!("there is no checkpoint folder {}", folder.display())).into());
@@ -52,17 +59,22 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
         (Some(folder), _) => folder.clone(),
         (None, job) => folder_of(job.as_deref().unwrap_or(Path::new("")))?,
     };
+    let storage = folder.is_dir().then(|| ObjectStorage::shared_folder(&folder)).transpose()?;
+    list(storage.as_ref().map(|storage| storage as _), &folder.display().to_string(), arguments)
+}
+
+fn list(storage: Option<&dyn Storage>, location: &str, arguments: &Arguments) -> Result<(), Failure> {
     let (mut output, mut written, mut count) = (BufWriter::new(Output::new()), Ok(()), 0);
-    if folder.is_dir() {
-        dead_letter::read(&ObjectStorage::shared_folder(&folder)?, |letter| {
+    if let Some(storage) = storage {
+        dead_letter::read(storage, |letter| {
             written = output.write_all(if arguments.json { as_json(&letter) } else { as_text(&letter) }.as_bytes());
             count += 1;
             written.is_ok()
         })?;
     }
     written.and_then(|()| output.flush()).map_err(Failure::output)?;
-    print::note(format!("{count} dead letter{} in {}", if count == 1 { "" } else { "s" }, folder.display()));
-    if !folder.is_dir() {
+    print::note(format!("{count} dead letter{} in {location}", if count == 1 { "" } else { "s" }));
+    if storage.is_none() {
         print::note("hint: if the job was given a --checkpoint, name that folder");
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use downpour_connectors::CheckpointUrl;
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::state::KeyGroup;
@@ -31,8 +32,8 @@ pub struct Settings {
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
 
-    /// Keep checkpoints in this folder, and resume from it [default: .downpour/NAME, if an input is endless]
-    #[arg(long, value_name = "FOLDER", value_parser = local_folder)]
+    /// Keep checkpoints in this folder, or at this s3:// or hdfs:// URL, and resume from it [default: .downpour/NAME, if an input is endless]
+    #[arg(long, value_name = "PLACE", value_parser = place)]
     pub checkpoint: Option<PathBuf>,
 
     /// Time between checkpoints, such as 200ms or 1m [default: 1s]
@@ -65,13 +66,17 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
     count.ok_or_else(|| format!("give a number from 1 to {}", KeyGroup::COUNT))
 }
 
-/// A path, or a `file://` URL.
-pub fn local_folder(text: &str) -> Result<PathBuf, &'static str> {
+/// A path or a URL. [`remote`] checks the latter, since an error from here would repeat it, password and all.
+pub fn place(text: &str) -> Result<PathBuf, &'static str> {
     match text.strip_prefix("file://").unwrap_or(text) {
         "" => Err("give a folder"),
-        path if path.contains("://") => Err("this release keeps checkpoints only in folders; give a path"),
         path => Ok(path.into()),
     }
+}
+
+/// `None` for a folder on this machine.
+pub fn remote(place: &Path) -> Result<Option<CheckpointUrl>, Failure> {
+    place.to_str().filter(|text| text.contains("://")).map(CheckpointUrl::parse).transpose().map_err(Failure::Usage)
 }
 
 /// A length of time with its unit: a bare 5 could be meant as seconds or as milliseconds.
@@ -129,7 +134,10 @@ impl Started {
         let folder = settings.checkpoint.clone().unwrap_or_else(|| default_folder(&name));
         let durability = if is_checkpointed {
             let interval = settings.checkpoint_interval.unwrap_or(DEFAULT_INTERVAL);
-            let storage = Arc::new(ObjectStorage::folder(&folder)?);
+            let storage = match remote(&folder)? {
+                Some(url) => url.open(Arc::new(|message| print::note(message)))?,
+                None => Arc::new(ObjectStorage::folder(&folder)?),
+            };
             Durability::Checkpoints { storage, interval, fresh: settings.fresh }
         } else {
             Durability::None { dead_letters: Some(folder.clone()) }

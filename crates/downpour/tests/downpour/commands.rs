@@ -69,7 +69,7 @@ fn wrong_usage_has_status_two() {
         ("run echo.cql --threads 0", "from 1 to"),
         ("run echo.cql --checkpoint-interval 5", "with its unit"),
         ("run echo.cql --checkpoint-interval 0s", "1ms or more"),
-        ("run echo.cql --checkpoint s3://bucket/a", "only in folders"),
+        ("run echo.cql --checkpoint ftp://host/a", "is a ftp:// URL"),
         ("run echo.cql --listen localhost", "HOST:PORT"),
         ("generate order", "orders"),
         ("generate orders --rate 0", "--rate"),

@@ -6,6 +6,8 @@ mod amqp;
 mod cases;
 mod commands;
 mod faults;
+#[cfg(all(feature = "hdfs", feature = "parquet", feature = "s3"))]
+mod files;
 mod folders;
 #[cfg(feature = "hbase")]
 mod hbase;

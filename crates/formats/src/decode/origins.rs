@@ -52,16 +52,32 @@ pub struct Origins {
     first_line: u64,
     row_lines: RowLines,
     /// For each row that was found bad after tokenizing, the number of good rows before it.
-    dropped_after: Vec<usize>,
+    dropped_after: Box<[usize]>,
     line_starts: OnceLock<Vec<u32>>,
     /// Set if each line is a message.
     pub(crate) envelopes: Option<Arc<Envelopes>>,
+    speller: Option<Arc<Speller>>,
+}
+
+/// Gives the record on a line, in a format whose bytes do not lie row by row.
+struct Speller(Box<dyn Fn(usize) -> Bytes + Send + Sync>);
+
+impl std::fmt::Debug for Speller {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Speller")
+    }
 }
 
 impl Origins {
     pub(crate) fn new(bytes: Bytes, width: Option<usize>, first_line: u64, rows: RowLines, dropped: &[usize]) -> Self {
         let dropped_after = dropped.iter().enumerate().map(|(earlier, row)| row - earlier).collect();
         Origins { bytes, width, first_line, row_lines: rows, dropped_after, ..Origins::default() }
+    }
+
+    /// For rows of one line each, whose records `spell` makes on demand. The lines `dropped` gave no row.
+    pub fn spelt(dropped: &[usize], spell: impl Fn(usize) -> Bytes + Send + Sync + 'static) -> Self {
+        let speller = Some(Arc::new(Speller(Box::new(spell))));
+        Origins { speller, ..Origins::new(Bytes::new(), None, 0, RowLines::default(), dropped) }
     }
 
     /// What users call a line of the chunk, given the partition's lines before it: its number from 1, or the offset
@@ -74,6 +90,9 @@ impl Origins {
     /// The first call makes one pass over the chunk.
     pub fn locate(&self, row: usize) -> (u64, Bytes) {
         let lines = self.row_lines.lines_of(row + self.dropped_after.partition_point(|&good| good <= row));
+        if let Some(Speller(spell)) = self.speller.as_deref() {
+            return (lines.start as u64, spell(lines.start));
+        }
         (self.first_line + lines.start as u64, self.bytes.slice_ref(self.record(lines)))
     }
 

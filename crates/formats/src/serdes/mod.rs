@@ -6,6 +6,8 @@ mod diagnose;
 mod encode;
 mod json;
 mod key_value;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
 mod scan;
 mod text_format;
 
@@ -16,7 +18,8 @@ use binary::BinaryFormat;
 use text_format::{Kind, TextFormat};
 
 /// The names that [`serde()`] knows.
-pub const SERDES: &[&str] = &["CSVSerDe", "JsonSerDe", "SimpleSerDe", "LineSerDe", "KeyValueSerDe", "BinarySerDe"];
+pub const SERDES: &[&str] =
+    &["CSVSerDe", "JsonSerDe", "SimpleSerDe", "LineSerDe", "KeyValueSerDe", "BinarySerDe", "ParquetSerDe"];
 
 /// Configures the SerDe of this name, in any case, for a stream's columns.
 /// `zone` is that of its timestamps unless its properties name another.
@@ -34,6 +37,12 @@ pub fn serde(
         "lineserde" => Some(Kind::Line),
         "keyvalueserde" => Some(Kind::KeyValue),
         "binaryserde" => None,
+        "parquetserde" if cfg!(feature = "parquet") => None,
+        "parquetserde" => {
+            return Err(
+                PropertyError::new("this build has no ParquetSerDe").with_hint("build with the feature \"parquet\"")
+            );
+        }
         _ => return Err(unknown(name)),
     };
     if columns.is_empty() {
@@ -43,6 +52,8 @@ pub fn serde(
     let zone = read_zone(&mut properties, zone)?;
     let format: Arc<dyn Format> = match kind {
         Some(kind) => Arc::new(TextFormat::new(kind, columns, &mut properties, zone)?),
+        #[cfg(feature = "parquet")]
+        None if lower == "parquetserde" => Arc::new(parquet::ParquetFormat::new(columns, &mut properties, zone)?),
         None => Arc::new(BinaryFormat::new(columns, &mut properties, zone)?),
     };
     properties.finish()?;

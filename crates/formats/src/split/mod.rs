@@ -4,6 +4,7 @@ pub(crate) mod framing;
 mod messages;
 mod pool;
 
+use std::any::Any;
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -34,9 +35,22 @@ pub struct Chunk {
     /// Set if the records are messages. Those can be read again, so no input log holds them.
     #[serde(skip)]
     pub(crate) envelopes: Option<Arc<Envelopes>>,
+    /// Set if the records are part of a [`crate::Container`]: that part, and the memory that it stands for.
+    #[serde(skip)]
+    pub(crate) part: Option<(Arc<dyn Any + Send + Sync>, usize)>,
 }
 
 impl Chunk {
+    /// For a [`crate::ContainerReader`]: rows that only its own format's decoder understands.
+    pub fn of_container(part: Arc<dyn Any + Send + Sync>, bytes: usize) -> Chunk {
+        Chunk { part: Some((part, bytes)), ..Chunk::default() }
+    }
+
+    /// What [`Chunk::of_container`] was given.
+    pub fn part_of_container<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        Arc::clone(&self.part.as_ref()?.0).downcast().ok()
+    }
+
     /// How many messages without a value it covers.
     pub fn tombstones(&self) -> u64 {
         self.envelopes.as_ref().map_or(0, |envelopes| envelopes.tombstones)
@@ -44,7 +58,7 @@ impl Chunk {
 
     /// The number of bytes that it holds.
     pub fn len(&self) -> usize {
-        self.bytes.len() + self.oversize.as_ref().map_or(0, Bytes::len)
+        self.bytes.len() + self.oversize.as_ref().map_or(0, Bytes::len) + self.part.as_ref().map_or(0, |part| part.1)
     }
 
     /// Whether it holds no record. It may still cover lines, so decode it to keep count of them.

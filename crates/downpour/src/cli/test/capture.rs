@@ -51,6 +51,10 @@ impl Captured {
                 let printed = Printed::default();
                 let console = Console::to(printed.clone());
                 let (columns, zone) = (stream.columns, stream.zone);
+                // The rows of a Parquet output arrive as JSON.
+                let as_text =
+                    |_| downpour_formats::serde("JsonSerDe", columns, Properties::new("", vec![], vec![]), zone);
+                let format = &format.container().map_or_else(|| Ok(Arc::clone(format)), as_text)?;
                 let spec =
                     downpour_connectors::OutputSpec { stream: stream.name, columns, format, zone, console: &console };
                 let printer = downpour_connectors::output(CONSOLE, &spec, properties)?.sink;

@@ -1,0 +1,26 @@
+# Hadoop's mini-cluster: a name node and a data node in one process.
+
+version=3.4.2
+home=$cache/hadoop-$version
+
+install_server() {
+  need curl curl curl
+  maven_jars "$home" org.apache.hadoop:hadoop-client-{api,runtime,minicluster}:"$version"
+}
+
+serve() {
+  local format=
+  [ -e formatted ] || format=-format
+  small_java -cp "$home/*" org.apache.hadoop.test.MiniDFSClusterManager $format \
+    -nnport "$(port rpc)" -httpport "$(port web)" \
+    -D "hdfs.minidfs.basedir=$folder/data" -D dfs.heartbeat.interval=1
+}
+
+# After a restart, the name node takes no writes until it has heard of its blocks.
+is_ready() {
+  local state
+  state=$(curl --noproxy '*' --silent --max-time 5 "http://127.0.0.1:$(port web)/jmx?qry=Hadoop:name=FSNamesystemState,*")
+  [[ $state == *'"FSState" : "Operational"'* && $state == *'"NumLiveDataNodes" : 1'* ]] && touch formatted
+}
+
+addresses() { echo "127.0.0.1:$(port rpc)"; }
