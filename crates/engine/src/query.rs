@@ -41,6 +41,21 @@ pub struct Table {
     pub cut: Cut,
 }
 
+impl Table {
+    /// The answer of a function that gives plain text rather than tuples: no columns, and one row of one cell.
+    pub fn of_text(text: String) -> Self {
+        Self { columns: Vec::new(), rows: vec![vec![Cell::Text(text)]], cut: Cut::default() }
+    }
+
+    /// The text, if this is an answer made by [`Table::of_text`].
+    pub fn as_text(&self) -> Option<&str> {
+        match (&self.columns[..], self.rows.first()?.as_slice()) {
+            ([], [Cell::Text(text)]) => Some(text),
+            _ => None,
+        }
+    }
+}
+
 /// A value in an answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cell {

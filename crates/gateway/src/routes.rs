@@ -43,18 +43,28 @@ pub fn router(job: JobHandle, hosts: Hosts) -> Router {
         .route("/api/views", get(async |State(served): State<Served>| Json(served.job.views())))
         .route("/api/query", get(select).post(select))
         .nest("/api/drpc", drpc(whole))
-        .nest("/drpc", drpc(Answer::tuples))
+        .nest("/drpc", drpc(bare))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, format!("no such route; there are {ROUTES}")))
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(hosts, guard::screen))
         .with_state(Served { job, turns: Arc::new(Semaphore::new(QUERIES_AT_ONCE_MAX)) })
 }
 
-/// Turns an answer into a response's body.
-type Render = fn(&Answer) -> String;
+/// Turns an answer into a response's content type and body.
+type Render = fn(Table) -> (&'static str, String);
 
-fn whole(answer: &Answer) -> String {
-    serde_json::to_string(answer).expect("plain data serializes")
+const JSON: &str = "application/json";
+
+fn whole(table: Table) -> (&'static str, String) {
+    (JSON, serde_json::to_string(&Answer::from(table)).expect("plain data serializes"))
+}
+
+/// As Storm's DRPC server answers.
+fn bare(table: Table) -> (&'static str, String) {
+    match table.as_text() {
+        Some(text) => ("text/plain; charset=utf-8", text.into()),
+        None => (JSON, Answer::from(table).tuples()),
+    }
 }
 
 fn drpc(render: Render) -> Router<Served> {
@@ -130,11 +140,13 @@ impl Served {
         let turn = timeout_at(deadline, self.turns.acquire_owned()).await.map_err(|_| overdue())?;
         let work = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            ask(&self.job, deadline.saturating_duration_since(Instant::now())).map(|table| render(&table.into()))
+            let left = deadline.saturating_duration_since(Instant::now());
+            // A job may also give up sooner, by a timeout of its own.
+            let whole_time = |error| if error == QueryError::Deadline(left) { overdue() } else { error };
+            ask(&self.job, left).map(render).map_err(whole_time)
         });
         match work.await {
-            Ok(Ok(json)) => Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response()),
-            Ok(Err(QueryError::Deadline(_))) => Err(overdue().into()),
+            Ok(Ok((kind, body))) => Ok(([(header::CONTENT_TYPE, kind)], body).into_response()),
             Ok(Err(error)) => Err(error.into()),
             Err(_) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the query met a fault in downpour")),
         }

@@ -13,8 +13,9 @@ use crate::runtime::Task;
 use crate::runtime::bolt_task::BoltTask;
 use crate::runtime::spout_task::SpoutTask;
 use crate::state::Stateful;
+use crate::window::Windowed;
 use crate::{
-    BasicBolt, Bolt, Config, Context, CustomGrouping, DEFAULT_STREAM, Declarer, Grouping, Spout, StatefulBolt, Topology,
+    BasicBolt, Bolt, Config, Context, CustomGrouping, DEFAULT_STREAM, Declarer, Grouping, Spout, StatefulBolt, Topology, Window, WindowedBolt,
 };
 
 pub(crate) type MakeTask = Arc<dyn Fn(Context) -> Box<dyn Task> + Send + Sync>;
@@ -25,6 +26,7 @@ pub(crate) struct Draft {
     pub id: String,
     pub is_spout: bool,
     pub is_stateful: bool,
+    pub window: Option<Window>,
     pub declared: Declarer,
     pub parallelism: usize,
     pub inputs: Vec<(StreamId, Grouping)>,
@@ -35,7 +37,7 @@ pub(crate) struct Draft {
 /// `move || Reader::new(&path)`; it is called for each task, and again whenever a task restarts.
 #[derive(Default)]
 pub struct TopologyBuilder {
-    drafts: Vec<Draft>,
+    pub(crate) drafts: Vec<Draft>,
     extensions: Vec<Extension>,
 }
 
@@ -70,6 +72,19 @@ impl TopologyBuilder {
         self.bolt(id, move || Basic(make()))
     }
 
+    /// Adds a bolt that is called for each window of its input.
+    pub fn windowed_bolt<B: WindowedBolt>(
+        &mut self,
+        id: &str,
+        window: Window,
+        make: impl Fn() -> B + Send + Sync + 'static,
+    ) -> BoltDeclarer<'_> {
+        let shape = window.clone();
+        let declarer = self.bolt(id, move || Windowed::new(shape.clone(), make()));
+        declarer.draft.window = Some(window);
+        declarer
+    }
+
     /// Adds a bolt whose state is kept in the job's checkpoints, under `id`.
     pub fn stateful_bolt<B: StatefulBolt>(
         &mut self,
@@ -101,7 +116,7 @@ impl TopologyBuilder {
         make_task: MakeTask,
     ) -> ComponentDeclarer<'_, K> {
         let (id, inputs) = (id.into(), Vec::new());
-        self.drafts.push(Draft { id, is_spout, is_stateful: false, declared, parallelism: 1, inputs, make_task });
+        self.drafts.push(Draft { id, is_spout, is_stateful: false, window: None, declared, parallelism: 1, inputs, make_task });
         ComponentDeclarer { draft: self.drafts.last_mut().expect("just pushed"), kind: PhantomData }
     }
 }

@@ -225,12 +225,14 @@ pub struct SpoutCollector<Id> {
     pub(crate) emitted: u64,
     pub(crate) paused_until: Duration,
     pub(crate) is_finished: bool,
+    /// Whether the `fail` under way is for a timeout.
+    pub(crate) has_timed_out: bool,
 }
 
 impl<Id> SpoutCollector<Id> {
     pub(crate) fn new(context: Context) -> Self {
         let (trees, out) = (Trees::new(context.task), Collector::new(context, true));
-        Self { out, trees, emitted: 0, paused_until: Duration::ZERO, is_finished: false }
+        Self { out, trees, emitted: 0, paused_until: Duration::ZERO, is_finished: false, has_timed_out: false }
     }
 
     /// The task's context.

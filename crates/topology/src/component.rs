@@ -22,6 +22,8 @@ pub struct Declarer {
     pub(crate) streams: Vec<(String, Vec<String>)>,
     pub(crate) config: Config,
     pub(crate) is_bounded: bool,
+    /// The DRPC function that a spout serves.
+    pub(crate) function: Option<String>,
 }
 
 impl Declarer {

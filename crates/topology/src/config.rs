@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 pub(crate) const NAME: &str = "topology.name";
 pub(crate) const ACKERS: &str = "topology.acker.executors";
+pub(crate) const CALL_TIMEOUT: &str = "drpc.request.timeout.secs";
 pub(crate) const DEBUG: &str = "topology.debug";
 pub(crate) const TIMEOUTS: &str = "topology.enable.message.timeouts";
 pub(crate) const TIMEOUT: &str = "topology.message.timeout.secs";
@@ -65,7 +66,7 @@ impl Config {
     }
 
     pub(crate) fn overlaid(mut self, later: &Self) -> Self {
-        self.0.extend(later.0.clone());
+        self.0.extend(later.0.clone().into_iter().filter(|(_, value)| !value.is_null()));
         self
     }
 

@@ -53,8 +53,9 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Write components | [`Spout`], [`BasicBolt`], [`Bolt`], [`StatefulBolt`] |
+//! | Write components | [`Spout`], [`BasicBolt`], [`Bolt`], [`WindowedBolt`], [`StatefulBolt`] |
 //! | Wire them | [`TopologyBuilder`], [`Grouping`], [`Config`] |
+//! | Answer calls | [`LinearDrpcBuilder`], [`DrpcSpout`] |
 //! | Run or test them | [`Topology`], [`Local`] |
 //!
 //! Storm's names are aliases in this documentation's search.
@@ -64,6 +65,7 @@ mod collector;
 mod component;
 mod config;
 mod context;
+mod drpc;
 mod grouping;
 mod json;
 mod local;
@@ -73,12 +75,14 @@ mod state;
 mod topology;
 mod tuple;
 mod value;
+mod window;
 
 pub use builder::{BoltDeclarer, ComponentDeclarer, SpoutDeclarer, StreamId, TopologyBuilder};
 pub use collector::{BasicCollector, Collector, SpoutCollector};
 pub use component::{BasicBolt, Bolt, Declarer, Error, Failed, Load, Result, Spout};
 pub use config::Config;
 pub use context::Context;
+pub use drpc::{BatchBolt, DrpcSpout, LinearBoltDeclarer, LinearDrpcBuilder, ReturnResults};
 pub use grouping::{CustomGrouping, Grouping};
 pub use local::Local;
 pub use plan::{Component, Input};
@@ -86,3 +90,4 @@ pub use state::{KeyValueState, StatefulBolt};
 pub use topology::{Stats, Topology, TopologyHandle};
 pub use tuple::{DEFAULT_STREAM, Field, Stream, TaskId, Tuple};
 pub use value::{FromValue, Text, Value, Values};
+pub use window::{Extent, TupleWindow, Window, WindowedBolt};

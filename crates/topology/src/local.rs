@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+use downpour_engine::query::QueryError;
 use downpour_engine::{DeadLetter, Error, Result};
 use parking_lot::Mutex;
 
@@ -30,6 +31,7 @@ pub struct Local {
     /// By spout.
     feeds: BTreeMap<String, Arc<Mutex<Feed>>>,
     letters: Vec<DeadLetter>,
+    calls: i64,
 }
 
 impl Local {
@@ -43,7 +45,7 @@ impl Local {
         let shared = topology.shared;
         shared.clock.set(Duration::ZERO);
         *shared.notify.lock() = Some(Arc::new(|message| eprintln!("{message}")));
-        let mut local = Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new() };
+        let mut local = Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new(), calls: 0 };
         for &id in spouts {
             let spout = local.shared.plan.find(id).filter(|component| component.is_spout());
             let spout = spout.ok_or_else(|| Error::new(format!("the topology has no spout \"{id}\"")))?;
@@ -94,6 +96,19 @@ impl Local {
         }
         self.close(true);
         Ok(())
+    }
+
+    /// Calls a DRPC function, and moves the clock on until it has answered.
+    #[track_caller]
+    #[doc(alias = "LocalDRPC")]
+    pub fn call(&mut self, function: &str, arguments: &str) -> Result<String, QueryError> {
+        self.calls += 1;
+        let (id, timeout) = (self.calls, self.shared.plan.call_timeout);
+        self.shared.submit(function, arguments, id)?;
+        if let Err(error) = self.run_until(timeout, |shared| !shared.requests.is_wanted(id)) {
+            panic!("{error}");
+        }
+        self.shared.requests.withdraw(id, timeout)
     }
 
     /// Takes what has been emitted on a stream since the last call: task by task, and for each in order.

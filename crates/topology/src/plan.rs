@@ -7,7 +7,7 @@ use std::time::Duration;
 use downpour_engine::{Error, Result};
 
 use crate::builder::{Draft, MakeTask};
-use crate::config::{ACKERS, DEBUG, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT, TIMEOUTS};
+use crate::config::{ACKERS, CALL_TIMEOUT, DEBUG, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT, TIMEOUTS};
 use crate::{Config, Grouping, Stream, StreamId, TaskId};
 
 /// The most tasks in a topology. Each has an outbox for every other.
@@ -27,6 +27,7 @@ pub struct Component {
     pub(crate) is_bounded: bool,
     pub(crate) is_debugged: bool,
     pub(crate) pending_max: Option<usize>,
+    pub(crate) function: Option<String>,
     pub(crate) tick: Option<Duration>,
     pub(crate) make_task: MakeTask,
 }
@@ -98,6 +99,7 @@ pub(crate) struct Plan {
     pub is_acking: bool,
     pub heeds_load: bool,
     pub timeout: Option<Duration>,
+    pub call_timeout: Duration,
     /// For each component, those from which tuples can reach it.
     pub upstream: Vec<BTreeSet<usize>>,
 }
@@ -118,6 +120,8 @@ impl Plan {
         }
         let config = Config::defaults().overlaid(&config).with(NAME, name);
         let ackers = config.count(ACKERS, 0)?.unwrap_or(1).min(TASK_COUNT_MAX);
+        let has_timeouts = config.flag(TIMEOUTS)? && ackers > 0;
+        let timeout = config.seconds(TIMEOUT)?.filter(|_| has_timeouts);
 
         let (mut components, mut task_count) = (Vec::new(), 0);
         for draft in &drafts {
@@ -130,18 +134,21 @@ impl Plan {
         for (index, draft) in drafts.into_iter().enumerate() {
             let inputs = draft.inputs.into_iter().map(|(from, grouping)| subscribe(&components, &from, grouping));
             let inputs = inputs.collect::<Result<_>>().map_err(|error| error.within(components[index].title()))?;
-            components[index].inputs = inputs;
+            let bolt = &mut components[index];
+            bolt.inputs = inputs;
+            let checked = draft.window.map_or(Ok(()), |window| window.check(bolt, timeout));
+            checked.map_err(|error| error.within(bolt.title()))?;
         }
         let mut plan = Self {
             name: name.into(),
             components,
             is_acking: ackers > 0,
             heeds_load: !config.flag(EVEN_SHUFFLE)?,
-            timeout: config.seconds(TIMEOUT)?.filter(|_| ackers > 0).filter(|_| config.flag(TIMEOUTS) == Ok(true)),
+            timeout,
+            call_timeout: config.seconds(CALL_TIMEOUT)?.unwrap_or(Duration::from_secs(600)),
             upstream: Vec::new(),
             config,
         };
-        plan.config.flag(TIMEOUTS)?;
         plan.upstream = (0..plan.components.len()).map(|index| plan.find_upstream(index)).collect();
         Ok(plan)
     }
@@ -221,6 +228,7 @@ fn check(draft: &Draft, topology: &Config, tasks_before: usize, skipped_ids: usi
         is_bounded: draft.declared.is_bounded,
         is_debugged: config.flag(DEBUG)?,
         pending_max: config.count(PENDING_MAX, 1)?,
+        function: draft.declared.function.clone(),
         tick: config.seconds(TICK)?,
         make_task: draft.make_task.clone(),
         config,

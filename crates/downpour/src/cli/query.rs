@@ -27,7 +27,7 @@ pub struct Select {
 
 #[derive(clap::Args)]
 pub struct Call {
-    /// The name of a view
+    /// The name of a view, or of a topology's function
     function: String,
 
     /// Keys separated by blanks, or a JSON array of keys
@@ -59,7 +59,10 @@ pub fn select(Select { sql, asking }: &Select) -> Result<(), Failure> {
 
 pub fn call(Call { function, arguments, asking }: &Call) -> Result<(), Failure> {
     let route = format!("drpc/{}", utf8_percent_encode(function, NON_ALPHANUMERIC));
-    asking.ask(&[function], &route, &arguments.join(" "), |answer| answer.tuples())
+    asking.ask(&[function], &route, &arguments.join(" "), |answer| {
+        let tuples = answer.tuples();
+        Table::from(answer).as_text().map_or(tuples, str::to_owned)
+    })
 }
 
 impl Asking {
@@ -79,9 +82,10 @@ impl Asking {
         if self.json {
             return print::line(text);
         }
-        let coverage = coverage(&answer);
+        // Plain text is a topology's answer, which covers no cut.
+        let coverage = (!answer.columns.is_empty()).then(|| coverage(&answer));
         print::line(show(answer))?;
-        print::note(coverage);
+        coverage.into_iter().for_each(print::note);
         Ok(())
     }
 }

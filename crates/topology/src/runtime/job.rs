@@ -13,6 +13,7 @@ use super::journal::Page;
 use super::pool::Pool;
 use super::stored::{self, Update};
 use crate::TopologyHandle;
+use crate::drpc::Functions;
 
 /// The name of the source and of its one partition. Checkpoints depend on it.
 const NAME: &str = "topology";
@@ -29,6 +30,9 @@ pub fn graph(shared: Arc<Shared>) -> Graph {
     let (signal, restored) = channel();
     let updates = graph.source(NAME, Box::new(Tasks { shared: Arc::clone(&shared), restored }), None, || Pages);
     stored::add(&mut graph, &shared, updates, &signal);
+    if !shared.functions().is_empty() {
+        graph.serve(Arc::new(Functions(shared)));
+    }
     graph
 }
 
@@ -113,6 +117,7 @@ impl Host<'_> {
                 self.feed.hurry_checkpoint();
             }
         }
+        shared.requests.close();
         let is_orderly = !self.is_abandoned();
         scheduler.close(is_orderly);
         shared.announce_credit();

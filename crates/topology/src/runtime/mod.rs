@@ -32,6 +32,7 @@ use self::journal::Journal;
 use self::outlet::Outlet;
 use self::scheduler::Scheduler;
 use self::troubles::Troubles;
+use crate::drpc::Requests;
 use crate::plan::Plan;
 use crate::state::Stored;
 use crate::{Context, TaskId};
@@ -164,6 +165,7 @@ pub struct Shared {
     pub troubles: Vec<Troubles>,
     pub scheduler: Scheduler,
     pub journal: Journal,
+    pub requests: Requests,
     pub clock: Clock,
     pub notify: Mutex<Option<Notify>>,
     pub failure: OnceLock<Error>,
@@ -193,6 +195,7 @@ impl Shared {
             troubles: plan.components.iter().map(|_| Troubles::default()).collect(),
             scheduler: Scheduler::new(&plan),
             journal: Journal::default(),
+            requests: Requests::default(),
             clock: Clock::new(),
             notify: Mutex::new(None),
             failure: OnceLock::new(),

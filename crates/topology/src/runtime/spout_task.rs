@@ -88,9 +88,9 @@ impl<S: Spout> SpoutTask<S> {
                     counters.acked.add(1);
                     spout.ack(id, &mut self.out)?;
                 }
-                Some(Verdict::Fail(id)) => {
+                Some(Verdict::Fail { id, has_timed_out }) => {
                     counters.failed.add(1);
-                    self.out.is_finished = false;
+                    (self.out.is_finished, self.out.has_timed_out) = (false, has_timed_out);
                     spout.fail(id, &mut self.out)?;
                 }
                 None => break,

@@ -59,7 +59,7 @@ impl Report {
 
 pub enum Verdict<Id> {
     Ack(Id),
-    Fail(Id),
+    Fail { id: Id, has_timed_out: bool },
 }
 
 struct Tree<Id> {
@@ -122,7 +122,7 @@ impl<Id> Trees<Id> {
                     self.free.push(index);
                 }
             }
-            Report::Failed(_) => self.give_up(index),
+            Report::Failed(_) => self.give_up(index, false),
             Report::Alive(_) => tree.sweeps = 0,
         }
     }
@@ -133,22 +133,22 @@ impl<Id> Trees<Id> {
             let tree = &mut self.table[index];
             tree.sweeps = tree.sweeps.saturating_add(1);
             if tree.sweeps > SWEEPS {
-                self.give_up(index);
+                self.give_up(index, true);
             }
         }
     }
 
     /// Drops every tree without a verdict.
     pub fn clear(&mut self) {
-        (0..self.table.len()).for_each(|index| self.give_up(index));
+        (0..self.table.len()).for_each(|index| self.give_up(index, false));
         self.verdicts.clear();
     }
 
-    fn give_up(&mut self, index: usize) {
+    fn give_up(&mut self, index: usize, has_timed_out: bool) {
         let tree = &mut self.table[index];
         if let Some(id) = tree.id.take() {
             tree.generation = tree.generation.wrapping_add(1);
-            self.verdicts.push_back(Verdict::Fail(id));
+            self.verdicts.push_back(Verdict::Fail { id, has_timed_out });
             self.free.push(index);
         }
     }
