@@ -15,7 +15,8 @@ use crate::runtime::spout_task::SpoutTask;
 use crate::state::Stateful;
 use crate::window::Windowed;
 use crate::{
-    BasicBolt, Bolt, Config, Context, CustomGrouping, DEFAULT_STREAM, Declarer, Grouping, Spout, StatefulBolt, Topology, Window, WindowedBolt,
+    BasicBolt, Bolt, Config, Context, CustomGrouping, DEFAULT_STREAM, Declarer, Grouping, Spout, StatefulBolt,
+    Topology, Window, WindowedBolt,
 };
 
 pub(crate) type MakeTask = Arc<dyn Fn(Context) -> Box<dyn Task> + Send + Sync>;
@@ -116,7 +117,16 @@ impl TopologyBuilder {
         make_task: MakeTask,
     ) -> ComponentDeclarer<'_, K> {
         let (id, inputs) = (id.into(), Vec::new());
-        self.drafts.push(Draft { id, is_spout, is_stateful: false, window: None, declared, parallelism: 1, inputs, make_task });
+        self.drafts.push(Draft {
+            id,
+            is_spout,
+            is_stateful: false,
+            window: None,
+            declared,
+            parallelism: 1,
+            inputs,
+            make_task,
+        });
         ComponentDeclarer { draft: self.drafts.last_mut().expect("just pushed"), kind: PhantomData }
     }
 }

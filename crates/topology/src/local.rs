@@ -45,7 +45,8 @@ impl Local {
         let shared = topology.shared;
         shared.clock.set(Duration::ZERO);
         *shared.notify.lock() = Some(Arc::new(|message| eprintln!("{message}")));
-        let mut local = Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new(), calls: 0 };
+        let mut local =
+            Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new(), calls: 0 };
         for &id in spouts {
             let spout = local.shared.plan.find(id).filter(|component| component.is_spout());
             let spout = spout.ok_or_else(|| Error::new(format!("the topology has no spout \"{id}\"")))?;

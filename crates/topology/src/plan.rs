@@ -7,7 +7,9 @@ use std::time::Duration;
 use downpour_engine::{Error, Result};
 
 use crate::builder::{Draft, MakeTask};
-use crate::config::{ACKERS, CALL_TIMEOUT, DEBUG, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT, TIMEOUTS};
+use crate::config::{
+    ACKERS, CALL_TIMEOUT, DEBUG, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT, TIMEOUTS,
+};
 use crate::{Config, Grouping, Stream, StreamId, TaskId};
 
 /// The most tasks in a topology. Each has an outbox for every other.

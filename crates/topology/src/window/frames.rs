@@ -128,7 +128,8 @@ impl<B: WindowedBolt> Frames<B> {
         if self.tuples.is_empty() {
             return Ok(());
         }
-        let start = if let Extent::Time(length) = self.length { Some(end.saturating_sub(millis(length))) } else { None };
+        let start =
+            if let Extent::Time(length) = self.length { Some(end.saturating_sub(millis(length))) } else { None };
         let tuples = &*self.tuples.make_contiguous();
         let window = TupleWindow { tuples, new: &tuples[self.seen..], expired: &self.expired, start, end };
         let executed = guard(|| self.bolt.execute(&window, &mut BasicCollector::new(out, tuples)));

@@ -168,12 +168,16 @@ impl Window {
             return Err(Error::new("the watermark interval cannot be 0"));
         }
         if let Some(timeout) = timeout.filter(|&timeout| time > timeout) {
-            return Err(Error::new(format!("its length and slide come to {time:?}, but tuples time out in {timeout:?}"))
-                .hint(format!("raise {}", crate::config::TIMEOUT)));
+            return Err(Error::new(format!(
+                "its length and slide come to {time:?}, but tuples time out in {timeout:?}"
+            ))
+            .hint(format!("raise {}", crate::config::TIMEOUT)));
         }
         if let Some(pending) = bolt.pending_max.filter(|&pending| count > pending) {
-            return Err(Error::new(format!("its length and slide come to {count} tuples, but {pending} may be pending"))
-                .hint(format!("raise {}", crate::config::PENDING_MAX)));
+            return Err(Error::new(format!(
+                "its length and slide come to {count} tuples, but {pending} may be pending"
+            ))
+            .hint(format!("raise {}", crate::config::PENDING_MAX)));
         }
         let Some(field) = timestamp_field else {
             return late_stream.map_or(Ok(()), |_| Err(Error::new("a late stream needs a timestamp field")));
