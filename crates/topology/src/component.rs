@@ -156,6 +156,14 @@ pub enum Load {
     Busy,
     /// So much that further tuples must wait in its queue.
     Full,
+    /// Nothing, but further tuples must wait all the same, as under a rate limit.
+    Paused,
+}
+
+impl Load {
+    pub(crate) fn takes_input(self) -> bool {
+        matches!(self, Self::Idle | Self::Busy)
+    }
 }
 
 /// A bolt whose emits are anchored to the input, which is acked when `execute` returns. Errors are as for [`Bolt`].

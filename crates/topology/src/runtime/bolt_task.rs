@@ -74,7 +74,7 @@ impl<B: Bolt> BoltTask<B> {
         }
         let mut executed = 0;
         let result = guard(|| {
-            while executed < orders.budget && !slot.is_stalled() && bolt.load() != Load::Full {
+            while executed < orders.budget && !slot.is_stalled() && bolt.load().takes_input() {
                 let Some(mut input) = self.batch.pop_front() else { break };
                 dropped.discard();
                 self.call = self.call.wrapping_add(1).max(1);
@@ -153,16 +153,16 @@ impl<B: Bolt> Task for BoltTask<B> {
         let is_unsettled = self.finish_turn(now, orders.is_draining);
 
         let slot = self.context.slot();
-        let load = self.bolt.as_ref().map_or(Load::Full, |bolt| guard(|| Ok(bolt.load())).unwrap_or(Load::Idle));
+        let load = self.bolt.as_ref().map_or(Load::Paused, |bolt| guard(|| Ok(bolt.load())).unwrap_or(Load::Idle));
         let has_input = !self.batch.is_empty() || !slot.inbox.is_empty();
-        let can_go_on = has_input && load != Load::Full && !slot.is_stalled();
+        let can_go_on = has_input && load.takes_input() && !slot.is_stalled();
         let going_on = can_go_on.then(|| if is_journal_full { now + JOURNAL_INTERVAL } else { now });
         let alarm = if self.bolt.is_some() { slot.alarm() } else { Some(self.restarts.due) };
         Standing {
             next_turn: [going_on, alarm, self.next_tick, self.journal_due].into_iter().flatten().min(),
             calls,
             is_working: has_input || load != Load::Idle,
-            is_busy: self.bolt.is_some() && load != Load::Idle,
+            is_busy: matches!(load, Load::Busy | Load::Full),
             is_unsettled,
             brought_input: false,
         }

@@ -1,0 +1,201 @@
+//! Stateful bolts across crashes of tasks and of jobs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downpour_engine::checkpoint::ObjectStorage;
+use downpour_engine::job::Durability;
+use downpour_engine::{Job, Options};
+
+use crate::support::*;
+
+/// Keeps each value under its text, with how often it came. The number `!n`, which has the same hash, deletes `n`, and 13 crashes
+/// after the update. It logs the state that it starts with.
+struct Tally(Log<(String, (u64, Value))>);
+
+impl StatefulBolt for Tally {
+    type Key = String;
+    type Value = (u64, Value);
+
+    fn prepare(&mut self, _: &Context, state: &KeyValueState<String, (u64, Value)>) -> Result {
+        state.iter().for_each(|(key, value)| self.0.push((key.clone(), value.clone())));
+        Ok(())
+    }
+
+    fn execute(
+        &mut self,
+        input: &Tuple,
+        state: &mut KeyValueState<String, (u64, Value)>,
+        _: &mut BasicCollector,
+    ) -> Result {
+        let value = &input.values()[0];
+        let count = state.get(&value.to_string()).map_or(0, |(count, _)| *count);
+        match value {
+            Value::Int(number @ ..0) => state.delete(&(!number).to_string()),
+            _ => state.put(value.to_string(), (count + 1, value.clone())),
+        }
+        if *value == Value::Int(13) {
+            state.delete("1");
+            panic!("unlucky");
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_crash_undoes_only_its_own_call_and_the_next_instance_gets_the_state() {
+    let (mut builder, restored) = (builder(), Log::new());
+    let log = restored.clone();
+    builder.stateful_bolt("tally", move || Tally(log.clone())).shuffle_grouping("in");
+    let mut local = fed(builder, Config::new());
+    [1, 1, 2, !2, 13].into_iter().for_each(|number| local.feed("in", values![number]));
+    assert_eq!(restored.take(), [("1".to_owned(), (2, 1.into()))]);
+    assert_eq!((local.acked("in"), local.failed("in")), (each([1, 1, 2, !2]), each([13])));
+}
+
+struct Run {
+    job: Job,
+    handle: TopologyHandle,
+    verdicts: Log<(i64, bool)>,
+    restored: Log<(String, (u64, Value))>,
+}
+
+fn durable(folder: &Path, interval: Duration, thread_count: usize) -> Options {
+    let storage = Arc::new(ObjectStorage::folder(folder).unwrap());
+    Options { durability: Durability::Checkpoints { storage, interval, fresh: false }, ..threads(thread_count) }
+}
+
+/// Emits `values`, with their positions as ids, and then waits or finishes.
+fn run(values: Vec<Value>, finishes: bool, options: Options) -> Run {
+    let (mut builder, verdicts, restored) = (TopologyBuilder::new(), Log::new(), Log::new());
+    let (mut values, log) = ((0..).zip(values), restored.clone());
+    let next = move |out: &mut SpoutCollector<i64>| {
+        match values.next() {
+            Some((id, value)) => _ = out.emit(values![value], Some(id))?,
+            None if finishes => out.finish(),
+            None => {}
+        }
+        Ok(())
+    };
+    builder.spout("in", emitting(&verdicts, next)).max_pending(150);
+    builder.stateful_bolt("tally", move || Tally(log.clone())).parallelism(3).fields_grouping("in", ["x"]);
+    let (job, handle) = start(builder, Config::new().with("topology.message.timeout.secs", 1), options);
+    Run { job, handle, verdicts, restored }
+}
+
+/// Finishes the run that a folder holds, and returns the state that it had.
+fn last_state(folder: &Path) -> BTreeMap<String, (u64, Value)> {
+    let Run { job, restored, .. } = run(Vec::new(), true, durable(folder, PATIENCE, 2));
+    assert!(job.wait().unwrap().finished);
+    restored.take().into_iter().collect()
+}
+
+#[test]
+fn acks_wait_for_the_checkpoint_without_timing_out_and_a_stop_keeps_the_state() {
+    let folder = tempfile::tempdir().unwrap();
+    let Run { job, handle, verdicts, .. } = run(vec![1.into(), 1.into()], false, durable(folder.path(), PATIENCE, 1));
+    wait_until("the bolt has acked", || handle.stats("tally").unwrap().acked == 2);
+    // Nothing is to happen, for longer than the timeout.
+    std::thread::sleep(SECOND * 3 / 2);
+    assert_eq!((verdicts.len(), job.handle().status().checkpoint), (0, None));
+    job.handle().stop();
+    job.wait().unwrap();
+    assert!(verdicts.take().iter().all(|&(_, is_ack)| is_ack));
+    assert_eq!(last_state(folder.path())["1"].0, 2);
+}
+
+#[test]
+fn the_end_of_input_does_not_wait_for_the_checkpoint_interval() {
+    let folder = tempfile::tempdir().unwrap();
+    let Run { job, verdicts, .. } = run(vec![1.into()], true, durable(folder.path(), 100 * PATIENCE, 1));
+    wait_until("the job has finished", || job.handle().status().finished);
+    assert_eq!(verdicts.take(), [(0, true)]);
+}
+
+#[test]
+fn no_acked_update_is_lost_in_any_abort() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let mut unacked: Vec<i64> = (100..1600).collect();
+    for round in 0.. {
+        let options = durable(folder.path(), 10 * MILLISECOND, 1 + round % 3);
+        let Run { job, verdicts, restored, .. } = run(unacked.iter().map(|&key| key.into()).collect(), false, options);
+        let enough = random.usize(1..400).min(unacked.len());
+        wait_until("some tuples are acked", || verdicts.len() >= enough);
+        std::thread::sleep(random.u32(..60) * MILLISECOND);
+        job.handle().abort();
+        job.wait().unwrap_err();
+        let keys: Vec<_> = restored.take().into_iter().map(|(key, _)| key).collect();
+        assert!(keys.len() >= 1500 - unacked.len(), "round {round} started with {} keys", keys.len());
+        verdicts.take().into_iter().filter(|&(_, is_ack)| is_ack).for_each(|(id, _)| unacked[id as usize] = 0);
+        unacked.retain(|&key| key != 0);
+        if unacked.is_empty() {
+            break;
+        }
+    }
+    assert_eq!(last_state(folder.path()).len(), 1500);
+}
+
+fn copy(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy(&entry.path(), &target)
+        } else {
+            _ = std::fs::copy(entry.path(), target).unwrap()
+        }
+    }
+}
+
+fn every_kind() -> Vec<Value> {
+    let json = serde_json::json!([null, true, 7, 0.1, "杭州", [1, [2]], {"a": null}]);
+    let mut values = serde_json::from_value::<Vec<Value>>(json).unwrap();
+    values.extend([Value::Decimal("12.30".into()), Value::from(&b"\xff"[..])]);
+    values
+}
+
+/// A checkpoint of version 1: `every_kind` twice, and the number 2, which was deleted by a later run.
+fn fixture() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-1"), folder.path());
+    folder
+}
+
+#[test]
+fn stored_state_still_opens_and_keys_go_to_the_same_tasks() {
+    let folder = fixture();
+    let Run { job, verdicts, .. } = run(every_kind(), false, durable(folder.path(), 10 * MILLISECOND, 3));
+    wait_until("all is acked", || verdicts.len() == every_kind().len());
+    job.handle().stop();
+    job.wait().unwrap();
+    let expected = every_kind().into_iter().map(|value| (value.to_string(), (3, value)));
+    assert_eq!(last_state(folder.path()), expected.collect());
+}
+
+struct OtherTypes;
+
+impl StatefulBolt for OtherTypes {
+    type Key = String;
+    type Value = String;
+
+    fn execute(&mut self, _: &Tuple, _: &mut KeyValueState<String, String>, _: &mut BasicCollector) -> Result {
+        Ok(())
+    }
+}
+
+#[test]
+fn other_types_or_another_number_of_tasks_are_refused_and_the_state_is_kept() {
+    let folder = fixture();
+    for (tasks, expected) in
+        [(4, r#"the state of "state of tally" was"#), (3, r#"bolt "tally": the stored state does not fit"#)]
+    {
+        let mut builder = builder();
+        builder.stateful_bolt("tally", || OtherTypes).parallelism(tasks).shuffle_grouping("in");
+        let graph = builder.build("test", Config::new()).unwrap().into_graph().unwrap();
+        let error = Job::start(graph, durable(folder.path(), SECOND, 1)).and_then(Job::wait).unwrap_err();
+        assert!(error.message.contains(expected), "{error}");
+    }
+    assert_eq!(last_state(folder.path()).len(), every_kind().len());
+}
