@@ -71,6 +71,24 @@ impl Catalog {
     }
 }
 
+/// Whether a table has a foreign key to itself, so that deleting one row can affect others.
+pub fn refers_to_itself(link: &mut Link, table: &TableName) -> Result<bool, Fault> {
+    let (name, schema) = (table.name.as_str().into(), table.schema.as_deref().map_or(Value::Null, Value::from));
+    let (sql, values) = match link.dialect {
+        Dialect::Postgres => (
+            "SELECT conname::text FROM pg_constraint WHERE conrelid = to_regclass($1) AND confrelid = conrelid",
+            vec![Value::Text(table.quoted(link.dialect).into())],
+        ),
+        Dialect::MySql => (
+            "SELECT constraint_name FROM information_schema.key_column_usage \
+             WHERE table_name = ? AND table_schema = COALESCE(?, DATABASE()) AND referenced_table_name = table_name",
+            vec![name, schema],
+        ),
+        Dialect::Sqlite => ("SELECT id FROM pragma_foreign_key_list(?1) WHERE `table` = ?1 COLLATE NOCASE", vec![name]),
+    };
+    Ok(!link.fetch(sql, values)?.is_empty())
+}
+
 fn fields<const N: usize>(row: Row) -> [String; N] {
     let mut row = row.into_iter();
     std::array::from_fn(|_| row.next().flatten().unwrap_or_default())

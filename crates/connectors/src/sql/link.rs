@@ -66,7 +66,12 @@ impl Link {
         let connection = wait(&runtime, address.connect_timeout, "connectTimeout", async {
             Ok(match &address.options {
                 Options::Postgres(options) => Connection::Postgres(options.connect().await?),
-                Options::MySql(options) => Connection::MySql(options.connect().await?),
+                Options::MySql(options) => {
+                    let mut link = options.connect().await?;
+                    // Where it is off, every lookup would see the snapshot of the first.
+                    link.execute("SET autocommit = 1").await?;
+                    Connection::MySql(link)
+                }
                 Options::Sqlite(options) => Connection::Sqlite(options.connect().await?),
             })
         })?;

@@ -23,7 +23,7 @@ struct Query {
     /// The text around the marks.
     pieces: Vec<String>,
     arguments: Vec<Type>,
-    columns: usize,
+    columns: Vec<Type>,
     zone: Zone,
 }
 
@@ -56,7 +56,8 @@ pub(crate) fn data_source(spec: &LookupSpec, properties: &mut Properties) -> Res
         return Err(PropertyError::new(format!("the query has {marks} \"?\" to fill, but QUERY gives it {given}"))
             .with_hint("put one argument after the query for each mark"));
     }
-    let (arguments, columns, zone) = (spec.arguments.to_vec(), spec.columns.len(), spec.zone.clone());
+    let (arguments, columns, zone) =
+        (spec.arguments.to_vec(), spec.columns.iter().map(|column| column.ty).collect(), spec.zone.clone());
     let query = Arc::new(Query { address, pieces, arguments, columns, zone });
     Ok(Arc::new(move || Box::new(RdbLookup { query: Arc::clone(&query), session: None })))
 }
@@ -118,36 +119,39 @@ impl Query {
     }
 
     fn check_columns(&self, found: usize) -> Result<(), Error> {
-        if found == self.columns {
+        if found == self.columns.len() {
             return Ok(());
         }
-        Err(Error::new(format!("the query selects {found} columns, but SCHEMA has {}", self.columns))
+        Err(Error::new(format!("the query selects {found} columns, but SCHEMA has {}", self.columns.len()))
             .hint("they are matched by position: make them the same in number"))
     }
 
     /// Puts the session in the job's zone, so that times with and without a zone agree.
     fn set_zone(&self, link: &mut Link) -> Result<(), Fault> {
-        let offset = self.zone.fixed_offset_millis().map(|millis| {
+        let spell = |millis: i64| {
             let minutes = millis.abs() / 60_000;
-            (millis < 0, format!("{:02}:{:02}", minutes / 60, minutes % 60))
-        });
-        let sign = |is_negative| if is_negative { '-' } else { '+' };
+            format!("{}{:02}:{:02}", if millis < 0 { '-' } else { '+' }, minutes / 60, minutes % 60)
+        };
+        let present = self.zone.offset_millis_at(jiff::Timestamp::now().as_millisecond());
         let (sql, offset) = match link.dialect {
             // POSIX counts westwards.
-            Dialect::Postgres => (
-                "SELECT set_config('TimeZone', $1, false)",
-                offset.map(|(is_west, offset)| format!("UTC{}{offset}", sign(!is_west))),
-            ),
-            Dialect::MySql => {
-                ("SET time_zone = ?", offset.map(|(is_west, offset)| format!("{}{offset}", sign(is_west))))
-            }
+            Dialect::Postgres => ("SELECT set_config('TimeZone', $1, false)", format!("UTC{}", spell(-present))),
+            Dialect::MySql => ("SET time_zone = ?", spell(present)),
             Dialect::Sqlite => return Ok(()),
         };
-        match link.execute(sql, vec![Value::Text(offset.unwrap_or_else(|| self.zone.to_string()).into())]) {
-            Err(Fault::Lasting(error)) => {
-                Err(error.hint("load the server's time zone tables, or give the job an offset").into())
+        let mut set = |zone: &str| link.execute(sql, vec![zone.into()]).map(drop);
+        if self.zone.fixed_offset_millis().is_some() {
+            return set(&offset);
+        }
+        match set(&self.zone.to_string()) {
+            // MySQL is installed without the names of zones.
+            Err(Fault::Lasting(_)) if !self.arguments.iter().chain(&self.columns).any(|&ty| ty == Type::Timestamp) => {
+                set(&offset)
             }
-            outcome => outcome.map(drop),
+            Err(Fault::Lasting(error)) => {
+                Err(error.hint("load the server's time zone tables, or give the job's zone as an offset").into())
+            }
+            outcome => outcome,
         }
     }
 
@@ -184,11 +188,11 @@ impl Query {
         let arguments = || 0..=self.arguments.len();
         Ok(format!(
             "SELECT {}, downpour_0 FROM unnest({}) AS downpour_asked ({}), LATERAL ({}) AS downpour_found ({})",
-            listed((0..self.columns).map(|column| format!("c{column}::text"))),
+            listed((0..self.columns.len()).map(|column| format!("c{column}::text"))),
             listed(arguments().map(|index| format!("${}::text[]", index + 1))),
             listed(arguments().map(|index| format!("downpour_{index}"))),
             self.filled(|index| format!(" (downpour_{}::{}) ", index + 1, types[index])),
-            listed((0..self.columns).map(|column| format!("c{column}"))),
+            listed((0..self.columns.len()).map(|column| format!("c{column}"))),
         ))
     }
 

@@ -45,25 +45,33 @@ struct Parcel {
 
 struct Session {
     link: Link,
-    table: Table,
+    shape: Shape,
+    /// The table of an earlier script may have changed since. That matters only if it still lacks rows.
+    table: Result<Table>,
     ledger: Ledger,
 }
 
 impl Session {
-    fn open(mut link: Link, shape: &Shape) -> Result<Self, Fault> {
-        let (table, ledger) = (Table::open(&mut link, shape)?, Ledger::open(&mut link, &shape.table)?);
-        Ok(Self { link, table, ledger })
+    fn open(mut link: Link, shape: &Shape, is_current: bool) -> Result<Self, Fault> {
+        let table = match Table::open(&mut link, shape) {
+            Err(Fault::Lasting(error)) if !is_current => {
+                Err(error.hint("the checkpoint holds rows for the table as it was: undo the change for one start"))
+            }
+            table => Ok(table?),
+        };
+        let ledger = Ledger::open(&mut link, &shape.table)?;
+        Ok(Self { link, shape: shape.clone(), table, ledger })
     }
 
     /// Writes a parcel unless the database has it. Returns the number that was recorded before.
     fn publish(&mut self, parcel: &Parcel, number: u64) -> Result<(u64, Vec<Rejection>), Fault> {
-        let Self { link, table, ledger } = self;
+        let Self { link, table, ledger, .. } = self;
         let recorded = ledger.begin(link, &parcel.writer)?;
         let mut rejections = Vec::new();
         if recorded >= number {
             rejections = ledger.rejections(link, &parcel.writer, number)?;
         } else {
-            let (mut sieve, mut first) = (Sieve::default(), 0);
+            let (table, mut sieve, mut first) = (table.as_ref().map_err(Error::clone)?, Sieve::default(), 0);
             for block in &parcel.blocks {
                 let lines = unpack(block)?;
                 let refused = table.write(link, &lines, &mut sieve)?.into_iter();
@@ -159,10 +167,10 @@ impl RdbOutput {
 
     /// Repeats an attempt, on a new connection each time, for as long as it may yet work.
     fn persist<T>(&mut self, shape: &Shape, mut attempt: impl FnMut(&mut Session) -> Result<T, Fault>) -> Result<T> {
-        let doing = self.doing(shape);
+        let (doing, is_current) = (self.doing(shape), *shape == *self.shape);
         self.patience.persist(&doing, || {
-            let known = self.session.take().filter(|session| session.table.shape == *shape);
-            let session = known.map_or_else(|| Session::open(Link::connect(&self.address)?, shape), Ok);
+            let known = self.session.take().filter(|session| session.shape == *shape);
+            let session = known.map_or_else(|| Session::open(Link::connect(&self.address)?, shape, is_current), Ok);
             let outcome = session.and_then(|mut session| Ok((attempt(&mut session)?, session)));
             let (done, session) = outcome.map_err(|fault| match fault.into() {
                 Failure::Lasting(error) => Failure::Lasting(error.within(format!("cannot {doing}"))),
@@ -239,7 +247,7 @@ impl Sink<Records> for RdbOutput {
         let shape = Arc::clone(&self.shape);
         // Only a server that has been reached once is waited for.
         Link::connect(&self.address).map_err(|fault| self.address.unreachable(&fault))?;
-        let fits = self.persist(&shape, |session| Ok(session.table.fits.clone()))?;
+        let fits = self.persist(&shape, |session| Ok(session.table.as_ref().map_err(Error::clone)?.fits.clone()))?;
         self.fits.get_or_init(|| fits);
         Ok(())
     }

@@ -6,7 +6,7 @@ use downpour_engine::Error;
 use downpour_formats::{Column, Type, nearest};
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{Catalog, Holds, TableColumn};
+use super::catalog::{self, Catalog, Holds, TableColumn};
 use super::dialect::{Dialect, TableName, listed};
 use super::fault::Fault;
 use super::fit::{Fit, Fits, Form};
@@ -52,6 +52,8 @@ pub struct Table {
     fields: Vec<Field>,
     key: Vec<Field>,
     can_copy: bool,
+    /// A delete can reach rows of other keys, so it must not overtake a change to them.
+    keeps_order: bool,
 }
 
 impl Table {
@@ -87,7 +89,9 @@ impl Table {
         }
         let fits = Fits { columns: fits, row_bytes_max: catalog.row_bytes_max };
         let can_copy = catalog.can_copy && key.is_empty();
-        let table = Self { shape: shape.clone(), fits, dialect, quoted: name.quoted(dialect), fields, key, can_copy };
+        let keeps_order = shape.delete.is_some() && catalog::refers_to_itself(link, name)?;
+        let quoted = name.quoted(dialect);
+        let table = Self { shape: shape.clone(), fits, dialect, quoted, fields, key, can_copy, keeps_order };
         table.rehearse(link).map_err(|fault| match fault {
             Fault::Lasting(error) if error.message.contains("ON CONFLICT") => no_unique_index(shape).into(),
             fault => fault,
@@ -132,7 +136,17 @@ impl Table {
         if self.key.is_empty() {
             return self.put(link, &rows);
         }
-        let is_delete = |row: &&[&str]| self.shape.delete.is_some_and(|column| row[column] == "1");
+        let mut runs = rows.chunk_by(|a, b| !self.keeps_order || self.is_delete(a) == self.is_delete(b));
+        runs.try_for_each(|rows| self.change(link, rows))
+    }
+
+    fn is_delete(&self, row: &[&str]) -> bool {
+        self.shape.delete.is_some_and(|column| row[column] == "1")
+    }
+
+    /// Makes all the deletes, and then the last change to each key.
+    fn change(&self, link: &mut Link, rows: &[&[&str]]) -> Result<(), Fault> {
+        let is_delete = |row: &&[&str]| self.is_delete(row);
         let mut last_of_key = HashMap::with_capacity(rows.len());
         let keys: Vec<&str> = rows.iter().flat_map(|row| self.key.iter().map(|field| row[field.index])).collect();
         let keys = || keys.chunks_exact(self.key.len()).zip(0..);

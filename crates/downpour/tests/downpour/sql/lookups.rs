@@ -124,3 +124,16 @@ fn the_example_runs(database: &Database) {
     sandbox.spawn(command.env("DB_PASSWORD", PASSWORD)).wait().ok();
     assert_eq!(database.lines(&["city", "orders", "cents"], "sales ORDER BY city"), ["Oslo|3|4600", "Rome|1|990"]);
 }
+
+#[test]
+fn mariadb_needs_the_names_of_zones_only_for_timestamps() {
+    let run = |schema: &str, query: &str| {
+        let sandbox = script(&Database::shared(Product::MariaDb), "id INT", schema, query);
+        let script = fs::read_to_string(sandbox.path("job.cql")).unwrap();
+        sandbox.write("job.cql", format!("SET 'timezone' = 'Asia/Shanghai'; {script}"));
+        sandbox.write("rows", "1\n");
+        sandbox.run("run job.cql")
+    };
+    assert_eq!(run("zone STRING", "'SELECT @@time_zone'").ok().stdout, "1,+08:00\n");
+    run("ts TIMESTAMP", "'SELECT now()'").failed(1, &["Asia/Shanghai", "time zone tables"]);
+}

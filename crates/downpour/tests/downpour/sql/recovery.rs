@@ -116,7 +116,7 @@ fn a_stored_checkpoint_is_committed_once_and_reports_its_rejections_each_time() 
             let rows = database.lines(&["id", "note", "price"], "kept ORDER BY id");
             assert_eq!(rows, [format!("1|{note}|1.50"), "4|<null>|<null>".into()]);
             let [(record, reason)] = &dead_letters(&sandbox, SAVED)[..] else { panic!("not one dead letter") };
-            assert!(record == "3,no,3.00,0" && reason.contains("note"), "{record}: {reason}");
+            assert!(record == "3,no,3.00,0" && reason.to_lowercase().contains("constraint"), "{record}: {reason}");
             database.run("UPDATE kept SET note = 'changed since' WHERE id = 1");
         }
     }
@@ -148,4 +148,18 @@ fn a_restart_of_postgresql_is_waited_out() {
 #[test]
 fn a_restart_of_mariadb_is_waited_out() {
     a_restart_is_waited_out(Product::MariaDb);
+}
+
+#[test]
+fn a_table_may_change_once_it_has_the_rows_of_the_checkpoint() {
+    let database = Database::shared(Product::Sqlite);
+    database.create("edited", "n INT");
+    let job = Job::new(&database, "n INT", "table = 'edited'");
+    job.feed(numbers(0..1));
+    job.run("--checkpoint saved").ok();
+    database.run("ALTER TABLE edited RENAME n TO m");
+    job.sandbox.shell("sed -i.old 's/o (n INT)/o (m INT)/' job.cql").ok();
+    job.run("--checkpoint saved").ok();
+    database.run("DELETE FROM edited; DELETE FROM downpour_commits");
+    job.run("--checkpoint saved").failed(1, &["has no column \"n\"", "undo the change"]);
 }

@@ -13,6 +13,7 @@ on_each_database!(
     keys_that_only_the_server_holds_equal_keep_their_order,
     a_clash_outside_the_key_changes_no_other_row,
     a_delete_finds_just_its_key,
+    a_cascade_spares_a_row_that_has_moved_away,
 );
 
 fn the_last_change_that_the_server_takes_wins(database: &Database) {
@@ -78,4 +79,13 @@ fn a_delete_finds_just_its_key(database: &Database) {
     job.feed(changes.map(|(l, m, gone)| format!("{{\"l\": {l}, \"m\": {m}, \"gone\": {gone}}}")));
     job.run("").ok();
     assert_eq!(database.lines(&["added"], "near ORDER BY added"), ["0", "2", "3"]);
+}
+
+fn a_cascade_spares_a_row_that_has_moved_away(database: &Database) {
+    database.create("tree", "id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE");
+    database.run("INSERT INTO tree VALUES (1, NULL), (2, 1), (3, 2), (4, 1)");
+    let job = Job::new(database, "id INT, up INT, gone BOOLEAN", "table = 'tree', key = 'id', deleteColumn = 'gone'");
+    job.feed([json!({"id": 2}), json!({"id": 1, "gone": true})]);
+    job.run("").ok();
+    assert_eq!(database.lines(&["id"], "tree ORDER BY id"), ["2", "3"]);
 }

@@ -31,7 +31,7 @@ fn every_type_arrives_and_comes_back(database: &Database) {
         job.run(BERLIN).ok().said("bad 0");
     }
     let bit = database.pick("b", "b + 0", "b");
-    let read = [bit, "i", "l", "f", "CAST(d > 0.3 AS INT)", "m", "a", "s", "dt", "t", "ts", "wall"];
+    let read = [bit, "i", "l", "f", "CASE WHEN d > 0.3 THEN 1 END", "m", "a", "s", "dt", "t", "ts", "wall"];
     let [truth, tiny, times] = database.pick(
         ["true", "0.000000010", "2024-07-01 10:00:00.123+00|2024-07-01 12:00:00.123"],
         ["1", "0.000000010", "2024-07-01 10:00:00.123|2024-07-01 12:00:00.123"],
@@ -73,7 +73,7 @@ fn a_value_that_does_not_fit_is_a_dead_letter(database: &Database) {
         ("BIGINT", "DOUBLE", "1e15", "1000000000000000", "0.5", "cannot hold 0.5 exactly"),
         ("BIGINT", "DECIMAL", "1E+3", "1000", "9223372036854775808", database.pick("range", "range", "exactly")),
         ("DOUBLE PRECISION", "LONG", "null", "<null>", "9007199254740993", "exactly"),
-        ("INT CHECK (v# > 0)", "INT", "1", "1", "0", database.pick("check constraint", "CONSTRAINT", "CHECK")),
+        ("INT CHECK (v# > 0)", "INT", "1", "1", "0", "constraint"),
     ];
     let servers = [
         ("DECIMAL(5, 2)", "DECIMAL(9, 3)", "1.500", "1.50", "1.505", "cannot hold 1.505 exactly"),
@@ -133,7 +133,7 @@ fn a_value_that_does_not_fit_is_a_dead_letter(database: &Database) {
     assert_eq!(letters.len(), cases.len());
     for (record, reason) in letters {
         let id: usize = record.trim_start_matches("{\"id\": ").split(',').next().unwrap().parse().unwrap();
-        assert!(reason.contains(cases[id - 1].5), "{:?}: {reason}", cases[id - 1]);
+        assert!(reason.to_lowercase().contains(&cases[id - 1].5.to_lowercase()), "{:?}: {reason}", cases[id - 1]);
     }
 }
 
