@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -46,43 +47,45 @@ class Destination:
     target: Callable[[str], Target]  # takes the server's first address
 
 
-def sql_sink(url: str) -> str:
-    return f'SINK RDBOutput PROPERTIES (url = "{url}", userName = "ann", password = "{PASSWORD}", table = "orders")'
+def sql_sink(url: str, keyed: bool) -> str:
+    key = ", key = 'id'" if keyed else ""
+    login = f"url = '{url}', userName = 'ann', password = '{PASSWORD}'"
+    return f"SINK RDBOutput PROPERTIES ({login}, table = 'orders'{key})"
 
 
-def sql_reset(price: str = "DECIMAL(10, 2)") -> str:
+def sql_reset(keyed: bool, price: str = "DECIMAL(10, 2)") -> str:
     columns = f"id BIGINT, ts BIGINT, consumer VARCHAR(20), price {price}, city VARCHAR(20)"
-    return f"DROP TABLE IF EXISTS orders; CREATE TABLE orders ({columns})"
+    return f"DROP TABLE IF EXISTS orders; CREATE TABLE orders ({columns}{', PRIMARY KEY (id)' if keyed else ''})"
 
 
-def postgresql(address: str) -> Target:
+def postgresql(address: str, keyed: bool = False) -> Target:
     url = f"postgresql://ann:{PASSWORD}@{address}/shop?sslmode=disable"
     psql = ["psql", "-Xq", url, "-c"]
     return Target(
-        sink=sql_sink(url),
-        reset=[*psql, sql_reset(), "-c", "CHECKPOINT"],
+        sink=sql_sink(url, keyed),
+        reset=[*psql, sql_reset(keyed), "-c", "CHECKPOINT"],
         load=[*psql, r"\copy orders FROM rows.csv (DELIMITER ',')"],
         dump=[*psql, "COPY orders TO STDOUT (DELIMITER ',')"],
     )
 
 
-def mariadb(address: str) -> Target:
+def mariadb(address: str, keyed: bool = False) -> Target:
     host, port = address.split(":")
     login = ["-h", host, "-P", port, "-u", "ann", f"-p{PASSWORD}", "--skip-ssl", "--default-character-set=utf8mb4"]
     client = ["mariadb", "--no-defaults", *login, "--local-infile", "--quick", "-NB", "shop", "-e"]
     load = "LOAD DATA LOCAL INFILE 'rows.csv' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ','"
     return Target(
-        sink=sql_sink(f"mysql://{address}/shop?sslmode=disable"),
-        reset=[*client, f"{sql_reset()} CHARACTER SET utf8mb4"],
+        sink=sql_sink(f"mysql://{address}/shop?sslmode=disable", keyed),
+        reset=[*client, f"{sql_reset(keyed)} CHARACTER SET utf8mb4"],
         load=[*client, load],
         dump=[*client, "SELECT concat_ws(',', id, ts, consumer, price, city) FROM orders"],
     )
 
 
-def sqlite(path: str) -> Target:
+def sqlite(path: str, keyed: bool = False) -> Target:
     return Target(
-        sink=sql_sink(f"sqlite:{path}"),
-        reset=["sqlite3", path, f"{sql_reset(price='TEXT')}; VACUUM"],
+        sink=sql_sink(f"sqlite:{path}", keyed),
+        reset=["sqlite3", path, f"{sql_reset(keyed, price='TEXT')}; VACUUM"],
         load=["sqlite3", path, ".import --csv rows.csv orders"],
         dump=["sqlite3", "-separator", ",", path, "SELECT * FROM orders"],
     )
@@ -92,6 +95,9 @@ DESTINATIONS = [
     Destination("postgresql", "postgresql", r"psql \copy", 10_000_000, postgresql),
     Destination("mariadb", "mariadb", "LOAD DATA", 3_000_000, mariadb),
     Destination("sqlite", "sqlite", "sqlite3 .import", 5_000_000, sqlite),
+    Destination("postgresql-upsert", "postgresql", r"psql \copy", 4_000_000, partial(postgresql, keyed=True)),
+    Destination("mariadb-upsert", "mariadb", "LOAD DATA", 2_000_000, partial(mariadb, keyed=True)),
+    Destination("sqlite-upsert", "sqlite", "sqlite3 .import", 3_000_000, partial(sqlite, keyed=True)),
 ]
 
 

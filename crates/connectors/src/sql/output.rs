@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use bytes::Bytes;
 use downpour_engine::dead_letter::Kind;
@@ -31,6 +32,7 @@ use crate::{Output, OutputSpec, Records, stored};
 /// Only a single row makes a block longer. Small enough for any server's packets.
 const BLOCK_BYTES_MAX: usize = 1 << 20;
 const COMPRESSION_LEVEL: i32 = 1;
+const IN_MEMORY: &str = "compressing into memory cannot fail";
 
 /// One checkpoint's rows, as the checkpoint holds them.
 #[derive(Serialize, Deserialize)]
@@ -67,22 +69,35 @@ impl Session {
     fn publish(&mut self, parcel: &Parcel, number: u64) -> Result<(u64, Vec<Rejection>), Fault> {
         let Self { link, table, ledger, .. } = self;
         let recorded = ledger.begin(link, &parcel.writer)?;
-        let mut rejections = Vec::new();
+        let rejections;
         if recorded >= number {
             rejections = ledger.rejections(link, &parcel.writer, number)?;
         } else {
-            let (table, mut sieve, mut first) = (table.as_ref().map_err(Error::clone)?, Sieve::default(), 0);
-            for block in &parcel.blocks {
-                let lines = unpack(block)?;
-                let refused = table.write(link, &lines, &mut sieve)?.into_iter();
-                rejections.extend(refused.map(|(line, reason)| (first + line, ledger::shorten(&reason))));
-                first += memchr::memchr_iter(b'\n', lines.as_bytes()).count();
-            }
+            rejections = write_blocks(link, table.as_mut().map_err(|error| error.clone())?, &parcel.blocks)?;
             ledger.record(link, &parcel.writer, number, parcel.oldest_needed, &rejections)?;
         }
         link.execute("COMMIT", Vec::new())?;
         Ok((recorded, rejections))
     }
+}
+
+/// Unpacks each block while the server works on the one before.
+fn write_blocks(link: &mut Link, table: &mut Table, blocks: &[Bytes]) -> Result<Vec<Rejection>, Fault> {
+    let (mut rejections, mut sieve, mut first) = (Vec::new(), Sieve::default(), 0);
+    thread::scope(|scope| {
+        let mut unpacking = None;
+        for (index, block) in blocks.iter().enumerate() {
+            let next = blocks.get(index + 1).map(|next| scope.spawn(|| unpack(next)));
+            let lines = match std::mem::replace(&mut unpacking, next) {
+                Some(unpacked) => unpacked.join().expect("unpacking does not panic")?,
+                None => unpack(block)?,
+            };
+            let refused = table.write(link, &lines, &mut sieve)?.into_iter();
+            rejections.extend(refused.map(|(line, reason)| (first + line, ledger::shorten(&reason))));
+            first += memchr::memchr_iter(b'\n', lines.as_bytes()).count();
+        }
+        Ok(rejections)
+    })
 }
 
 struct RdbOutput {
@@ -99,6 +114,7 @@ struct RdbOutput {
     /// Until then, what is committed was prepared by an earlier process.
     has_started: bool,
     block: Vec<u8>,
+    compressor: zstd::bulk::Compressor<'static>,
     blocks: Vec<Bytes>,
     uncommitted: VecDeque<u64>,
     letters: Vec<DeadLetter>,
@@ -132,6 +148,7 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
         published: None,
         has_started: false,
         block: Vec::new(),
+        compressor: zstd::bulk::Compressor::new(COMPRESSION_LEVEL).expect(IN_MEMORY),
         blocks: Vec::new(),
         uncommitted: VecDeque::new(),
         letters: Vec::new(),
@@ -156,7 +173,9 @@ fn find_columns(
 }
 
 fn unpack(block: &[u8]) -> Result<String> {
-    let lines = zstd::decode_all(block).ok().and_then(|lines| String::from_utf8(lines).ok());
+    let size = zstd::zstd_safe::get_frame_content_size(block).ok().flatten();
+    let lines = size.and_then(|size| zstd::bulk::decompress(block, size as usize).ok());
+    let lines = lines.and_then(|lines| String::from_utf8(lines).ok());
     lines.ok_or_else(|| Error::new("the checkpoint's prepared output is damaged"))
 }
 
@@ -183,7 +202,7 @@ impl RdbOutput {
 
     fn seal_block(&mut self) {
         if !self.block.is_empty() {
-            let packed = zstd::bulk::compress(&self.block, COMPRESSION_LEVEL).expect("compressing in memory works");
+            let packed = self.compressor.compress(&self.block).expect(IN_MEMORY);
             self.blocks.push(Bytes::copy_from_slice(&packed));
             self.block.clear();
         }

@@ -1,5 +1,6 @@
 //! Appends, upserts and deletes rows, many to a statement.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use downpour_engine::Error;
@@ -16,6 +17,10 @@ use super::sift::{Sieve, batches};
 
 /// Below this, COPY's extra round trip costs more than it saves.
 const COPY_BYTES_MIN: usize = 4096;
+/// A try that fails leaves an error in the server's log, so only large batches are worth one.
+const UPSERT_COPY_BYTES_MIN: usize = 128 << 10;
+const COPY_PAUSE_MAX: u32 = 1000;
+const UNDO: &str = "ROLLBACK TO SAVEPOINT downpour";
 /// SQLite's limit; MySQL's is twice that.
 const VALUES_MAX: usize = 32_766;
 const INSERT_ROWS_MAX: usize = 1024;
@@ -54,6 +59,8 @@ pub struct Table {
     can_copy: bool,
     /// A delete can reach rows of other keys, so it must not overtake a change to them.
     keeps_order: bool,
+    /// How many batches of upserts pass before COPY is tried on one again, and how many did the last time.
+    copy_pause: (u32, u32),
 }
 
 impl Table {
@@ -88,10 +95,20 @@ impl Table {
             return Err(no_unique_index(shape).into());
         }
         let fits = Fits { columns: fits, row_bytes_max: catalog.row_bytes_max };
-        let can_copy = catalog.can_copy && key.is_empty();
+        let can_copy = catalog.can_copy;
         let keeps_order = shape.delete.is_some() && catalog::refers_to_itself(link, name)?;
         let quoted = name.quoted(dialect);
-        let table = Self { shape: shape.clone(), fits, dialect, quoted, fields, key, can_copy, keeps_order };
+        let table = Self {
+            shape: shape.clone(),
+            fits,
+            dialect,
+            quoted,
+            fields,
+            key,
+            can_copy,
+            keeps_order,
+            copy_pause: (0, 0),
+        };
         table.rehearse(link).map_err(|fault| match fault {
             Fault::Lasting(error) if error.message.contains("ON CONFLICT") => no_unique_index(shape).into(),
             fault => fault,
@@ -110,14 +127,15 @@ impl Table {
     }
 
     /// Writes lines within a transaction, and returns those that the server refuses, by number.
-    pub fn write(&self, link: &mut Link, lines: &str, sieve: &mut Sieve) -> Result<Vec<(usize, String)>, Fault> {
+    pub fn write(&mut self, link: &mut Link, lines: &str, sieve: &mut Sieve) -> Result<Vec<(usize, String)>, Fault> {
         let bounds = lines::bounds(lines);
         link.execute("SAVEPOINT downpour", Vec::new())?;
-        let refused = sieve.sift(bounds.len() - 1, |rows| {
+        let left = if self.try_copy(link, lines)? { 0 } else { bounds.len() - 1 };
+        let refused = sieve.sift(left, |rows| {
             let outcome = self.apply(link, &lines[bounds[rows.start]..bounds[rows.end]]);
             match outcome {
                 Ok(()) => link.execute("RELEASE SAVEPOINT downpour; SAVEPOINT downpour", Vec::new())?,
-                Err(Fault::Refused(_)) => link.execute("ROLLBACK TO SAVEPOINT downpour", Vec::new())?,
+                Err(Fault::Refused(_)) => link.execute(UNDO, Vec::new())?,
                 Err(_) => 0,
             };
             outcome
@@ -128,8 +146,8 @@ impl Table {
 
     /// Writes lines as if one by one. If it fails, some may have been written.
     pub fn apply(&self, link: &mut Link, lines: &str) -> Result<(), Fault> {
-        if self.can_copy && lines.len() >= COPY_BYTES_MIN {
-            return link.copy(&format!("COPY {} ({}) FROM STDIN", self.quoted, names(&self.fields)), lines);
+        if self.can_copy && self.key.is_empty() && lines.len() >= COPY_BYTES_MIN {
+            return self.copy(link, lines);
         }
         let fields = lines::fields(lines);
         let rows: Vec<_> = fields.chunks_exact(self.shape.columns.len()).collect();
@@ -138,6 +156,50 @@ impl Table {
         }
         let mut runs = rows.chunk_by(|a, b| !self.keeps_order || self.is_delete(a) == self.is_delete(b));
         runs.try_for_each(|rows| self.change(link, rows))
+    }
+
+    fn copy(&self, link: &mut Link, lines: &str) -> Result<(), Fault> {
+        link.copy(&format!("COPY {} ({}) FROM STDIN", self.quoted, names(&self.fields)), lines)
+    }
+
+    /// Upserts of keys that are all new are inserts, which COPY makes several times as fast. Each time that they are
+    /// not, the next try comes later. Returns whether the lines were written.
+    fn try_copy(&mut self, link: &mut Link, lines: &str) -> Result<bool, Fault> {
+        if !self.can_copy || self.key.is_empty() || lines.len() < UPSERT_COPY_BYTES_MIN {
+            return Ok(false);
+        }
+        let (left, whole) = self.copy_pause;
+        if left > 0 {
+            self.copy_pause.0 -= 1;
+            return Ok(false);
+        }
+        let Some(inserts) = self.without_delete_column(lines) else { return Ok(false) };
+        match self.copy(link, &inserts) {
+            Ok(()) => self.copy_pause = (0, whole / 2),
+            Err(Fault::Refused(_)) => {
+                let pause = (whole * 2 + 1).min(COPY_PAUSE_MAX);
+                self.copy_pause = (pause, pause);
+                return link.execute(UNDO, Vec::new()).map(|_| false);
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(true)
+    }
+
+    /// `None` if a line is a delete.
+    fn without_delete_column<'a>(&self, lines: &'a str) -> Option<Cow<'a, str>> {
+        if self.shape.delete.is_none() {
+            return Some(lines.into());
+        }
+        let mut kept = String::with_capacity(lines.len());
+        for row in lines::fields(lines).chunks_exact(self.shape.columns.len()) {
+            if self.is_delete(row) {
+                return None;
+            }
+            kept.extend(self.fields.iter().flat_map(|field| [row[field.index], "\t"]));
+            kept.replace_range(kept.len() - 1.., "\n");
+        }
+        Some(kept.into())
     }
 
     fn is_delete(&self, row: &[&str]) -> bool {

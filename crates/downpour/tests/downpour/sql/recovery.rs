@@ -15,6 +15,7 @@ use crate::support::Sandbox;
 
 on_each_database!(
     rejected_rows_are_kept_once_across_kills,
+    rejections_are_found_in_every_block,
     an_old_copy_of_the_checkpoint_is_refused,
     a_lock_is_waited_for_in_sight,
     without_checkpoints_rows_do_not_wait_for_the_end,
@@ -158,8 +159,19 @@ fn a_table_may_change_once_it_has_the_rows_of_the_checkpoint() {
     job.feed(numbers(0..1));
     job.run("--checkpoint saved").ok();
     database.run("ALTER TABLE edited RENAME n TO m");
-    job.sandbox.shell("sed -i.old 's/o (n INT)/o (m INT)/' job.cql").ok();
+    job.sandbox.shell("cp -r saved copy; sed -i.old 's/o (n INT)/o (m INT)/' job.cql").ok();
     job.run("--checkpoint saved").ok();
     database.run("DELETE FROM edited; DELETE FROM downpour_commits");
-    job.run("--checkpoint saved").failed(1, &["has no column \"n\"", "undo the change"]);
+    job.run("--checkpoint copy").failed(1, &["has no column \"n\"", "undo the change"]);
+}
+
+fn rejections_are_found_in_every_block(database: &Database) {
+    database.create("wide", "n INT CHECK (n % 1000 <> 999), pad TEXT");
+    let job = Job::new(database, "n INT, pad STRING", "table = 'wide'");
+    job.feed((0..3000).map(|n| json!({"n": n, "pad": "x".repeat(1000)})));
+    job.run("--checkpoint saved --checkpoint-interval 1h").ok();
+    let letters = dead_letters(&job.sandbox, SAVED);
+    let refused: Vec<_> = letters.iter().map(|(record, _)| record.trim_end_matches('x')).collect();
+    assert_eq!(refused, ["999,", "1999,", "2999,"]);
+    assert_eq!(database.lines(&["count(DISTINCT n)", "count(*)"], "wide"), ["2997|2997"]);
 }

@@ -89,3 +89,20 @@ fn a_cascade_spares_a_row_that_has_moved_away(database: &Database) {
     job.run("").ok();
     assert_eq!(database.lines(&["id"], "tree ORDER BY id"), ["2", "3"]);
 }
+
+#[test]
+fn large_batches_for_postgresql_may_hold_new_keys_old_ones_and_deletes() {
+    let database = Database::shared(Product::Postgres);
+    database.create("bulk", "id INT PRIMARY KEY, note TEXT");
+    for (ids, note, deleted) in [(0..3000, "a", None), (2999..6000, "b", None), (6000..9000, "c", Some(7000))] {
+        let job = Job::new(
+            &database,
+            "id INT, gone BOOLEAN, note STRING",
+            "table = 'bulk', key = 'id', deleteColumn = 'gone'",
+        );
+        job.feed(ids.map(|id| json!({"id": id, "gone": Some(id) == deleted, "note": note.repeat(100)})));
+        job.run("--checkpoint saved").ok().said("bad 0");
+    }
+    let counts = database.lines(&["left(note, 1)", "count(*)"], "bulk GROUP BY note ORDER BY note");
+    assert_eq!(counts, ["a|2999", "b|3001", "c|2999"]);
+}
