@@ -35,13 +35,12 @@ impl KeyTemplate {
 
     /// Reads a property that lists columns, which are joined with colons.
     pub fn of_list(properties: &mut Properties, name: &str, columns: &[Column]) -> Result<Option<Self>, PropertyError> {
-        let Some(list) = properties.text(name) else { return Ok(None) };
+        let Some(list) = column_list(properties, name, columns)? else { return Ok(None) };
         let mut template = Self::default();
-        for (index, column) in list.split(',').enumerate() {
+        for (index, column) in list.into_iter().enumerate() {
             if index > 0 {
                 template.push_text(':');
             }
-            let column = find_column(column, columns).map_err(|error| at_property(error, properties, name))?;
             template.push_column(column, |index| columns[index].ty)?;
         }
         Ok(Some(template))
@@ -160,6 +159,16 @@ fn at_property(error: PropertyError, properties: &Properties, name: &str) -> Pro
 pub(crate) fn column(properties: &mut Properties, name: &str, all: &[Column]) -> Result<Option<usize>, PropertyError> {
     let column = properties.text(name).map(|column| find_column(&column, all));
     column.transpose().map_err(|error| at_property(error, properties, name))
+}
+
+/// Reads a property that names columns, with commas between.
+pub(crate) fn column_list(
+    properties: &mut Properties,
+    name: &str,
+    all: &[Column],
+) -> Result<Option<Vec<usize>>, PropertyError> {
+    let list = properties.text(name).map(|list| list.split(',').map(|column| find_column(column, all)).collect());
+    list.transpose().map_err(|error| at_property(error, properties, name))
 }
 
 /// Reads `deleteWhen`.

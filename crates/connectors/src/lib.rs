@@ -13,7 +13,8 @@ mod hbase;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
-#[cfg(any(feature = "hbase", feature = "redis"))]
+#[cfg(any(feature = "hbase", feature = "redis", feature = "sql"))]
+#[cfg_attr(not(any(feature = "hbase", feature = "redis")), allow(dead_code))]
 mod keyed;
 mod listening;
 pub mod lookup;

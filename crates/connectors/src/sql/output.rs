@@ -13,7 +13,7 @@ use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{DeadLetter, Error, Guarantee, Result, Sink};
-use downpour_formats::{Column, Properties, PropertyError, Type};
+use downpour_formats::{Properties, PropertyError};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -27,7 +27,7 @@ use super::link::Link;
 use super::sift::Sieve;
 use super::table::{Shape, Table};
 use crate::outage::{Failure, Patience};
-use crate::{Output, OutputSpec, Records, stored};
+use crate::{Output, OutputSpec, Records, keyed, stored};
 
 /// Only a single row makes a block longer. Small enough for any server's packets.
 const BLOCK_BYTES_MAX: usize = 1 << 20;
@@ -126,15 +126,11 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
     let table = TableName::parse(&properties.required("table")?, dialect)
         .ok_or_else(|| properties.invalid("table", "must be a name, or a schema and a name with a dot between"))?;
     let columns = spec.columns;
-    let key = properties.text("key").map(|names| find_columns(properties, "key", &names, columns)).transpose()?;
-    let key = key.unwrap_or_default();
-    let delete = properties.text("deleteColumn").map(|name| find_columns(properties, "deleteColumn", &name, columns));
-    let delete = match delete.transpose()?.as_deref() {
-        None => None,
-        Some(_) if key.is_empty() => return Err(properties.invalid("deleteColumn", "needs the property \"key\"")),
-        Some(&[column]) if columns[column].ty == Type::Boolean && !key.contains(&column) => Some(column),
-        Some(_) => return Err(properties.invalid("deleteColumn", "must name one BOOLEAN column outside the key")),
-    };
+    let key = keyed::column_list(properties, "key", columns)?.unwrap_or_default();
+    let delete = keyed::delete_when(properties, columns)?;
+    if delete.is_some_and(|column| key.is_empty() || key.contains(&column)) {
+        return Err(properties.invalid("deleteWhen", "needs the property \"key\", and a column outside it"));
+    }
     let shape = Arc::new(Shape { table, columns: columns.to_vec(), key, delete });
     let encoder = RowEncoder { shape: Arc::clone(&shape), dialect, zone: spec.zone.clone(), fits: Arc::default() };
     let sink = RdbOutput {
@@ -154,22 +150,6 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
         letters: Vec::new(),
     };
     Ok(Output { sink: Box::new(sink), encoder: Arc::new(move || Box::new(encoder.clone())), uses_serde: false })
-}
-
-fn find_columns(
-    properties: &Properties,
-    key: &str,
-    names: &str,
-    columns: &[Column],
-) -> Result<Vec<usize>, PropertyError> {
-    let find = |name: &str| {
-        columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
-            let known: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-            let error = properties.invalid(key, format!("names \"{name}\", which is no column of the stream"));
-            error.with_hint(format!("it has {}", known.join(", ")))
-        })
-    };
-    names.split(',').map(str::trim).map(find).collect()
 }
 
 fn unpack(block: &[u8]) -> Result<String> {

@@ -103,9 +103,9 @@ fn a_table_without_transactions_is_refused() {
 fn wrong_properties_are_refused_with_the_script() {
     for (properties, complaint) in [
         ("table = 'a.b.c'", "must be a name"),
-        ("table = 't', key = 'n, m'", "names \"m\", which is no column"),
-        ("table = 't', deleteColumn = 'gone'", "needs the property \"key\""),
-        ("table = 't', key = 'n', deleteColumn = 'n'", "one BOOLEAN column outside the key"),
+        ("table = 't', key = 'n, m'", "names \"m\", which is not a column"),
+        ("table = 't', deleteWhen = 'gone'", "needs the property \"key\""),
+        ("table = 't', key = 'n', deleteWhen = 'n'", "must name a BOOLEAN column"),
         ("table = 't', statementTimeout = '0'", "above zero"),
     ] {
         Job::with("n INT, gone BOOLEAN", &format!("url = 'sqlite:x', {properties}")).run("").failed(2, &[complaint]);

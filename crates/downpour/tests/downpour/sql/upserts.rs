@@ -21,7 +21,7 @@ fn the_last_change_that_the_server_takes_wins(database: &Database) {
     let (mut random, mut expected) = (fastrand::Rng::with_seed(seed()), BTreeMap::new());
     for (options, one_bad_in) in [("", usize::MAX), ("--checkpoint saved", 100), ("", 4)] {
         let columns = "n INT, gone BOOLEAN, a INT, b STRING";
-        let job = Job::new(database, columns, "table = 'changes', key = 'a, b', deleteColumn = 'gone'");
+        let job = Job::new(database, columns, "table = 'changes', key = 'a, b', deleteWhen = 'gone'");
         job.feed((1..700).map(|n| {
             let (a, b) = (random.u8(..20), *random.choice(&["x", "y\t", "\\N", ""]).unwrap());
             if random.u8(..3) == 0 {
@@ -45,7 +45,7 @@ fn keys_that_only_the_server_holds_equal_keep_their_order(database: &Database) {
         ("TEXT COLLATE NOCASE", ["a", "A", "b", "B"]),
     );
     database.create("alike", &format!("k {key} PRIMARY KEY, n INT"));
-    let job = Job::new(database, "k STRING, n INT, gone BOOLEAN", "table = 'alike', key = 'k', deleteColumn = 'gone'");
+    let job = Job::new(database, "k STRING, n INT, gone BOOLEAN", "table = 'alike', key = 'k', deleteWhen = 'gone'");
     let changes = [(one, false), (two, false), (same, false), (also, true), (one, false), (same, false)];
     job.feed(changes.iter().zip(0..).map(|((k, gone), n)| json!({"k": k, "n": n, "gone": gone})));
     job.run("").ok().said("bad 0");
@@ -74,7 +74,7 @@ fn a_delete_finds_just_its_key(database: &Database) {
         "INSERT INTO near VALUES ({big}, '{big}.0', 1), ({big}, '{next}.0', 2), ({next}, '{big}.0', 3), (1, '1.0', 4)"
     ));
     let columns = "l LONG, m DECIMAL(30, 1), gone BOOLEAN";
-    let job = Job::new(database, columns, "table = 'near', key = 'l, m', deleteColumn = 'gone'");
+    let job = Job::new(database, columns, "table = 'near', key = 'l, m', deleteWhen = 'gone'");
     let changes = [(big, big, true), (next, big, false), ("1", "1", true), ("1", "1", false)];
     job.feed(changes.map(|(l, m, gone)| format!("{{\"l\": {l}, \"m\": {m}, \"gone\": {gone}}}")));
     job.run("").ok();
@@ -84,7 +84,7 @@ fn a_delete_finds_just_its_key(database: &Database) {
 fn a_cascade_spares_a_row_that_has_moved_away(database: &Database) {
     database.create("tree", "id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE");
     database.run("INSERT INTO tree VALUES (1, NULL), (2, 1), (3, 2), (4, 1)");
-    let job = Job::new(database, "id INT, up INT, gone BOOLEAN", "table = 'tree', key = 'id', deleteColumn = 'gone'");
+    let job = Job::new(database, "id INT, up INT, gone BOOLEAN", "table = 'tree', key = 'id', deleteWhen = 'gone'");
     job.feed([json!({"id": 2}), json!({"id": 1, "gone": true})]);
     job.run("").ok();
     assert_eq!(database.lines(&["id"], "tree ORDER BY id"), ["2", "3"]);
@@ -95,11 +95,8 @@ fn large_batches_for_postgresql_may_hold_new_keys_old_ones_and_deletes() {
     let database = Database::shared(Product::Postgres);
     database.create("bulk", "id INT PRIMARY KEY, note TEXT");
     for (ids, note, deleted) in [(0..3000, "a", None), (2999..6000, "b", None), (6000..9000, "c", Some(7000))] {
-        let job = Job::new(
-            &database,
-            "id INT, gone BOOLEAN, note STRING",
-            "table = 'bulk', key = 'id', deleteColumn = 'gone'",
-        );
+        let job =
+            Job::new(&database, "id INT, gone BOOLEAN, note STRING", "table = 'bulk', key = 'id', deleteWhen = 'gone'");
         job.feed(ids.map(|id| json!({"id": id, "gone": Some(id) == deleted, "note": note.repeat(100)})));
         job.run("--checkpoint saved").ok().said("bad 0");
     }
