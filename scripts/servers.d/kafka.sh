@@ -1,25 +1,44 @@
-# One broker of Apache Kafka, in KRaft mode. Its second address asks for a login.
+# One broker of Apache Kafka, in KRaft mode. Its second address asks for a login, its third for TLS and a login, and its
+# fourth for TLS with a certificate from ca.pem.
 
 version=4.1.2
 home=$cache/kafka-$version
+password=right-horse-battery
 
-install_server() { maven_jars "$home" "org.apache.kafka:kafka_2.13:$version"; }
+install_server() {
+  need openssl openssl openssl
+  maven_jars "$home" "org.apache.kafka:kafka_2.13:$version"
+}
 
 serve() {
+  [ -e keys.pem ] || { make_certificates && cat server.key server.pem >keys.pem; }
+  local security=org.apache.kafka.common.security
   cat >server.properties <<SETTINGS
 process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:$(port controller)
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$(port plain),SASL_PLAINTEXT://127.0.0.1:$(port sasl),CONTROLLER://127.0.0.1:$(port controller)
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://127.0.0.1:$(port plain),SASL_PLAINTEXT://127.0.0.1:$(port sasl),SASL_SSL://127.0.0.1:$(port sasl-tls),\
+SSL://127.0.0.1:$(port tls),CONTROLLER://127.0.0.1:$(port controller)
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
 sasl.enabled.mechanisms=PLAIN
-listener.name.sasl_plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="right-horse-battery";
+listener.name.sasl_plaintext.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_ann="$password";
+listener.name.sasl_ssl.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_ann="$password";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
+listener.name.ssl.ssl.client.auth=required
+ssl.keystore.type=PEM
+ssl.keystore.location=$folder/keys.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=$folder/ca.pem
+num.network.threads=1
 # A broker that was killed cannot register again until its session has run out.
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=5000
 log.dirs=$folder/data
 log.retention.ms=-1
+log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=4194304
 offsets.topic.num.partitions=1
 offsets.topic.replication.factor=1
@@ -29,10 +48,11 @@ transaction.state.log.min.isr=1
 transaction.abort.timed.out.transaction.cleanup.interval.ms=500
 SETTINGS
   [ -e data/meta.properties ] ||
-    small_java -cp "$home/*" kafka.tools.StorageTool format -t ZG93bnBvdXItdGVzdHMtMQ -c server.properties
+    small_java -cp "$home/*" kafka.tools.StorageTool format -t ZG93bnBvdXItdGVzdHMtMQ -c server.properties \
+      --add-scram "SCRAM-SHA-256=[name=ann,password=$password]" --add-scram "SCRAM-SHA-512=[name=ann,password=$password]"
   small_java -cp "$home/*" kafka.Kafka server.properties
 }
 
 is_ready() { is_listening "$(port plain)" && is_listening "$(port sasl)"; }
 
-addresses() { echo "127.0.0.1:$(port plain) 127.0.0.1:$(port sasl)"; }
+addresses() { echo "127.0.0.1:$(port plain) 127.0.0.1:$(port sasl) 127.0.0.1:$(port sasl-tls) 127.0.0.1:$(port tls)"; }

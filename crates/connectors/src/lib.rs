@@ -37,7 +37,9 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use downpour_engine::{Sink, Source};
-use downpour_formats::{Chunk, Column, Encoder, EnvelopeColumns, Format, Properties, PropertyError, Zone, nearest};
+use downpour_formats::{
+    Chunk, Column, Encoder, EnvelopeColumns, Format, Properties, PropertyError, Usage, Zone, nearest,
+};
 
 pub use console::{Console, OUTPUT_CLOSED};
 use lookup::{LookupSpec, MakeLookup};
@@ -83,7 +85,11 @@ pub fn envelope_columns(
     columns: &[Column],
 ) -> Result<EnvelopeColumns, PropertyError> {
     if name.eq_ignore_ascii_case("KafkaInput") || name.eq_ignore_ascii_case("AMQPInput") {
-        EnvelopeColumns::new(properties, columns)
+        let found = EnvelopeColumns::new(properties, columns)?;
+        if !found.headers().is_empty() && !name.eq_ignore_ascii_case("KafkaInput") {
+            return Err(properties.invalid("headerColumns", "is only for Kafka"));
+        }
+        Ok(found)
     } else {
         Ok(EnvelopeColumns::default())
     }
@@ -107,10 +113,11 @@ pub fn source(
         "tcpclientinput" => Input::Bytes(Box::new(tcp::TcpClientInput::new(&mut properties, format)?)),
         "randomgen" => Input::Rows(Box::new(random::RandomGen::new(&mut properties, columns)?)),
         #[cfg(feature = "kafka")]
-        "kafkainput" => Input::Bytes(Box::new(kafka::KafkaInput::new(&mut properties, format.as_ref())?)),
+        "kafkainput" => Input::Bytes(Box::new(kafka::KafkaInput::new(&mut properties, format, columns)?)),
         _ => return Err(unknown("source", name, SOURCES, SINKS)),
     };
     properties.finish()?;
+    format.check(usage(name, false))?;
     Ok(input)
 }
 
@@ -123,6 +130,26 @@ pub fn check_format(name: &str, format: &dyn Format) -> Result<(), PropertyError
         .with_hint("use it with FileInput or FileOutput, or choose a SerDe of records, such as JsonSerDe"))
 }
 
+fn usage(name: &str, writes: bool) -> Usage {
+    let is_of = |system| name.to_ascii_lowercase().starts_with(system);
+    let has_messages = is_of("kafka") || is_of("amqp");
+    Usage { writes, has_messages, has_registry: cfg!(feature = "avro") && is_of("kafka") }
+}
+
+/// The columns that the sink called `name` leaves to its SerDe. Ask before the SerDe is made.
+#[cfg_attr(not(feature = "kafka"), expect(unused_variables))]
+pub fn serde_columns(
+    name: &str,
+    properties: &mut Properties,
+    columns: &[Column],
+) -> Result<Vec<Column>, PropertyError> {
+    #[cfg(feature = "kafka")]
+    if name.eq_ignore_ascii_case("KafkaOutput") {
+        return Ok(kafka::Parts::new(properties, columns)?.value_columns());
+    }
+    Ok(columns.to_vec())
+}
+
 /// The output that a sink is being made for.
 #[derive(Clone, Copy)]
 pub struct OutputSpec<'a> {
@@ -130,7 +157,7 @@ pub struct OutputSpec<'a> {
     pub stream: &'a str,
     /// Its columns.
     pub columns: &'a [Column],
-    /// Its SerDe.
+    /// Its SerDe, made for its [`serde_columns`].
     pub format: &'a Arc<dyn Format>,
     /// The job's time zone.
     pub zone: &'a Zone,
@@ -181,6 +208,9 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
         _ => return Err(unknown("sink", name, SINKS, SOURCES)),
     };
     properties.finish()?;
+    if output.uses_serde {
+        spec.format.check(usage(name, true))?;
+    }
     Ok(output)
 }
 

@@ -41,25 +41,40 @@ impl Patience {
 
     /// Repeats an attempt until it works, cannot work, or the time is up. `doing` completes "cannot ...".
     pub fn persist<T>(&self, doing: &str, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+        self.persist_watching(doing, |_| attempt())
+    }
+
+    /// Like [`Patience::persist`], for attempts that may wait for long by themselves.
+    pub fn persist_watching<T>(
+        &self,
+        doing: &str,
+        mut attempt: impl FnMut(OnStall) -> Result<T, Failure>,
+    ) -> Result<T> {
         let (notify, started, mut backoff) = (Arc::clone(&self.notify), Instant::now(), Backoff::default());
         let mut outage = Outage::new(doing.into(), move |text| notify(text));
-        loop {
-            match attempt() {
-                Ok(done) => {
-                    outage.is_over();
-                    return Ok(done);
-                }
+        let mut on_stall = |cause: &str| {
+            if started.elapsed() >= self.timeout {
+                return Err(Error::new(format!("cannot {doing} after trying for {:?}: {cause}", self.timeout))
+                    .hint("run the job again when the server is back, or raise the property \"retryTimeout\""));
+            }
+            outage.lasts(cause);
+            Ok(())
+        };
+        let done = loop {
+            match attempt(&mut on_stall) {
+                Ok(done) => break done,
                 Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(cause)) if started.elapsed() >= self.timeout => {
-                    return Err(Error::new(format!("cannot {doing} after trying for {:?}: {cause}", self.timeout))
-                        .hint("run the job again when the server is back, or raise the property \"retryTimeout\""));
-                }
-                Err(Failure::Passing(cause)) => outage.lasts(&cause),
+                Err(Failure::Passing(cause)) => on_stall(&cause)?,
             }
             thread::sleep(backoff.next_pause());
-        }
+        };
+        outage.is_over();
+        Ok(done)
     }
 }
+
+/// For an attempt to call now and then, with the cause, while it makes no progress. An error gives the attempt up.
+pub type OnStall<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// Tells the user when an outage begins, now and then while it lasts, and when it ends.
 pub struct Outage {

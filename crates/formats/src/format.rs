@@ -3,7 +3,7 @@
 use arrow_array::ArrayRef;
 use bytes::Bytes;
 
-use crate::{Chunk, Container, Origins, Splitter};
+use crate::{Chunk, Container, Origins, PropertyError, Splitter};
 
 /// A SerDe, configured for the columns of one stream.
 pub trait Format: Send + Sync {
@@ -35,6 +35,49 @@ pub trait Format: Send + Sync {
 
     /// Why records like this bad one might all be bad, and which property to set.
     fn likely_cause(&self, record: &[u8]) -> Option<String>;
+
+    /// Refuses a use that it cannot serve.
+    fn check(&self, usage: Usage) -> Result<(), PropertyError> {
+        let _ = usage;
+        Ok(())
+    }
+
+    /// For a table with these columns as its primary key, if that takes more than [`Format::decoder`] and keys in
+    /// plain text or JSON.
+    fn table_decoders(&self, key: &[usize], wanted: &[usize]) -> Option<TableDecoders> {
+        let _ = (key, wanted);
+        None
+    }
+
+    /// Whether its decoders take [`crate::Messages::with_tombstones`].
+    fn reads_tombstones(&self) -> bool {
+        false
+    }
+
+    /// The registry that the connector must consult for it.
+    #[cfg(feature = "avro")]
+    fn registry(&self) -> Option<std::sync::Arc<crate::SchemaRegistry>> {
+        None
+    }
+}
+
+/// What a connector does with a SerDe.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// Whether it is a sink.
+    pub writes: bool,
+    /// Whether it keeps records apart by itself.
+    pub has_messages: bool,
+    /// Whether it serves a schema registry.
+    pub has_registry: bool,
+}
+
+/// The decoders of a table. Both give the same columns.
+pub struct TableDecoders {
+    /// For its records.
+    pub values: Box<dyn Decoder>,
+    /// For messages that hold the keys of its tombstones.
+    pub keys: Box<dyn Decoder>,
 }
 
 /// Turns chunks into columns.
@@ -54,8 +97,10 @@ pub struct Decoded {
     pub lines: u64,
     /// The records that gave no row, in order.
     pub bad: Vec<BadRecord>,
-    /// The rows, in order, that delete their key from a table. Only their key and time need have values.
+    /// The rows, in order, that delete their key from a table. Only their key need have values.
     pub deleted: Vec<usize>,
+    /// How many records were read but say nothing about any row.
+    pub skipped: u64,
     /// Where each row came from.
     pub origins: Origins,
 }

@@ -34,10 +34,12 @@ mod zone;
 pub use container::{Container, ContainerReader, ContainerWriter, Seekable, merge_parquet};
 pub use decimal::Decimal;
 pub use decode::Origins;
-pub use envelope::EnvelopeColumns;
-pub use format::{BadRecord, Decoded, Decoder, Encoder, Format};
+pub use envelope::{EnvelopeColumns, header_columns};
+pub use format::{BadRecord, Decoded, Decoder, Encoder, Format, TableDecoders, Usage};
 pub use pattern::TimePattern;
 pub use properties::{Properties, PropertyError, parse_bytes, parse_duration};
+#[cfg(feature = "avro")]
+pub use serdes::avro::SchemaRegistry;
 pub use serdes::{SERDES, serde};
 pub use split::{Chunk, Message, Messages, SplitPosition, Splitter};
 pub use suggest::nearest;

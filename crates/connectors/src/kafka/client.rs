@@ -9,6 +9,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
 
+/// Of the long names of properties.
+pub const PREFIX: &str = "operator.kafka.";
 /// How long one request may take before it is tried again.
 pub const REQUEST_TIME: Duration = Duration::from_secs(10);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -44,7 +46,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(properties: &mut Properties, format: &dyn Format) -> Result<Self, PropertyError> {
-        properties.set_prefix("operator.kafka.");
+        properties.set_prefix(PREFIX);
         let ignored: Vec<_> = WITHOUT_EFFECT.into_iter().filter(|name| properties.text(name).is_some()).collect();
         let brokers = properties.required("brokers").map_err(|error| match ignored.first() {
             Some(&"zookeepers") => error.with_hint("ZooKeeper is not used: add brokers = \"host:9092\""),
@@ -91,6 +93,7 @@ impl Cluster {
         self.config(&[
             ("group.id", group.unwrap_or("downpour")),
             ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
             ("enable.partition.eof", "true"),
             ("auto.offset.reset", "error"),
             // These hold for each partition's queue, and a full one is what pauses its partition.
@@ -114,6 +117,10 @@ impl Cluster {
             if consumer.context().is_refused() {
                 return Err(Error::new(format!("Kafka at {} refused the login: {cause}", self.brokers))
                     .hint("check the properties kafka.sasl.* and kafka.security.protocol"));
+            }
+            if cause.contains("certificate verify failed") {
+                return Err(Error::new(format!("Kafka at {} is not trusted: {cause}", self.brokers))
+                    .hint("give its authority in kafka.ssl.ca.location, and a host that its certificate names"));
             }
             if started.elapsed() >= self.connect_timeout {
                 return Err(Error::new(format!("cannot reach Kafka at {}: {cause}", self.brokers))

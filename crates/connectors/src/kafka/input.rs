@@ -2,20 +2,23 @@
 //! itself partitions and never joins a group.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use downpour_engine::source::{Feed, WorkerId};
 use downpour_engine::{Error, Guarantee, Result, Source};
-use downpour_formats::{Chunk, EnvelopeColumns, Format, Properties, PropertyError};
+use downpour_formats::{Chunk, Column, EnvelopeColumns, Format, Properties, PropertyError, header_columns};
 use rdkafka::error::KafkaResult;
 use regex::Regex;
 
 use super::client::{self, Cluster, Consumer, REQUEST_TIME, RETRY_PAUSE};
+use super::cursor::{Bookmark, Choices, OnTombstone};
 use super::group;
 use super::offsets::{Id, Offsets, Place, Start, Topics};
-use super::reader::{Bookmark, Choices, Reader};
+use super::reader::Reader;
+use super::registry::Registry;
 use super::survey::Surveyor;
 use crate::outage::Outage;
 use crate::stored;
@@ -29,6 +32,8 @@ pub(crate) struct KafkaInput {
     start: Start,
     end: Option<Place>,
     choices: Choices,
+    format: Arc<dyn Format>,
+    registry: Option<Registry>,
     discovery_interval: Duration,
     /// From `open` on. This client asks and commits; another fetches.
     opened: Option<(Arc<Consumer>, WorkerId)>,
@@ -38,10 +43,14 @@ pub(crate) struct KafkaInput {
 type Bounds = (Offsets, Offsets);
 
 impl KafkaInput {
-    pub fn new(properties: &mut Properties, format: &dyn Format) -> Result<Self, PropertyError> {
+    pub fn new(
+        properties: &mut Properties,
+        format: &Arc<dyn Format>,
+        columns: &[Column],
+    ) -> Result<Self, PropertyError> {
         const STARTS: &str =
             "earliest, latest, group, a time such as 2025-03-01T08:00:00Z, or offsets such as orders-0=15,orders-1=7";
-        let cluster = Cluster::new(properties, format)?;
+        let cluster = Cluster::new(properties, format.as_ref())?;
         let topics = read_topics(properties)?;
         let group = properties.text("groupId").filter(|group| !group.is_empty());
         properties.alias("fromBeginning", "operator.kafka.read.frombeginning");
@@ -66,13 +75,9 @@ impl KafkaInput {
             group,
             start,
             end,
-            choices: Choices {
-                skips_lost: properties
-                    .choice("onLostOffsets", &[("fail", false), ("earliest", true)])?
-                    .unwrap_or(false),
-                skips_tombstones: properties.choice("onTombstone", &[("skip", true), ("fail", false)])?.unwrap_or(true),
-                reads_keys: properties.text(EnvelopeColumns::KEY).is_some(),
-            },
+            choices: read_choices(properties, format.as_ref(), columns)?,
+            format: Arc::clone(format),
+            registry: None,
             discovery_interval: properties.duration("discoveryInterval")?.unwrap_or(DISCOVERY_INTERVAL),
             opened: None,
         })
@@ -93,6 +98,22 @@ impl KafkaInput {
         }
         Ok((starts, ends))
     }
+}
+
+fn read_choices(
+    properties: &mut Properties,
+    format: &dyn Format,
+    columns: &[Column],
+) -> Result<Choices, PropertyError> {
+    let ways = [("delete", OnTombstone::Delete), ("skip", OnTombstone::Skip), ("fail", OnTombstone::Fail)];
+    let ways = &ways[usize::from(!format.reads_tombstones())..];
+    let headers = header_columns(properties, columns)?.into_iter();
+    Ok(Choices {
+        skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
+        on_tombstone: properties.choice("onTombstone", ways)?.unwrap_or(ways[0].1),
+        reads_keys: properties.text(EnvelopeColumns::KEY).is_some(),
+        headers: headers.map(|(_, name)| CString::new(name).expect("a header's name has no zero")).collect(),
+    })
 }
 
 fn read_topics(properties: &mut Properties) -> Result<Topics, PropertyError> {
@@ -139,6 +160,7 @@ impl Source<Chunk> for KafkaInput {
         {
             return Err(Error::new(format!("\"start\" names {stranger}, which is not a partition of this input")));
         }
+        self.registry = Registry::connect(&*self.format, self.cluster.connect_timeout)?;
         self.opened = Some((Arc::new(consumer), worker));
         Ok(())
     }
@@ -168,7 +190,7 @@ impl Source<Chunk> for KafkaInput {
             group::commit_checkpoints(&feed, Arc::clone(&consumer), group);
         }
         let fetcher = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
-        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.choices);
+        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.choices.clone(), self.registry.take());
         reader.begin(&starts, |id| self.end.zip(ends.get(id).copied()))?;
 
         let discovery = self.end.is_none().then(|| (self.topics.clone(), self.discovery_interval));

@@ -1,69 +1,59 @@
 //! Sends messages and waits until the brokers have them, with or without a transaction.
 
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use downpour_engine::Error;
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
-use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
-use super::client::{self, Cluster, Complaints, Consumer, REQUEST_TIME};
-use super::framing;
-use super::offsets::{self, Id, at, list};
+use super::batch;
+use super::client::{self, Cluster, Complaints};
+use super::framing::Outgoing;
+use super::limits::Limits;
+use crate::outage::{Failure, OnStall};
 
+/// librdkafka's default for `batch.size`.
+const BATCH_BYTES: usize = 1_000_000;
+const MESSAGES_PER_CALL: usize = 1024;
 const POLL: Duration = Duration::from_millis(2);
 /// How long no message may be acknowledged before that counts as an outage.
 const STALL: Duration = Duration::from_secs(5);
 
-/// Why an attempt failed.
-pub enum Failure {
-    /// A new client may do better.
-    Passing(String),
-    Lasting(Error),
+pub fn failure(error: KafkaError) -> Failure {
+    let hint = match error.rdkafka_error_code() {
+        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+            "raise the topic's max.message.bytes, or give the user DescribeConfigs on it to make such rows dead letters"
+        }
+        Some(Code::InvalidRecord) => {
+            "a compacted topic needs keys; give the user DescribeConfigs on it to make rows without one dead letters"
+        }
+        Some(Code::InvalidTransactionTimeout) => {
+            "set kafka.transaction.timeout.ms to the brokers' transaction.max.timeout.ms or less"
+        }
+        Some(
+            Code::TopicAuthorizationFailed
+            | Code::GroupAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::TransactionalIdAuthorizationFailed,
+        ) => "the user needs the topic, and the groups and transactional ids that start with \"downpour-\"",
+        Some(Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat) => {
+            "the brokers are too old for this: try guarantee = \"atLeastOnce\""
+        }
+        _ => return Failure::Passing(error.to_string()),
+    };
+    Failure::Lasting(Error::new(format!("Kafka refused the output: {error}")).hint(hint))
 }
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Lasting(error)
-    }
-}
-
-impl From<KafkaError> for Failure {
-    fn from(error: KafkaError) -> Self {
-        let hint = match error.rdkafka_error_code() {
-            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
-                "raise the topic's max.message.bytes to kafka.message.max.bytes, and run the job again"
-            }
-            Some(Code::InvalidRecord) => "a compacted topic needs the property \"key\", and a key that is never NULL",
-            Some(Code::InvalidTransactionTimeout) => {
-                "set kafka.transaction.timeout.ms to the brokers' transaction.max.timeout.ms or less"
-            }
-            Some(
-                Code::TopicAuthorizationFailed
-                | Code::GroupAuthorizationFailed
-                | Code::ClusterAuthorizationFailed
-                | Code::TransactionalIdAuthorizationFailed,
-            ) => "the user needs the topic, and the groups and transactional ids that start with \"downpour-\"",
-            Some(Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat) => {
-                "the brokers are too old for this: try guarantee = \"atLeastOnce\""
-            }
-            _ => return Self::Passing(error.to_string()),
-        };
-        Self::Lasting(Error::new(format!("Kafka refused the output: {error}")).hint(hint))
-    }
-}
-
-/// Called now and then, with the cause, while nothing is acknowledged. An error gives the attempt up.
-pub type OnStall<'a> = &'a mut dyn FnMut(&str) -> Result<(), Error>;
 
 #[derive(Default)]
-struct Deliveries {
-    complaints: Complaints,
+pub struct Deliveries {
+    pub complaints: Complaints,
     first_failure: Mutex<Option<KafkaError>>,
+    was_refused: AtomicBool,
 }
 
 impl ClientContext for Deliveries {
@@ -77,6 +67,9 @@ impl ProducerContext for Deliveries {
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if let Err((error, _)) = result {
+            let refusals = [Code::MessageSizeTooLarge, Code::MessageBatchTooLarge, Code::InvalidRecord];
+            let is_refusal = error.rdkafka_error_code().is_some_and(|code| refusals.contains(&code));
+            self.was_refused.fetch_or(is_refusal, Ordering::Relaxed);
             self.first_failure.lock().get_or_insert_with(|| error.clone());
         }
     }
@@ -84,13 +77,20 @@ impl ProducerContext for Deliveries {
 
 /// After a failure, drop it and make another.
 pub struct Producer {
-    client: Arc<BaseProducer<Deliveries>>,
+    pub client: Arc<BaseProducer<Deliveries>>,
     pub topic: String,
 }
 
 impl Producer {
-    pub fn new(cluster: &Cluster, topic: &str, transactional_id: Option<&str>) -> Result<Self, Error> {
-        let mut config = cluster.config(&[("enable.idempotence", "true"), ("partitioner", "murmur2_random")]);
+    pub fn new(cluster: &Cluster, topic: &str, transactional_id: Option<&str>, limits: Limits) -> Result<Self, Error> {
+        let mut config = cluster.config(&[
+            ("enable.idempotence", "true"),
+            ("partitioner", "murmur2_random"),
+            ("delivery.report.only.error", "true"),
+        ]);
+        // Unlike Java's client, this one does not split a batch that is too large for the topic.
+        let batch_bytes = cluster.setting("batch.size").and_then(|bytes| bytes.parse().ok()).unwrap_or(BATCH_BYTES);
+        config.set("batch.size", batch_bytes.min(limits.bytes_max.unwrap_or(usize::MAX)).max(1).to_string());
         let timeout = match transactional_id {
             Some(id) => {
                 config.set("transactional.id", id);
@@ -107,20 +107,45 @@ impl Producer {
         Ok(Self { client: Arc::new(client), topic: topic.into() })
     }
 
-    /// Returns once the brokers have acknowledged every message.
-    pub fn send(&self, framed: &[u8], on_stall: OnStall) -> Result<(), Failure> {
-        for (key, value) in framing::messages(framed) {
-            let mut record = BaseRecord { key, ..BaseRecord::to(&self.topic).payload(value) };
-            while let Err((error, returned)) = self.client.send(record) {
-                if error.rdkafka_error_code() != Some(Code::QueueFull) {
-                    // The first failure is the cause, and this only its effect.
-                    self.wait_until(0, on_stall)?;
-                    return Err(error.into());
+    /// Whether the brokers have objected to what was in a batch.
+    pub fn was_refused(&self) -> bool {
+        self.client.context().was_refused.load(Ordering::Relaxed)
+    }
+
+    /// Returns once the client has taken every message.
+    pub fn send(&self, mut messages: &[Outgoing], on_stall: OnStall) -> Result<(), Failure> {
+        while let Some(first) = messages.first() {
+            let plain = messages.iter().take(MESSAGES_PER_CALL).take_while(|message| !message.has_headers()).count();
+            let outcome = match plain {
+                0 => self.enqueue_with_headers(first).map_err(|code| (0, code)),
+                _ => batch::enqueue(self.client.client(), &self.topic, &messages[..plain]),
+            };
+            let taken = match outcome {
+                Ok(()) => plain.max(1),
+                Err((taken, Code::QueueFull)) => {
+                    self.wait_until(self.client.in_flight_count() / 2, on_stall)?;
+                    taken
                 }
-                self.wait_until(self.client.in_flight_count() / 2, on_stall)?;
-                record = returned;
-            }
+                Err((_, code)) => {
+                    // The first failure is the cause, and this only its effect.
+                    self.flush(on_stall)?;
+                    return Err(failure(KafkaError::MessageProduction(code)));
+                }
+            };
+            messages = &messages[taken..];
         }
+        Ok(())
+    }
+
+    fn enqueue_with_headers(&self, message: &Outgoing) -> Result<(), Code> {
+        let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some::<&[u8]>(value) });
+        let headers = Some(message.headers().fold(OwnedHeaders::new(), add));
+        let record = BaseRecord { key: message.key, payload: message.value, headers, ..BaseRecord::to(&self.topic) };
+        self.client.send(record).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
+    }
+
+    /// Returns once the brokers have acknowledged every message.
+    pub fn flush(&self, on_stall: OnStall) -> Result<(), Failure> {
         self.wait_until(0, on_stall)
     }
 
@@ -128,7 +153,7 @@ impl Producer {
         let (context, mut least, mut since) = (self.client.context(), i32::MAX, Instant::now());
         loop {
             if let Some(error) = context.first_failure.lock().take() {
-                return Err(error.into());
+                return Err(failure(error));
             }
             let in_flight = self.client.in_flight_count();
             if in_flight <= in_flight_max {
@@ -142,71 +167,4 @@ impl Producer {
             self.client.poll(POLL);
         }
     }
-}
-
-/// A producer whose every transaction also records a checkpoint's number, as the offset that a consumer group with
-/// the name of the transactional id has in the topic's first partition.
-pub struct Transactor {
-    pub producer: Producer,
-    pub id: String,
-    group: Consumer,
-    /// The number last recorded, unless the group has none.
-    pub recorded: Option<u64>,
-}
-
-impl Transactor {
-    /// Fences earlier producers of this id and settles their transactions, and only then reads the number. From here
-    /// on nobody else can change it without fencing this producer in turn.
-    pub fn new(cluster: &Cluster, topic: &str, id: &str) -> Result<Self, Failure> {
-        let producer = Producer::new(cluster, topic, Some(id))?;
-        // This makes the brokers hold the answer back while a transaction that would change it is being completed.
-        let group = client::consumer(cluster.consumer_config(Some(id)).set("isolation.level", "read_committed"))?;
-        let explained = |error: KafkaError| match Failure::from(error.clone()) {
-            Failure::Passing(_) => Failure::Passing(client::cause(&group, &error)),
-            lasting => lasting,
-        };
-        // A client that is not yet connected would look for its coordinator only after a pause.
-        producer.client.client().fetch_metadata(Some(topic), REQUEST_TIME).map_err(explained)?;
-        producer.client.init_transactions(REQUEST_TIME).map_err(explained)?;
-        let recorded = offsets::committed(&group, &[first_partition(topic)]).map_err(explained)?.into_values().next();
-        Ok(Self { producer, id: id.into(), group, recorded })
-    }
-
-    pub fn commit(&mut self, number: u64, framed: &[u8], on_stall: OnStall) -> Result<(), Failure> {
-        client::serve(&self.group);
-        self.producer.client.begin_transaction()?;
-        self.producer.send(framed, on_stall)?;
-        self.record(number)?;
-        self.producer.client.commit_transaction(REQUEST_TIME)?;
-        self.recorded = Some(number);
-        Ok(())
-    }
-
-    /// librdkafka ignores the timeout of this call, and may never return once the group's coordinator has been away.
-    /// So the call has a thread that can be left behind, whose producer the next one fences.
-    fn record(&self, number: u64) -> Result<(), Failure> {
-        let (client, offsets) =
-            (Arc::clone(&self.producer.client), list([(&first_partition(&self.producer.topic), at(number))])?);
-        let group = self.group.group_metadata().expect("the consumer has a group");
-        let (sender, answer) = mpsc::channel();
-        thread::spawn(move || {
-            let sent = client.send_offsets_to_transaction(&offsets, &group, REQUEST_TIME);
-            drop(client);
-            sender.send(sent)
-        });
-        let silence = |_| Failure::Passing("the group's coordinator does not answer".into());
-        Ok(answer.recv_timeout(REQUEST_TIME).map_err(silence)??)
-    }
-
-    /// Whether a connection has broken since it was made. A new one is then safer: see [`Transactor::record`].
-    pub fn has_had_trouble(&self) -> bool {
-        let client = &self.producer.client;
-        // Between transactions, all that is in flight is events.
-        (0..client.in_flight_count()).for_each(|_| client.poll(Duration::ZERO));
-        client.context().complaints.latest().is_some()
-    }
-}
-
-fn first_partition(topic: &str) -> Id {
-    Id { topic: topic.into(), partition: 0 }
 }

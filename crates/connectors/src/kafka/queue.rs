@@ -15,10 +15,27 @@ use super::client::Consumer;
 use super::offsets::Id;
 
 pub enum Fetched<'a> {
-    Message(Message<'a>),
+    Message(Message<'a>, Headers<'a>),
     /// There was nothing more before this offset.
     End(u64),
     Failure(Code, String),
+}
+
+/// A message's headers, which are parsed only if they are asked for.
+pub struct Headers<'a>(&'a native::rd_kafka_message_t);
+
+impl<'a> Headers<'a> {
+    /// The value of the last with this name.
+    pub fn get(&self, name: &CStr) -> Option<&'a [u8]> {
+        let (mut all, mut value, mut length) = (ptr::null_mut(), ptr::null(), 0);
+        // SAFETY: the headers and their values belong to the message, and `all` is used only if the first call set it.
+        unsafe {
+            let is_found = Code::from(native::rd_kafka_message_headers(self.0, &mut all)) == Code::NoError
+                && Code::from(native::rd_kafka_header_get_last(all, name.as_ptr(), &mut value, &mut length))
+                    == Code::NoError;
+            (is_found && !value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length))
+        }
+    }
 }
 
 pub struct Queue {
@@ -58,34 +75,36 @@ impl Queue {
         unsafe { native::rd_kafka_queue_length(self.native.as_ptr()) == 0 }
     }
 
-    /// Shows the next entry to `take`, if one is waiting.
-    pub fn next<T>(&self, take: impl FnOnce(Fetched<'_>) -> T) -> Option<T> {
-        // SAFETY: the queue is alive.
-        let entry = NonNull::new(unsafe { native::rd_kafka_consume_queue(self.native.as_ptr(), 0) })?;
-        // SAFETY: the entry, its key and payload with their lengths, and its error text are ours until it is destroyed, and `take`
-        // cannot keep them.
-        unsafe {
-            let message = entry.as_ref();
-            let offset = message.offset.max(0) as u64;
-            let taken = take(match Code::from(message.err) {
-                Code::NoError => {
-                    let bytes = |start: *mut c_void, length| {
-                        (!start.is_null()).then(|| std::slice::from_raw_parts(start.cast(), length))
-                    };
-                    let (key, value) = (bytes(message.key, message.key_len), bytes(message.payload, message.len));
-                    let timestamp =
-                        Some(native::rd_kafka_message_timestamp(message, ptr::null_mut())).filter(|&time| time != -1);
-                    Fetched::Message(Message { offset, timestamp, key, value })
-                }
-                Code::PartitionEOF => Fetched::End(offset),
-                code => {
-                    let text = CStr::from_ptr(native::rd_kafka_message_errstr(message));
-                    Fetched::Failure(code, text.to_string_lossy().into_owned())
-                }
-            });
-            native::rd_kafka_message_destroy(entry.as_ptr());
-            Some(taken)
-        }
+    /// Shows every waiting entry to `take`. One by one, each would cost a lock and a look at the clock.
+    pub fn drain<Take: FnMut(Fetched<'_>)>(&self, mut take: Take) {
+        let context = ptr::from_mut(&mut take).cast();
+        // SAFETY: the queue is alive, and the callback runs only during the call, on this thread.
+        unsafe { native::rd_kafka_consume_callback_queue(self.native.as_ptr(), 0, Some(show::<Take>), context) };
+    }
+}
+
+unsafe extern "C" fn show<Take: FnMut(Fetched<'_>)>(entry: *mut native::rd_kafka_message_t, take: *mut c_void) {
+    // SAFETY: `take` is the one of `Queue::drain`. The entry, its key and payload with their lengths, and its error text
+    // last until this returns, and `take` cannot keep them.
+    unsafe {
+        let (message, take) = (&*entry, &mut *take.cast::<Take>());
+        let offset = message.offset.max(0) as u64;
+        take(match Code::from(message.err) {
+            Code::NoError => {
+                let bytes = |start: *mut c_void, length| {
+                    (!start.is_null()).then(|| std::slice::from_raw_parts(start.cast(), length))
+                };
+                let (key, value) = (bytes(message.key, message.key_len), bytes(message.payload, message.len));
+                let timestamp =
+                    Some(native::rd_kafka_message_timestamp(message, ptr::null_mut())).filter(|&time| time != -1);
+                Fetched::Message(Message { offset, timestamp, key, value }, Headers(message))
+            }
+            Code::PartitionEOF => Fetched::End(offset),
+            code => {
+                let text = CStr::from_ptr(native::rd_kafka_message_errstr(message));
+                Fetched::Failure(code, text.to_string_lossy().into_owned())
+            }
+        });
     }
 }
 

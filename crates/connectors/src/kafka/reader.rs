@@ -7,21 +7,21 @@ use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use downpour_engine::source::{Feed, Partition, Position, WorkerId};
+use downpour_engine::source::{Feed, WorkerId};
 use downpour_engine::{Error, Result};
-use downpour_formats::{Chunk, Message, Messages};
+use downpour_formats::{Chunk, Messages};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::client::{self, Consumer, REQUEST_TIME};
+use super::cursor::{Bookmark, Choices, Cursor, OnTombstone, Waiting};
 use super::offsets::{Id, Offsets, Place, at, list};
-use super::queue::{Fetched, Queue};
+use super::queue::Queue;
+use super::registry::Registry;
 use super::survey::Survey;
-use crate::stored;
+use crate::outage::{Backoff, Failure, Outage};
 
-const CHUNK_BYTES: usize = 256 << 10;
 /// An older survey no longer shows that a partition is quiet rather than unreachable.
 const SURVEY_AGE_MAX: Duration = Duration::from_secs(2);
 /// How often a reader with nothing to do looks whether the job is stopping.
@@ -29,88 +29,14 @@ const REST: Duration = Duration::from_millis(50);
 /// How long to wait for the job to want a filled queue before looking whether others have filled.
 const WAIT: Duration = Duration::from_millis(5);
 
-/// What a checkpoint holds of a partition beside its next offset.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Bookmark {
-    /// Whether the checkpoint has every partition that the run began with, so that any other has been added since.
-    pub has_begun: bool,
-    /// The property `end`, and the offset that it meant when the run began.
-    pub end: Option<(Place, u64)>,
-}
-
-struct Cursor {
-    id: Id,
-    partition: Partition<Chunk>,
-    queue: Queue,
-    next: u64,
-    bookmark: Bookmark,
-    surveyed_end: Option<u64>,
-    /// Whether the job has been told so since the last push.
-    is_caught_up: bool,
-}
-
-impl Cursor {
-    fn push(&mut self, messages: Messages) {
-        let (bytes, position) =
-            (messages.bytes(), Position { offset: self.next, resume: stored::encode(&self.bookmark) });
-        self.partition.push(messages.into(), bytes, position);
-        self.is_caught_up = false;
-    }
-
-    fn end(&self) -> u64 {
-        self.bookmark.end.map_or(u64::MAX, |(_, end)| end)
-    }
-
-    /// Pushes one chunk of what is waiting. Returns its tombstones, and the failure that cut it short, if one did.
-    fn read(
-        &mut self,
-        Choices { reads_keys, skips_tombstones, .. }: &Choices,
-    ) -> Result<(u64, Option<(Code, String)>)> {
-        let mut messages = Messages::new(&self.id.topic, self.id.partition);
-        let (mut failure, before, end) = (None, self.next, self.end());
-        while failure.is_none() && self.next < end && messages.bytes() < CHUNK_BYTES {
-            let taken = self.queue.next(|fetched| match fetched {
-                Fetched::Message(message) if (self.next..end).contains(&message.offset) => {
-                    messages.push(Message { key: message.key.filter(|_| *reads_keys), ..message });
-                    self.next = message.offset + 1;
-                }
-                Fetched::Message(Message { offset, .. }) | Fetched::End(offset) => {
-                    self.next = self.next.max(offset.min(end))
-                }
-                Fetched::Failure(code, reason) => failure = Some((code, reason)),
-            });
-            if taken.is_none() {
-                break;
-            }
-        }
-        let tombstones = messages.tombstones();
-        if tombstones > 0 && !skips_tombstones {
-            return Err(Error::new(format!(
-                "{} has a tombstone, and this release cannot delete from a table",
-                self.id
-            ))
-            .hint("set onTombstone = \"skip\" to ignore tombstones; a deleted key then keeps its last row"));
-        }
-        if self.next > before {
-            self.push(messages);
-        }
-        Ok((tombstones, failure))
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Choices {
-    pub skips_lost: bool,
-    pub reads_keys: bool,
-    pub skips_tombstones: bool,
-}
-
 pub struct Reader {
     feed: Feed<Chunk>,
     cursors: Vec<Cursor>,
     consumer: Arc<Consumer>,
     worker: WorkerId,
     choices: Choices,
+    registry: Option<Registry>,
+    had_tombstones: bool,
     /// The number of each partition that has ever had one.
     numbers: BTreeMap<String, u32>,
     /// For the progress bar of a bounded input: the offsets that there were to read.
@@ -118,9 +44,16 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(feed: Feed<Chunk>, consumer: Consumer, worker: WorkerId, choices: Choices) -> Self {
+    pub fn new(
+        feed: Feed<Chunk>,
+        consumer: Consumer,
+        worker: WorkerId,
+        choices: Choices,
+        registry: Option<Registry>,
+    ) -> Self {
         let numbers = feed.restored().into_iter().map(|(name, state)| (name, state.number)).collect();
-        Self { feed, cursors: Vec::new(), consumer: Arc::new(consumer), worker, choices, numbers, total: 0 }
+        let (cursors, consumer) = (Vec::new(), Arc::new(consumer));
+        Self { feed, cursors, consumer, worker, choices, registry, had_tombstones: false, numbers, total: 0 }
     }
 
     pub fn begin(&mut self, starts: &Offsets, end_of: impl Fn(&Id) -> Option<(Place, u64)>) -> Result<()> {
@@ -145,8 +78,7 @@ impl Reader {
             let unused = self.numbers.values().max().map_or(0, |highest| highest / count + 1) * count + index;
             let partition = self.feed.open(&id.to_string(), *self.numbers.entry(id.to_string()).or_insert(unused));
             let queue = Queue::new(&self.consumer, id).ok_or_else(|| Error::new(format!("cannot open {id}")))?;
-            let (id, bookmark) = (id.clone(), bookmark_of(id));
-            let mut cursor = Cursor { id, partition, queue, next, bookmark, surveyed_end: None, is_caught_up: false };
+            let mut cursor = Cursor::new(id.clone(), partition, queue, next, bookmark_of(id));
             cursor.push(Messages::default());
             self.cursors.push(cursor);
         }
@@ -168,7 +100,7 @@ impl Reader {
     }
 
     pub fn run(mut self, surveys: &Receiver<Survey>, is_bounded: bool) -> Result<()> {
-        let (mut surveyed, mut had_tombstones) = (Instant::now(), false);
+        let mut surveyed = Instant::now();
         while !self.feed.is_stopping() {
             if let Ok(Survey { ends, added }) = surveys.try_recv() {
                 surveyed = Instant::now();
@@ -190,26 +122,60 @@ impl Reader {
             } else {
                 self.review_idleness(surveyed.elapsed() < SURVEY_AGE_MAX);
             }
-            let filled: Vec<usize> = (0..self.cursors.len()).filter(|&at| !self.cursors[at].queue.is_empty()).collect();
+            let filled: Vec<usize> = (0..self.cursors.len()).filter(|&at| self.cursors[at].is_filled()).collect();
             if filled.is_empty() {
                 thread::park_timeout(REST);
             } else if let Some(wanted) = self.feed.wait_for(filled.iter().map(|&at| &self.cursors[at].partition), WAIT)
             {
-                let (tombstones, failure) = self.cursors[filled[wanted]].read(&self.choices)?;
-                if tombstones > 0 && !std::mem::replace(&mut had_tombstones, true) {
-                    let id = &self.cursors[filled[wanted]].id;
-                    self.feed.notify(&format!(
-                        "{id} has tombstones: they count as filtered, and delete nothing from a table"
-                    ));
-                }
-                if let Some((code, reason)) = failure {
-                    self.recover(filled[wanted], code, &reason)?;
+                match self.cursors[filled[wanted]].take(&self.choices) {
+                    Some(Waiting::Messages(messages, next)) => self.hand_over(filled[wanted], messages, next)?,
+                    Some(Waiting::Failure(code, reason)) => self.recover(filled[wanted], code, &reason)?,
+                    None => {}
                 }
                 // Without event time the job wants the first, so each takes its turn at the front.
                 self.cursors[filled[wanted]..].rotate_left(1);
             }
         }
         Ok(())
+    }
+
+    fn hand_over(&mut self, index: usize, messages: Messages, next: u64) -> Result<()> {
+        let id = &self.cursors[index].id;
+        if messages.tombstones() > 0 && self.choices.on_tombstone == OnTombstone::Fail {
+            return Err(Error::new(format!("{id} has a tombstone, and the property \"onTombstone\" is \"fail\""))
+                .hint("remove the property, so that a table deletes the key and a stream skips the message"));
+        }
+        if messages.tombstones() > 0 && !std::mem::replace(&mut self.had_tombstones, true) {
+            self.feed.notify(&format!("{id} has tombstones: they count as filtered, and delete nothing"));
+        }
+        if self.learn_schemas(&messages)? {
+            self.cursors[index].next = next;
+            self.cursors[index].push(messages);
+        }
+        Ok(())
+    }
+
+    /// Waits for the registry, if need be. Returns `false` if the job is stopping first.
+    fn learn_schemas(&mut self, messages: &Messages) -> Result<bool> {
+        let strangers = self.registry.as_mut().map(|registry| registry.strangers(messages)).unwrap_or_default();
+        for id in strangers {
+            // No partition is read meanwhile, so none may pass for idle.
+            self.review_idleness(false);
+            let (registry, feed) = (self.registry.as_mut().expect("it named the id"), self.feed.clone());
+            let (mut outage, mut backoff) =
+                (Outage::new(registry.doing(), move |text| feed.notify(text)), Backoff::default());
+            while let Err(failure) = registry.fetch(id) {
+                match failure {
+                    Failure::Passing(cause) => outage.lasts(&cause),
+                    Failure::Lasting(error) => return Err(error),
+                }
+                if !self.feed.sleep(backoff.next_pause()) {
+                    return Ok(false);
+                }
+            }
+            outage.is_over();
+        }
+        Ok(true)
     }
 
     fn review_idleness(&mut self, is_survey_fresh: bool) {
@@ -248,8 +214,7 @@ impl Reader {
         }
         self.feed.notify(&format!("warning: {loss}; going on from offset {first}"));
         self.unassign(&self.cursors[index])?;
-        self.cursors[index].next = first;
-        self.cursors[index].push(Messages::default());
+        self.cursors[index].jump(first);
         self.assign(&self.cursors[index..=index])
     }
 }

@@ -169,7 +169,7 @@ impl Decode<Chunk> for Records {
         let mut summary = Summary {
             lines: decoded.lines,
             bad: decoded.bad.len() as u64,
-            skipped: chunk.tombstones(),
+            skipped: chunk.tombstones() + decoded.skipped,
             bad_leading: leading.len() as u64,
             complaint: leading
                 .first()

@@ -167,9 +167,7 @@ impl Planner<'_> {
         let (columns, zone, connector) = (catalog::columns(&input.columns)?, self.plan.zone.clone(), &input.connector);
         let key: Vec<usize> =
             input.primary_key.iter().map(|name| column_index(&columns, name)).collect::<Result<_>>()?;
-        // A table that ignored a deletion would go on giving the deleted row.
-        let defaults = [("operator.kafka.ontombstone", if key.is_empty() { "skip" } else { "fail" })];
-        let (mut properties, mut event) = (self.settings.properties(connector, &defaults), None);
+        let (mut properties, mut event) = (self.settings.properties(connector, &[]), None);
         if let Some(watermark) = &input.watermark {
             let column = column_index(&columns, &watermark.column)?;
             if !matches!(columns[column].ty, Type::Long | Type::Timestamp) {
@@ -186,6 +184,7 @@ impl Planner<'_> {
         let in_value = StreamInfo { columns: &envelope.others(&columns), ..info };
         let (serde, format) = self.format(&in_value, input.serde.as_ref(), &[], input.name.span)?;
         check_format(connector, &format)?;
+        let envelope = if key.is_empty() { envelope } else { envelope.for_table(&key, &columns, &zone) };
         let format = envelope.around(format);
         let source = resolve(&self.options.registry.sources, connector).and_then(|found| {
             let made = match found {
@@ -229,9 +228,13 @@ impl Planner<'_> {
         let is_console = connector.class.value.to_lowercase().ends_with("consoleoutput");
         let defaults = [("serde.simpleserde.allowseparator", if is_console { "true" } else { "false" })];
         let is_named = serde.is_some();
-        let (serde, format) = self.format(&info, serde, &defaults, connector.span)?;
+        let mut properties = self.settings.properties(connector, &[]);
+        let class = connector.class.value.rsplit('.').next().unwrap_or_default();
+        let in_value = downpour_connectors::serde_columns(class, &mut properties, &columns)
+            .map_err(|error| locate(connector, error))?;
+        let (serde, format) =
+            self.format(&StreamInfo { columns: &in_value, ..info }, serde, &defaults, connector.span)?;
         check_format(connector, &format)?;
-        let properties = self.settings.properties(connector, &[]);
         let sink = match resolve(&self.options.registry.sinks, connector)? {
             Ok(make) => make(&info, properties, &format).map(|sink| downpour_connectors::Output::plain(sink, &format)),
             Err(class) => {

@@ -150,7 +150,8 @@ fn a_checkpoint_in_format_1_still_opens() {
 fn a_manifest_in_format_2_holds_bulky_output_as_it_is() {
     let prepared = |checkpoint, data: &[u8]| Prepared { checkpoint, data: data.to_vec().into() };
     let outputs = [("a", vec![prepared(1, b""), prepared(2, &[b'\n'; 5000])]), ("b", vec![prepared(2, b"small")])];
-    let part = Part { prepared: outputs.map(|(name, all)| (name.to_owned(), all)).into(), ..Part::default() };
+    let mut part = Part::default();
+    part.prepared = outputs.map(|(name, all)| (name.to_owned(), all)).into();
     let (disk, expected) = (Disk::default(), part.prepared.clone());
     let mut checkpoints = Checkpoints::claim(disk.storage(), Manifest::default()).unwrap();
     checkpoints.commit(vec![part], Default::default(), false).unwrap();

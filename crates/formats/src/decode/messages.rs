@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use memchr::memchr;
+use encoding_rs::UTF_8;
+use memchr::{memchr, memchr2};
 
 use super::{Checked, Fault, invalid, strictly, too_long};
 use crate::split::Envelopes;
@@ -12,12 +13,23 @@ use crate::split::framing::{Framing, LineFraming};
 pub(super) fn check(framing: &Framing, bytes: &[u8], envelopes: &Envelopes, reads_wholes: bool) -> Checked {
     let count = envelopes.each.len();
     let (mut text, mut faults, mut wholes) = (Vec::with_capacity(bytes.len() + count), Vec::new(), Vec::new());
+    // One look at all the bytes spares most messages their own.
+    let plain = match framing {
+        Framing::Lines(framing) if framing.encoding == UTF_8 && memchr2(b'\n', b'\r', bytes).is_none() => {
+            simdutf8::basic::from_utf8(bytes).ok().map(|all| (all, framing.bytes_max))
+        }
+        _ => None,
+    };
     for line in 0..count {
         let (message, start) = (&bytes[envelopes.place(line)], text.len());
-        let mut fault = |reason| faults.push(Fault { line, reason, is_oversize: false });
-        if envelopes.key(line).is_some_and(|key| str::from_utf8(key).is_err()) {
-            fault("the message's key is not valid UTF-8".into());
+        if plain.is_some_and(|(all, bytes_max)| message.len() < bytes_max && all.get(envelopes.place(line)).is_some())
+            && message.first().is_some_and(|first| !first.is_ascii_whitespace())
+        {
+            text.extend_from_slice(message);
+            text.push(b'\n');
+            continue;
         }
+        let mut fault = |reason| faults.push(Fault { line, reason, is_oversize: false });
         match framing {
             Framing::Fixed(width) if message.len() == *width => text.extend_from_slice(message),
             Framing::Fixed(width) => {

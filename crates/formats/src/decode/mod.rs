@@ -9,6 +9,7 @@ mod messages;
 mod origins;
 pub(crate) mod spelling;
 pub(crate) mod table;
+pub(crate) mod translate;
 mod window;
 
 use std::borrow::Cow;
@@ -226,6 +227,7 @@ impl TableDecoder {
             lines: first_line + lines as u64,
             bad,
             deleted: Vec::new(),
+            skipped: 0,
             origins,
         }
     }

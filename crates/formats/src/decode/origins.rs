@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use crate::split::Envelopes;
 use crate::split::framing::without_line_end;
+use crate::{BadRecord, Chunk};
 
 /// From `row` on, rows follow each other line by line.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +54,9 @@ pub struct Origins {
     row_lines: RowLines,
     /// For each row that was found bad after tokenizing, the number of good rows before it.
     dropped_after: Box<[usize]>,
-    line_starts: OnceLock<Vec<u32>>,
+    line_starts: OnceLock<Box<[u32]>>,
+    /// If the rows were made from other rows: the one that each was made from.
+    picked: Option<Arc<Vec<u32>>>,
     /// Set if each line is a message.
     pub(crate) envelopes: Option<Arc<Envelopes>>,
     speller: Option<Arc<Speller>>,
@@ -80,6 +83,16 @@ impl Origins {
         Origins { speller, ..Origins::new(Bytes::new(), None, 0, RowLines::default(), dropped) }
     }
 
+    /// Of a chunk of messages, as if each were a row.
+    pub(crate) fn of_messages(chunk: &Chunk) -> Self {
+        Origins { bytes: chunk.bytes.clone(), envelopes: chunk.envelopes.clone(), ..Origins::default() }
+    }
+
+    /// For the rows that were made from these rows of this.
+    pub(crate) fn pick(self, rows: Vec<u32>) -> Self {
+        Origins { picked: Some(Arc::new(rows)), ..self }
+    }
+
     /// What users call a line of the chunk, given the partition's lines before it: its number from 1, or the offset
     /// of a message.
     pub fn number(&self, lines_before: u64, line: u64) -> u64 {
@@ -89,11 +102,35 @@ impl Origins {
     /// The first line of a row, counted from 0 within the chunk, and its record without the line end.
     /// The first call makes one pass over the chunk.
     pub fn locate(&self, row: usize) -> (u64, Bytes) {
-        let lines = self.row_lines.lines_of(row + self.dropped_after.partition_point(|&good| good <= row));
         if let Some(Speller(spell)) = self.speller.as_deref() {
-            return (lines.start as u64, spell(lines.start));
+            let line = self.lines_of(row).start;
+            return (line as u64, spell(line));
         }
-        (self.first_line + lines.start as u64, self.bytes.slice_ref(self.record(lines)))
+        let (line, record) = self.find(row);
+        (line, self.bytes.slice_ref(record))
+    }
+
+    pub(crate) fn find(&self, row: usize) -> (u64, &[u8]) {
+        (self.line_of(row), self.record(self.lines_of(row)))
+    }
+
+    pub(crate) fn line_of(&self, row: usize) -> u64 {
+        self.first_line + self.lines_of(row).start as u64
+    }
+
+    fn lines_of(&self, row: usize) -> Range<usize> {
+        let row = self.picked.as_ref().map_or(row, |picked| picked[row] as usize);
+        self.row_lines.lines_of(row + self.dropped_after.partition_point(|&good| good <= row))
+    }
+
+    /// Puts bad records in order, and tells each how many of the `rows` come before it.
+    pub(crate) fn place(&self, bad: &mut [BadRecord], rows: usize) {
+        bad.sort_by_key(|bad| bad.line);
+        let mut before = 0;
+        for bad in bad {
+            before += (before..rows).take_while(|&row| self.line_of(row) < bad.line).count();
+            bad.rows_before = before;
+        }
     }
 
     /// These lines with their line ends.

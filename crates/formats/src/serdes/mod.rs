@@ -1,11 +1,16 @@
 //! The built-in SerDes, by name.
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 mod binary;
+mod debezium;
 mod delimited;
 mod diagnose;
 mod encode;
 mod json;
 mod key_value;
+pub(crate) mod keys;
+mod logical;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 mod scan;
@@ -18,8 +23,17 @@ use binary::BinaryFormat;
 use text_format::{Kind, TextFormat};
 
 /// The names that [`serde()`] knows.
-pub const SERDES: &[&str] =
-    &["CSVSerDe", "JsonSerDe", "SimpleSerDe", "LineSerDe", "KeyValueSerDe", "BinarySerDe", "ParquetSerDe"];
+pub const SERDES: &[&str] = &[
+    "CSVSerDe",
+    "JsonSerDe",
+    "SimpleSerDe",
+    "LineSerDe",
+    "KeyValueSerDe",
+    "BinarySerDe",
+    "ParquetSerDe",
+    "AvroSerDe",
+    "DebeziumSerDe",
+];
 
 /// Configures the SerDe of this name, in any case, for a stream's columns.
 /// `zone` is that of its timestamps unless its properties name another.
@@ -36,7 +50,11 @@ pub fn serde(
         "simpleserde" => Some(Kind::Simple),
         "lineserde" => Some(Kind::Line),
         "keyvalueserde" => Some(Kind::KeyValue),
-        "binaryserde" => None,
+        "binaryserde" | "debeziumserde" => None,
+        "avroserde" if cfg!(feature = "avro") => None,
+        "avroserde" => {
+            return Err(PropertyError::new("this build has no AvroSerDe").with_hint("build with the feature \"avro\""));
+        }
         "parquetserde" if cfg!(feature = "parquet") => None,
         "parquetserde" => {
             return Err(
@@ -54,10 +72,19 @@ pub fn serde(
         Some(kind) => Arc::new(TextFormat::new(kind, columns, &mut properties, zone)?),
         #[cfg(feature = "parquet")]
         None if lower == "parquetserde" => Arc::new(parquet::ParquetFormat::new(columns, &mut properties, zone)?),
+        #[cfg(feature = "avro")]
+        None if lower == "avroserde" => Arc::new(avro::AvroFormat::new(columns, &mut properties, zone)?),
+        None if lower == "debeziumserde" => Arc::new(debezium::DebeziumFormat::new(columns, &mut properties, zone)?),
         None => Arc::new(BinaryFormat::new(columns, &mut properties, zone)?),
     };
     properties.finish()?;
     Ok(format)
+}
+
+/// A text SerDe as the inner part of another.
+pub(crate) fn inner(name: &str, columns: &[Column], record_size: &str, zone: &Zone) -> Arc<dyn Format> {
+    let properties = Properties::new(name, vec![("maxRecordSize".into(), record_size.into())], Vec::new());
+    serde(name, columns, properties, zone).expect("the properties are right")
 }
 
 fn unknown(name: &str) -> PropertyError {

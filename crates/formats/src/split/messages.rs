@@ -12,9 +12,9 @@ pub struct Message<'a> {
     pub offset: u64,
     /// In epoch milliseconds.
     pub timestamp: Option<i64>,
-    /// One that is not UTF-8 makes the record bad, so give it only if it is read.
+    /// Give it only if it is read.
     pub key: Option<&'a [u8]>,
-    /// A message without one is a tombstone, which is only counted.
+    /// A message without one is a tombstone, which is only counted unless [`Messages::with_tombstones`].
     pub value: Option<&'a [u8]>,
 }
 
@@ -25,6 +25,7 @@ pub(crate) struct Envelope {
     key: Option<Range<u32>>,
     /// In the chunk's bytes.
     end: u32,
+    pub is_tombstone: bool,
 }
 
 /// All that is known of a chunk's messages beside their values.
@@ -33,7 +34,11 @@ pub(crate) struct Envelopes {
     pub topic: String,
     pub partition: i32,
     pub each: Vec<Envelope>,
-    keys: Vec<u8>,
+    /// Equally many for each message.
+    headers: Vec<Option<Range<u32>>>,
+    /// The bytes of keys and headers.
+    labels: Vec<u8>,
+    /// Those that are not in `each`.
     pub tombstones: u64,
 }
 
@@ -43,7 +48,21 @@ impl Envelopes {
     }
 
     pub fn key(&self, index: usize) -> Option<&[u8]> {
-        self.each[index].key.as_ref().map(|key| &self.keys[key.start as usize..key.end as usize])
+        self.label(self.each[index].key.as_ref())
+    }
+
+    pub fn header(&self, index: usize, header: usize) -> Option<&[u8]> {
+        let count = self.headers.len() / self.each.len();
+        self.label(self.headers[index * count..][..count].get(header)?.as_ref())
+    }
+
+    fn label(&self, place: Option<&Range<u32>>) -> Option<&[u8]> {
+        place.map(|place| &self.labels[place.start as usize..place.end as usize])
+    }
+
+    fn add_label(&mut self, label: &[u8]) -> Range<u32> {
+        self.labels.extend_from_slice(label);
+        (self.labels.len() - label.len()) as u32..self.labels.len() as u32
     }
 }
 
@@ -52,39 +71,70 @@ impl Envelopes {
 pub struct Messages {
     values: Vec<u8>,
     envelopes: Envelopes,
+    keeps_tombstones: bool,
 }
 
 impl Messages {
     /// None yet, of this partition.
     pub fn new(topic: &str, partition: i32) -> Messages {
-        Messages { values: Vec::new(), envelopes: Envelopes { topic: topic.into(), partition, ..Envelopes::default() } }
+        let envelopes = Envelopes { topic: topic.into(), partition, ..Envelopes::default() };
+        Messages { envelopes, ..Messages::default() }
+    }
+
+    /// Keeps tombstones, for a table to delete by. See [`crate::EnvelopeColumns::for_table`].
+    pub fn with_tombstones(self) -> Messages {
+        Messages { keeps_tombstones: true, ..self }
+    }
+
+    /// Makes room for a little more than `other` holds.
+    pub fn reserve_like(&mut self, other: &Messages) {
+        self.envelopes.each.reserve(other.envelopes.each.len() * 17 / 16);
+        self.values.reserve(other.values.len().min(1 << 20) * 17 / 16);
     }
 
     /// Adds the next.
-    pub fn push(&mut self, Message { offset, timestamp, key, value }: Message<'_>) {
-        let Envelopes { each, keys, tombstones, .. } = &mut self.envelopes;
-        let Some(value) = value else { return *tombstones += 1 };
-        self.values.extend_from_slice(value);
-        let key = key.map(|key| {
-            keys.extend_from_slice(key);
-            (keys.len() - key.len()) as u32..keys.len() as u32
-        });
-        each.push(Envelope { offset, timestamp, key, end: self.values.len() as u32 });
+    pub fn push(&mut self, message: Message<'_>) {
+        self.push_with_headers(message, []);
     }
 
-    /// How many of them were tombstones.
+    /// Adds the next, with a value for each of [`crate::EnvelopeColumns::headers`].
+    #[inline]
+    pub fn push_with_headers<'a>(&mut self, message: Message<'_>, headers: impl IntoIterator<Item = Option<&'a [u8]>>) {
+        let (Message { offset, timestamp, key, value }, envelopes) = (message, &mut self.envelopes);
+        if value.is_none() && !self.keeps_tombstones {
+            return envelopes.tombstones += 1;
+        }
+        self.values.extend_from_slice(value.unwrap_or_default());
+        let (key, end) = (key.map(|key| envelopes.add_label(key)), self.values.len() as u32);
+        envelopes.each.push(Envelope { offset, timestamp, key, end, is_tombstone: value.is_none() });
+        for header in headers {
+            let place = header.map(|header| envelopes.add_label(header));
+            envelopes.headers.push(place);
+        }
+    }
+
+    /// How many tombstones were only counted.
     pub fn tombstones(&self) -> u64 {
         self.envelopes.tombstones
     }
 
+    /// Each one's value or, for a tombstone, its key.
+    pub fn contents(&self) -> impl Iterator<Item = &[u8]> {
+        self.envelopes.each.iter().enumerate().filter_map(|(index, envelope)| match envelope.is_tombstone {
+            true => self.envelopes.key(index),
+            false => Some(&self.values[self.envelopes.place(index)]),
+        })
+    }
+
     /// The memory that they take. Keep it under 1 GiB.
     pub fn bytes(&self) -> usize {
-        self.values.len() + self.envelopes.keys.len() + size_of_val(self.envelopes.each.as_slice())
+        let Envelopes { each, headers, labels, .. } = &self.envelopes;
+        self.values.len() + labels.len() + size_of_val(each.as_slice()) + size_of_val(headers.as_slice())
     }
 }
 
 impl From<Messages> for Chunk {
-    fn from(Messages { values, envelopes }: Messages) -> Chunk {
+    fn from(Messages { values, envelopes, .. }: Messages) -> Chunk {
         Chunk { bytes: values.into(), envelopes: Some(Arc::new(envelopes)), ..Chunk::default() }
     }
 }

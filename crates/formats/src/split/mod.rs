@@ -51,7 +51,7 @@ impl Chunk {
         Arc::clone(&self.part.as_ref()?.0).downcast().ok()
     }
 
-    /// How many messages without a value it covers.
+    /// How many messages without a value it covers but does not hold.
     pub fn tombstones(&self) -> u64 {
         self.envelopes.as_ref().map_or(0, |envelopes| envelopes.tombstones)
     }

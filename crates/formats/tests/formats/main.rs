@@ -1,6 +1,9 @@
 //! Tests of `downpour-formats`.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod binary;
+mod changes;
 mod csv;
 mod harness;
 mod json;

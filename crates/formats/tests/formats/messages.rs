@@ -5,7 +5,7 @@ use downpour_formats::{Message, Messages};
 use crate::harness::{Log, Stream, stream};
 
 /// The row or the reason that each message gives.
-fn read(stream: &Stream, values: &[impl AsRef<[u8]>]) -> Vec<Result<String, String>> {
+pub fn read(stream: &Stream, values: &[impl AsRef<[u8]>]) -> Vec<Result<String, String>> {
     let (mut messages, mut log) = (Messages::default(), Log::default());
     values.iter().for_each(|value| messages.push(Message { value: Some(value.as_ref()), ..Message::default() }));
     stream.log(&mut *stream.decoder(), Some(messages.into()), &mut log);

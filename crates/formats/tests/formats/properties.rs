@@ -45,7 +45,7 @@ fn mistakes_name_the_key_as_written() {
         r#"attributeLength: BinarySerDe needs the property "attributesLength" / did you mean "attributesLength" instead of "attributeLength"?"#
     );
     assert_eq!(error("jsn", &[]), r#"-: there is no SerDe "jsn" / did you mean JsonSerDe?"#);
-    assert!(error("AvroSerDe", &[]).contains("the SerDes are CSVSerDe, "));
+    assert!(error("ProtobufSerDe", &[]).contains("the SerDes are CSVSerDe, "));
     assert!(error("LineSerDe", &[]).contains("one STRING column, but it has 2 columns"));
     assert!(error("JsonSerDe", &[("encoding", "UTF-16")]).contains("iconv"));
     assert!(error("BinarySerDe", &[("attributesLength", "2,8")]).contains("gives \"a\" 2 bytes"));

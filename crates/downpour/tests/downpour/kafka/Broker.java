@@ -6,6 +6,7 @@ import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.*;
 import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.*;
+import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.*;
 
 /** A broker's Java clients. They take one command a line until their input closes. Each answer ends in the line "ok". */
@@ -51,12 +52,24 @@ public class Broker {
             case "ping" -> admin.describeCluster().nodes().get();
             case "create" -> {
                 NewTopic topic = new NewTopic(words[1], Integer.parseInt(words[2]), (short) 1);
-                admin.createTopics(List.of(topic.configs(words.length > 3 ? Map.of(words[3], words[4]) : Map.of()))).all().get();
+                Map<String, String> settings = new HashMap<>();
+                for (int at = 3; at < words.length; at += 2) {
+                    settings.put(words[at], words[at + 1]);
+                }
+                admin.createTopics(List.of(topic.configs(settings))).all().get();
                 await(words[1], Integer.parseInt(words[2]));
             }
             case "grow" -> {
                 admin.createPartitions(Map.of(words[1], NewPartitions.increaseTo(Integer.parseInt(words[2])))).all().get();
                 await(words[1], Integer.parseInt(words[2]));
+            }
+            case "set" -> {
+                var topic = new ConfigResource(ConfigResource.Type.TOPIC, words[1]);
+                var change = new AlterConfigOp(new ConfigEntry(words[2], words[3]), AlterConfigOp.OpType.SET);
+                admin.incrementalAlterConfigs(Map.of(topic, List.of(change))).all().get();
+                while (!admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[2]).value().equals(words[3])) {
+                    Thread.sleep(20);
+                }
             }
             case "trim" -> admin.deleteRecords(
                 Map.of(new TopicPartition(words[1], 0), RecordsToDelete.beforeOffset(Long.parseLong(words[2])))).all().get();
@@ -64,12 +77,13 @@ public class Broker {
             case "written" -> await(words[1], 1).values().forEach(out::println);
             case "read" -> read(words[1], true);
             case "peek" -> read(words[1], false);
-            case "offsets", "expire" -> {
+            case "offsets", "expire", "metadata" -> {
                 for (GroupListing group : admin.listGroups().all().get()) {
                     var offsets = admin.listConsumerGroupOffsets(group.groupId()).partitionsToOffsetAndMetadata().get();
                     for (TopicPartition partition : offsets.keySet()) {
                         if (partition.topic().equals(words[1]) && offsets.get(partition) != null) {
-                            out.println(partition + "=" + offsets.get(partition).offset());
+                            var offset = offsets.get(partition);
+                            out.println(words[0].equals("metadata") ? offset.metadata() : partition + "=" + offset.offset());
                             if (words[0].equals("expire")) {
                                 var settled = new ListConsumerGroupOffsetsOptions().requireStable(true);
                                 admin.listConsumerGroupOffsets(group.groupId(), settled).all().get();
@@ -104,7 +118,7 @@ public class Broker {
         }
     }
 
-    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value", and perhaps ",key". */
+    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value", and perhaps ",key,header=value,...". */
     static void send(String topic, String how, String[] messages) throws Exception {
         boolean transacts = how.equals("commit") || how.equals("abort");
         var producer = producers.computeIfAbsent(transacts ? "transactions" : how, name -> {
@@ -123,9 +137,11 @@ public class Broker {
         for (String message : messages) {
             String[] fields = message.split(",", -1);
             Long time = fields[1].equals("-") ? null : Long.valueOf(fields[1]);
-            byte[] value = fields[2].equals("-") ? null : HexFormat.of().parseHex(fields[2]);
-            byte[] key = fields.length > 3 ? HexFormat.of().parseHex(fields[3]) : null;
-            sent.add(producer.send(new ProducerRecord<>(topic, Integer.valueOf(fields[0]), time, key, value)));
+            byte[] key = fields.length > 3 ? bytes(fields[3]) : null;
+            var record = new ProducerRecord<>(topic, Integer.valueOf(fields[0]), time, key, bytes(fields[2]));
+            Arrays.stream(fields).skip(4).map(header -> header.split("=", -1))
+                .forEach(header -> record.headers().add(header[0], bytes(header[1])));
+            sent.add(producer.send(record));
         }
         for (var future : sent) {
             future.get();
@@ -151,13 +167,19 @@ public class Broker {
             for (var record : consumer.poll(Duration.ofMillis(20))) {
                 byte[] key = record.key();
                 int picked = key == null ? -1 : org.apache.kafka.clients.producer.internals.BuiltInPartitioner.partitionForKey(key, ends.size());
-                out.println(record.partition() + " " + hex(key) + " " + hex(record.value()) + " " + picked);
+                out.print(record.partition() + " " + hex(key) + " " + hex(record.value()) + " " + picked);
+                record.headers().forEach(header -> out.print(" " + header.key() + "=" + hex(header.value())));
+                out.println();
             }
             if (System.nanoTime() > deadline) {
                 throw new TimeoutException("a transaction stays open");
             }
         }
         consumer.assign(List.of());
+    }
+
+    static byte[] bytes(String hex) {
+        return hex.equals("-") ? null : HexFormat.of().parseHex(hex);
     }
 
     static String hex(byte[] bytes) {

@@ -21,7 +21,7 @@ pub struct Broker {
     /// Asks for the user `ann` and [`PASSWORD`].
     pub guarded_address: String,
     java: Mutex<Child>,
-    server: Server,
+    pub server: Server,
 }
 
 /// A message as a read-committed consumer sees it.
@@ -34,11 +34,11 @@ pub struct Message {
     pub partition_in_java: i32,
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+pub fn hex(bytes: impl AsRef<[u8]>) -> String {
+    bytes.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn text(hex: &str) -> Option<String> {
+pub fn text(hex: &str) -> Option<String> {
     let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
     (hex != "-").then(|| String::from_utf8((0..hex.len()).step_by(2).map(byte).collect()).unwrap())
 }
@@ -96,6 +96,13 @@ impl Broker {
     #[track_caller]
     pub fn send(&self, topic: &str, partition: usize, values: &[impl AsRef<[u8]>]) {
         self.send_as(topic, "none", values.iter().map(|value| (partition, None, Some(value.as_ref()))));
+    }
+
+    /// Sends a key and a value each, in hexadecimal or `-` for none, to the first partition.
+    #[track_caller]
+    pub fn send_keyed(&self, topic: &str, all: &[(&str, &str)]) {
+        let words: String = all.iter().map(|(key, value)| format!(" 0,-,{value},{key}")).collect();
+        self.ask(&format!("send {topic} none{words}"));
     }
 
     #[track_caller]
@@ -175,4 +182,14 @@ pub fn sorted(text: &str) -> Vec<&str> {
     let mut lines: Vec<&str> = text.lines().collect();
     lines.sort();
     lines
+}
+
+/// Each dead letter's reason and record.
+#[track_caller]
+pub fn dead_letters(sandbox: &Sandbox, job: &str) -> Vec<(String, String)> {
+    let letter = |line: &str| {
+        let letter: serde_json::Value = serde_json::from_str(line).unwrap();
+        ["reason", "record"].map(|name| letter[name].as_str().unwrap().to_owned()).into()
+    };
+    sandbox.run(&format!("dead-letters {job} --json")).ok().stdout.lines().map(letter).collect()
 }

@@ -1,7 +1,7 @@
 //! KafkaInput.
 
-use super::broker::{LIVE, SHARED, sorted, until_saved};
-use crate::support::{Ended, Process, Sandbox};
+use super::broker::{LIVE, SHARED, dead_letters, hex, sorted, until_saved};
+use crate::support::{Ended, Process, Sandbox, wait_for};
 
 /// Prints each message.
 fn echo(sandbox: &Sandbox, properties: &str, options: &str) -> Process {
@@ -71,21 +71,36 @@ fn the_envelope_can_be_read_as_columns() {
 }
 
 #[test]
-fn a_table_is_loaded_to_its_present_end() {
-    let sandbox = Sandbox::new();
-    SHARED.ask("create prices 2");
-    SHARED.send("prices", 0, &["tea,1", "rice,2", "tea,3"]);
-    sandbox.write("sold", "tea\nrice\n");
-    let script = "CREATE TABLE prices (item STRING, price INT, PRIMARY KEY (item))
-          SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'prices', start = 'earliest');
-        CREATE INPUT STREAM sold (item STRING) SOURCE FileInput PROPERTIES (path = 'sold');
-        SELECT s.item, p.price FROM sold s LEFT JOIN prices p ON s.item = p.item;";
-    let mut job = SHARED.job(&sandbox, script, LIVE);
-    job.until("two rows", |job| (job.stdout().matches('\n').count() == 2).then_some(()));
-    assert_eq!(job.stdout(), "tea,3\nrice,2\n");
+fn headers_are_read_and_written() {
+    let (sandbox, [a, b]) = (Sandbox::new(), ["a", "键"].map(hex));
+    SHARED.ask("create headed 1");
+    SHARED.ask("create reheaded 1");
+    let headers = [&format!("trace-id={a},other=ff,trace-id={b},tenant={a}"), "tenant=", "tenant=-", "trace-id=ff"];
+    SHARED.ask(&format!(
+        "send headed none 0,-,31,-,{} 0,-,32,-,{} 0,-,33,-,{} 0,-,34,-,{} 0,-,35",
+        headers[0], headers[1], headers[2], headers[3]
+    ));
+    let script = "CREATE INPUT STREAM s (trace STRING, n INT, tenant STRING) SOURCE KafkaInput PROPERTIES (KAFKA,
+          topic = 'headed', start = 'earliest', end = 'latest', headerColumns = 'trace=trace-id, tenant');
+        CREATE OUTPUT STREAM o (n INT, k INT, trace STRING, tenant STRING) SINK KafkaOutput PROPERTIES (KAFKA,
+          topic = 'reheaded', keyColumn = 'k', headerColumns = 'trace=Trace, tenant');
+        INSERT INTO o SELECT n, n + 1, trace, tenant FROM s;";
+    SHARED.job(&sandbox, script, "--checkpoint saved").wait().ok();
+    let expected = [&*format!("0 32 31 0 Trace={b} tenant={a}"), "0 33 32 0 tenant=", "0 34 33 0", "0 36 35 0"];
+    assert_eq!(SHARED.ask("read reheaded"), expected);
+    assert_eq!(dead_letters(&sandbox, "saved"), [("the header \"trace-id\" is not valid UTF-8".into(), "4".into())]);
+}
 
-    SHARED.send_as("prices", "none", [(0, None, None)]);
-    job.wait().failed(1, &["prices-0 has a tombstone", "onTombstone"]);
+#[test]
+fn offsets_that_compaction_has_removed_are_passed() {
+    SHARED.ask("create compacted 1 cleanup.policy compact segment.ms 1000 min.cleanable.dirty.ratio 0");
+    // A later time begins a new segment, and only closed ones are cleaned.
+    SHARED.ask("send compacted none 0,1000,30,61 0,1000,31,62 0,1000,32,62 0,1000,33,61 0,1000,34,62");
+    SHARED.ask("send compacted none 0,9000,35,63");
+    wait_for("compaction", || (SHARED.values("compacted") == ["3", "4", "5"]).then_some(()));
+    let read = backfill("topic = 'compacted', groupId = 'compacted', start = 'compacted-0=1', end = 'latest'");
+    assert_eq!(read.ok().stdout, "3\n4\n5\n");
+    assert_eq!(SHARED.offsets("compacted"), ["compacted-0=6"]);
 }
 
 #[test]

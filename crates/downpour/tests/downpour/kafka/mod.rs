@@ -1,7 +1,10 @@
 //! Jobs against Apache Kafka, fed and checked by its own Java clients.
 
+mod avro;
 mod broker;
 mod input;
 pub mod kills;
 mod output;
 mod refusals;
+mod rejected;
+mod tables;

@@ -1,5 +1,6 @@
 //! KafkaOutput.
 
+use bytes::Bytes;
 use downpour_connectors::Console;
 use downpour_engine::sink::Prepared;
 use downpour_formats::{Column, Properties, Type, Zone};
@@ -8,7 +9,7 @@ use super::broker::{LIVE, Message, SHARED, until_saved};
 use crate::support::{Process, Sandbox};
 
 /// Copies the file `rows`.
-fn copy(sandbox: &Sandbox, follow: bool, properties: &str, options: &str) -> Process {
+pub fn copy(sandbox: &Sandbox, follow: bool, properties: &str, options: &str) -> Process {
     let script = format!(
         "CREATE INPUT STREAM s (k STRING, v STRING) SERDE JsonSerDe
           SOURCE FileInput PROPERTIES (path = 'rows', follow = '{follow}');
@@ -89,12 +90,18 @@ fn a_commit_that_kafka_has_forgotten_is_the_users_choice() {
     }
 }
 
-#[test]
-fn a_message_that_the_topic_refuses_stops_the_job() {
-    let sandbox = Sandbox::new();
-    SHARED.ask("create small 1 max.message.bytes 1000");
-    sandbox.write("rows", format!("{{\"v\": \"{}\"}}\n", "x".repeat(2000)));
-    copy(&sandbox, false, "topic = 'small'", "--checkpoint saved").wait().failed(1, &["max.message.bytes"]);
+/// What a new process does with a parcel of the checkpoint 7. Returns the records that it rejects.
+pub fn commit(topic: &str, parcel: &'static [u8]) -> Vec<Bytes> {
+    let (columns, zone) = ([Column::new("line", Type::String)], Zone::default());
+    let format = downpour_formats::serde("LineSerDe", &columns, Properties::new("", vec![], vec![]), &zone).unwrap();
+    let pairs = [("brokers", &*SHARED.address), ("topic", topic), ("onUnknownCommit", "send")];
+    let properties = Properties::new("", pairs.map(|(key, value)| (key.into(), value.into())).into(), vec![]);
+    let console = &Console::default();
+    let spec =
+        downpour_connectors::OutputSpec { stream: "o", columns: &columns, format: &format, zone: &zone, console };
+    let mut sink = downpour_connectors::output("KafkaOutput", &spec, properties).unwrap().sink;
+    sink.commit(&Prepared { checkpoint: 7, data: parcel.into() }).unwrap();
+    sink.rejected().into_iter().map(|letter| letter.record).collect()
 }
 
 #[test]
@@ -103,16 +110,8 @@ fn prepared_output_of_version_1_is_committed_once() {
     const PARCEL: &[u8] = b"\x01\x0adownpour-1\x06stored\x20\x28\xb5\x2f\xfd\x20\x17\xb9\0\0\
         \x01\0\0\0\x03\0\0\0kone\xff\xff\xff\xff\x03\0\0\0two";
     SHARED.ask("create stored 1");
-    let (columns, zone) = ([Column::new("line", Type::String)], Zone::default());
-    let format = downpour_formats::serde("LineSerDe", &columns, Properties::new("", vec![], vec![]), &zone).unwrap();
     for _ in 0..2 {
-        let pairs = [("brokers", &*SHARED.address), ("topic", "stored"), ("onUnknownCommit", "send")];
-        let properties = Properties::new("", pairs.map(|(key, value)| (key.into(), value.into())).into(), vec![]);
-        let console = &Console::default();
-        let spec =
-            downpour_connectors::OutputSpec { stream: "o", columns: &columns, format: &format, zone: &zone, console };
-        let output = downpour_connectors::output("KafkaOutput", &spec, properties);
-        output.unwrap().sink.commit(&Prepared { checkpoint: 7, data: PARCEL.into() }).unwrap();
+        assert!(commit("stored", PARCEL).is_empty());
     }
     let found: Vec<_> = SHARED.read("stored").into_iter().map(|message| (message.key, message.value)).collect();
     assert_eq!(found, [(Some("k".into()), "one".into()), (None, "two".into())]);

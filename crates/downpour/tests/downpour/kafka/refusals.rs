@@ -17,6 +17,10 @@ fn writing(properties: &str) -> String {
     )
 }
 
+fn with_serde(script: fn(&str) -> String, serde: &str) -> String {
+    script("brokers = 'b', topic = 't'").replace("LineSerDe", serde).replace("SINK", &format!("SERDE {serde} SINK"))
+}
+
 fn run(script: &str, line: &str) -> Ended {
     let sandbox = Sandbox::new();
     sandbox.write("job.cql", script);
@@ -42,6 +46,20 @@ fn wrong_properties_say_what_to_write() {
         ),
         (writing("brokers = 'b', topic = 'a,b'"), "the name of one topic"),
         (writing("brokers = 'b', topic = 't', key = 'm'"), "must be one of n"),
+        (writing("brokers = 'b', topic = 't', key = 'n', tombstoneColumn = 'n'"), "of the type BOOLEAN"),
+        (writing("brokers = 'b', topic = 't', headerColumns = 'm=x'"), "must be columns of the stream"),
+        (reading("brokers = 'b', topic = 't', onTombstone = 'delete'"), "must be one of skip, fail"),
+        (with_serde(reading, "AvroSerDe"), "needs the property \"registry\", \"schema\" or \"schemaFile\""),
+        (with_serde(reading, "AvroSerDe PROPERTIES (schema = '{}')"), "is not an Avro schema"),
+        (with_serde(reading, "AvroSerDe PROPERTIES (registry = 'http://a:b@c')"), "cannot hold a login"),
+        (with_serde(writing, "AvroSerDe PROPERTIES (schema = '\"boolean\"')"), "cannot hold the type INT"),
+        (with_serde(writing, "DebeziumSerDe"), "only reads"),
+        (
+            "CREATE INPUT STREAM s (n INT) SERDE AvroSerDe PROPERTIES (schema = '\"int\"')
+              SOURCE FileInput PROPERTIES (path = 'job.cql'); SELECT * FROM s;"
+                .into(),
+            "needs a connector of messages",
+        ),
     ];
     for (script, expected) in cases {
         run(&script, "explain job.cql").failed(2, &[expected]);
@@ -70,4 +88,38 @@ fn a_login_works_and_its_password_never_shows() {
         told.push(run(&script, "explain job.cql").ok());
     }
     told.iter().for_each(|ended| assert!(!format!("{ended:?}").contains("horse"), "{ended:?}"));
+}
+
+#[test]
+fn tls_works_and_a_wrong_password_or_certificate_fails_at_the_start() {
+    SHARED.ask("create secured 1");
+    let file = |name: &str| SHARED.server.folder.join(name).display().to_string();
+    let trust = format!(", kafka.ssl.ca.location = '{}'", file("ca.pem"));
+    let at = |listener: usize| {
+        let address = &SHARED.server.addresses[listener];
+        format!("brokers = '{address}', connectTimeout = '2 minutes', topic = 'secured'")
+    };
+    let login = |mechanism: &str, password: &str| {
+        format!(
+            "{}, kafka.security.protocol = 'sasl_ssl', kafka.sasl.mechanism = '{mechanism}',
+            kafka.sasl.username = 'ann', kafka.sasl.password = '{password}'",
+            at(2)
+        )
+    };
+    let certified = format!(
+        "{}, kafka.security.protocol = 'ssl', kafka.ssl.certificate.location = '{}', kafka.ssl.key.location = '{}'",
+        at(3),
+        file("server.pem"),
+        file("server.key")
+    );
+    let read =
+        |properties: String| run(&reading(&(properties + ", start = 'earliest', end = 'latest'")), "run job.cql");
+    run(&writing(&(login("SCRAM-SHA-512", PASSWORD) + &trust)), "run job.cql --checkpoint saved").ok();
+    for properties in [login("PLAIN", PASSWORD), login("SCRAM-SHA-256", PASSWORD), certified] {
+        assert_eq!(read(properties + &trust).ok().stdout, "7\n");
+    }
+    let refused =
+        read(login("SCRAM-SHA-256", "wrong-horse") + &trust).failed(1, &["refused the login", "invalid credentials"]);
+    assert!(!refused.stderr.contains("horse"), "{}", refused.stderr);
+    run(&writing(&login("PLAIN", PASSWORD)), "run job.cql").failed(1, &["is not trusted", "certificate verify failed"]);
 }

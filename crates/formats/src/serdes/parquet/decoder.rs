@@ -77,7 +77,7 @@ impl SliceDecoder {
             self.wanted.iter().map(|&index| new_empty_array(&self.format.columns[index].ty.arrow())).collect();
         let reason = "Parquet can be read only from whole files".into();
         let bad = vec![BadRecord { line: 0, rows_before: 0, bytes: chunk.bytes.clone(), reason }];
-        Decoded { columns, rows: 0, lines: 1, bad, deleted: Vec::new(), origins: Origins::default() }
+        Decoded { columns, rows: 0, lines: 1, bad, deleted: Vec::new(), skipped: 0, origins: Origins::default() }
     }
 }
 
@@ -104,6 +104,14 @@ impl Decoder for SliceDecoder {
         });
         let bad = bad.collect();
         let origins = Origins::spelt(&dropped, move |row| speller.record(row));
-        Decoded { columns, rows: lines - dropped.len(), lines: lines as u64, bad, deleted: Vec::new(), origins }
+        Decoded {
+            columns,
+            rows: lines - dropped.len(),
+            lines: lines as u64,
+            bad,
+            deleted: Vec::new(),
+            skipped: 0,
+            origins,
+        }
     }
 }
