@@ -14,9 +14,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from stores import REDIS_TYPES
+
 ROOT = Path(__file__).resolve().parent
 SMALL_SHARE = 5
 TIMEOUT_S = 600
+STORES = [sys.executable, str(ROOT / "stores.py")]
 PASSWORD = "right-horse-battery"
 
 COLUMNS = "(id LONG, ts LONG, consumer STRING, price DECIMAL(10, 2), city STRING)"
@@ -33,7 +36,7 @@ class Target:
 
     sink: str  # what follows the columns in CREATE OUTPUT STREAM
     reset: list[str]  # leaves an empty table
-    load: list[str]  # the bulk tool, which is timed
+    load: list[str] | None  # the bulk tool, which is timed
     dump: list[str]  # prints the lines of rows.csv, in any order
     convert: list[str] | None = None  # makes the tool's own input from rows.csv, and is not timed
 
@@ -91,6 +94,27 @@ def sqlite(path: str, keyed: bool = False) -> Target:
     )
 
 
+def redis(kind: str, address: str) -> Target:
+    url = f"redis://default:{PASSWORD}@{address}"
+    client = f"redis-cli --no-auth-warning -u {url}"
+    return Target(
+        sink=f'SINK RedisOutput PROPERTIES (url = "{url}", {REDIS_TYPES[kind].properties})',
+        reset=["sh", "-ec", f"{client} CONFIG SET appendonly no; {client} FLUSHALL"],
+        load=["sh", "-c", f"exec {client} --pipe <commands"],
+        dump=[*client.split(), "--raw", "EVAL", f"local rows = {{}} {REDIS_TYPES[kind].dump} return rows", "0"],
+        convert=[*STORES, "commands", kind],
+    )
+
+
+def hbase(url: str) -> Target:
+    return Target(
+        sink=f'SINK HBaseOutput PROPERTIES (url = "{url}", table = "orders", key = "id", family = "f")',
+        reset=[*STORES, "reset", url],
+        load=None,
+        dump=[*STORES, "dump", url],
+    )
+
+
 DESTINATIONS = [
     Destination("postgresql", "postgresql", r"psql \copy", 10_000_000, postgresql),
     Destination("mariadb", "mariadb", "LOAD DATA", 3_000_000, mariadb),
@@ -98,6 +122,11 @@ DESTINATIONS = [
     Destination("postgresql-upsert", "postgresql", r"psql \copy", 4_000_000, partial(postgresql, keyed=True)),
     Destination("mariadb-upsert", "mariadb", "LOAD DATA", 2_000_000, partial(mariadb, keyed=True)),
     Destination("sqlite-upsert", "sqlite", "sqlite3 .import", 3_000_000, partial(sqlite, keyed=True)),
+    *(
+        Destination(f"redis-{kind}", "redis", "redis-cli --pipe", 3_000_000, partial(redis, kind))
+        for kind in REDIS_TYPES
+    ),
+    Destination("hbase", "hbase", "none", 1_000_000, hbase),
 ]
 
 
@@ -141,6 +170,10 @@ def timed(target: Target, command: list[str], work: Path, expected: int) -> dict
     return cost
 
 
+def steady_rate(rows: int, costs: list[dict[str, float]]) -> float:
+    return (rows - rows // SMALL_SHARE) / (costs[1]["wall_s"] - costs[0]["wall_s"])
+
+
 def compare(destination: Destination, rows: int, downpour: str) -> list[str]:
     ours, theirs = [], []
     with running(destination.server) as address:
@@ -156,11 +189,16 @@ def compare(destination: Destination, rows: int, downpour: str) -> list[str]:
                     os.fsync(file)
                 if target.convert:
                     subprocess.run(target.convert, cwd=work, check=True)
-                theirs.append(timed(target, target.load, work, expected))
+                if target.load:
+                    theirs.append(timed(target, target.load, work, expected))
                 ours.append(timed(target, [downpour, "run", "job.cql", "--checkpoint=state"], work, expected))
-    our_rate, their_rate = ((rows - rows // SMALL_SHARE) / (b["wall_s"] - a["wall_s"]) for a, b in (ours, theirs))
-    rates = [f"{our_rate:,.0f}", destination.tool, f"{their_rate:,.0f}", f"{our_rate / their_rate:.2f}"]
-    whole = [f"{ours[1]['wall_s']:.1f}", f"{theirs[1]['wall_s']:.1f}", f"{ours[1]['rss_mib']:.0f}"]
+    our_rate = steady_rate(rows, ours)
+    rates = [f"{our_rate:,.0f}", destination.tool, "", ""]
+    whole = [f"{ours[1]['wall_s']:.1f}", "", f"{ours[1]['rss_mib']:.0f}"]
+    if theirs:
+        their_rate = steady_rate(rows, theirs)
+        rates[2:] = f"{their_rate:,.0f}", f"{our_rate / their_rate:.2f}"
+        whole[1] = f"{theirs[1]['wall_s']:.1f}"
     return [destination.name, f"{rows:,}", *rates, *whole]
 
 
