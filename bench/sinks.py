@@ -123,10 +123,10 @@ DESTINATIONS = [
     Destination("mariadb-upsert", "mariadb", "LOAD DATA", 2_000_000, partial(mariadb, keyed=True)),
     Destination("sqlite-upsert", "sqlite", "sqlite3 .import", 3_000_000, partial(sqlite, keyed=True)),
     *(
-        Destination(f"redis-{kind}", "redis", "redis-cli --pipe", 3_000_000, partial(redis, kind))
+        Destination(f"redis-{kind}", "redis", "redis-cli --pipe", 1_000_000, partial(redis, kind))
         for kind in REDIS_TYPES
     ),
-    Destination("hbase", "hbase", "none", 1_000_000, hbase),
+    Destination("hbase", "hbase", "none", 500_000, hbase),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import sys
 import urllib.request
 from collections.abc import Callable
@@ -61,6 +62,8 @@ def write_commands(kind: str) -> None:
         for line in rows:
             words = [word.encode() for word in command(line.rstrip("\n").split(","))]
             commands.write(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(word), word) for word in words))
+        commands.flush()
+        os.fsync(commands)
 
 
 def ask_hbase(method: str, url: str, body: bytes | None = None) -> bytes:

@@ -32,6 +32,8 @@ mod sql;
 mod stored;
 mod stream;
 mod tcp;
+#[cfg(any(feature = "hbase", feature = "http"))]
+mod web;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! Output that waits for a checkpoint, and then lies in it, compressed.
 
-use std::io::Write;
+use std::io::{self, BufRead, BufReader, Write};
 
 use bytes::Bytes;
-use downpour_engine::{Error, Result};
+use downpour_engine::Error;
 
 const COMPRESSION_LEVEL: i32 = 1;
 const IN_MEMORY: &str = "compressing into memory cannot fail";
@@ -25,8 +25,13 @@ impl Spool {
     }
 }
 
-/// Undoes [`Spool::take`].
-pub(crate) fn unpack(packed: &[u8]) -> Result<Vec<u8>> {
-    zstd::decode_all(packed)
-        .map_err(|error| Error::new(format!("the checkpoint's prepared output is damaged: {error}")))
+/// Reads what [`Spool::take`] returned, a little at a time.
+pub(crate) fn reader(packed: &[u8]) -> impl BufRead + '_ {
+    let decoder = zstd::Decoder::with_buffer(packed).expect("a decoder needs only memory");
+    BufReader::with_capacity(zstd::zstd_safe::DCtx::out_size(), decoder)
+}
+
+/// For an error of [`reader`].
+pub(crate) fn damaged(error: io::Error) -> Error {
+    Error::new(format!("the checkpoint's prepared output is damaged: {error}"))
 }

@@ -15,11 +15,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use ureq::Agent;
 use ureq::http::{Method, Request};
-use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use super::columns::families;
 use crate::outage::Failure;
+use crate::web;
 
 /// A byte of a key can take six in a URL.
 const KEY_BYTES_MAX: usize = 10_000;
@@ -53,16 +53,12 @@ impl Gateway {
         let user = properties.text("userName").unwrap_or_else(|| decoded(url.username()));
         let password = properties.text("password").or_else(|| url.password().map(decoded));
         let authorization = (!user.is_empty() || password.is_some())
-            .then(|| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.unwrap_or_default()))));
+            .then(|| web::basic_authorization(format!("{user}:{}", password.unwrap_or_default())));
         url.set_password(None).and(url.set_username("")).expect("an HTTP URL has a host");
         url.set_fragment(None);
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
+        let config = web::client_config(&url, REQUEST_TIMEOUT)
             .max_idle_connections_per_host(REQUESTS_MAX)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT))
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+            .timeout_connect(Some(CONNECT_TIMEOUT));
         Ok(Self { agent: config.build().into(), url, authorization })
     }
 }

@@ -5,6 +5,7 @@
 //! and from a stale process, changes nothing.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Read;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -244,7 +245,9 @@ impl Sink<Records> for HBaseOutput {
         let Parcel { table: name, columns, timestamp, records } = stored::decode(&prepared.data, "prepared output")?;
         self.timestamp = self.timestamp.max(timestamp);
         let table = Table { gateway: self.table.gateway.clone(), name, columns };
-        self.publish(&table, timestamp, &spool::unpack(&records)?)
+        let mut unpacked = Vec::new();
+        spool::reader(&records).read_to_end(&mut unpacked).map_err(spool::damaged)?;
+        self.publish(&table, timestamp, &unpacked)
     }
 
     fn rejected(&mut self) -> Vec<DeadLetter> {

@@ -4,21 +4,18 @@ use std::fmt;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use downpour_engine::{Error, Result};
 use downpour_formats::{Properties, PropertyError};
 use percent_encoding::percent_decode_str;
 use ureq::Agent;
 use ureq::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use crate::outage::Failure;
+use crate::web;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// Servers close idle connections after as little as five seconds, and a request may cross that.
-const IDLE_TIME_MAX: Duration = Duration::from_secs(3);
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(3600);
 const ANSWER_BYTES_READ: u64 = 64 << 10;
 const ANSWER_CHARACTERS_SHOWN: usize = 200;
@@ -60,7 +57,7 @@ impl Webhook {
         if !url.username().is_empty() || url.password().is_some() {
             let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let login: Vec<u8> = percent_decode_str(&login).collect();
-            given.push(("Authorization".into(), format!("Basic {}", BASE64_STANDARD.encode(login))));
+            given.push(("Authorization".into(), web::basic_authorization(login)));
         }
         given.extend(properties.text("token").map(|token| ("Authorization".into(), format!("Bearer {token}"))));
         for (name, value) in given {
@@ -74,16 +71,7 @@ impl Webhook {
         }
         secrets.retain(|secret| secret.len() >= SECRET_BYTES_MIN);
 
-        let mut config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .timeout_global(Some(properties.duration("requestTimeout")?.unwrap_or(REQUEST_TIMEOUT)))
-            .user_agent(concat!("downpour/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_idle_age(IDLE_TIME_MAX)
-            .max_redirects(0);
-        if is_loopback(&url) {
-            config = config.proxy(None);
-        }
+        let config = web::client_config(&url, properties.duration("requestTimeout")?.unwrap_or(REQUEST_TIMEOUT));
         Ok(Self { agent: config.build().new_agent(), uri, origin, headers, secrets, pause: None })
     }
 
@@ -146,14 +134,6 @@ impl Webhook {
 impl fmt::Display for Webhook {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.origin)
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

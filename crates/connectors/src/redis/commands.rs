@@ -4,7 +4,9 @@
 //! number of words and then the words. The number is negative for each command of a row but the first. A record is one
 //! row's items, after their length in bytes and their number, as four and two little-endian bytes.
 
-/// A piece keeps the server busy for a millisecond or two. A checkpoint's output must be cut the same way each time,
+use std::io::{self, BufRead};
+
+/// A piece keeps the server busy for a few milliseconds. A checkpoint's output must be cut the same way each time,
 /// so these are part of the stored format.
 const PIECE_ROWS_MAX: usize = 1000;
 const PIECE_ITEMS_MAX: usize = 16 << 10;
@@ -86,42 +88,38 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The items of the first record, and their number.
-fn take_record<'a>(records: &mut &'a [u8]) -> Option<(&'a [u8], usize)> {
-    let &[a, b, c, d, e, f] = records.split_off(..HEADER_BYTES)? else { return None };
-    Some((records.split_off(..u32::from_le_bytes([a, b, c, d]) as usize)?, u16::from_le_bytes([e, f]).into()))
-}
-
-/// Cuts records into arrays for the script. A run of SETs, none of which can be rejected, becomes one MSET.
-pub fn pieces(mut records: &[u8]) -> impl Iterator<Item = Vec<u8>> {
-    std::iter::from_fn(move || {
-        let mut piece = Vec::with_capacity(records.len().min(PIECE_BYTES_MAX / 4));
-        piece.extend_from_slice(&[ARRAY, 0, 0, 0, 0]);
-        let (mut items, mut run) = (0, None);
-        for _ in 0..PIECE_ROWS_MAX {
-            let Some((record, count)) = take_record(&mut records) else { break };
-            if let Some(pair) = record.strip_prefix(PLAIN_SET) {
-                let (at, words) = run.get_or_insert_with(|| {
-                    let at = piece.len();
-                    piece.extend_from_slice(b"\xd1\0\0\xa4MSET");
-                    items += 2;
-                    (at, 1i16)
-                });
-                *words += 2;
+/// Cuts the next records into an array for the script, and says whether they were the last. A run of SETs, none of which
+/// can be rejected, becomes one MSET.
+pub fn next_piece(records: &mut impl BufRead, piece: &mut Vec<u8>) -> io::Result<bool> {
+    piece.clear();
+    piece.extend_from_slice(&[ARRAY, 0, 0, 0, 0]);
+    let (mut rows, mut items, mut run, mut record) = (0, 0, None, Vec::new());
+    let has_room = |rows, items, bytes| rows < PIECE_ROWS_MAX && items < PIECE_ITEMS_MAX && bytes < PIECE_BYTES_MAX;
+    while has_room(rows, items, piece.len()) && !records.fill_buf()?.is_empty() {
+        let mut header = [0; HEADER_BYTES];
+        records.read_exact(&mut header)?;
+        let [length @ .., low, high] = header;
+        record.resize(u32::from_le_bytes(length) as usize, 0);
+        records.read_exact(&mut record)?;
+        rows += 1;
+        if let Some(pair) = record.strip_prefix(PLAIN_SET) {
+            let (at, words) = run.get_or_insert_with(|| {
+                let at = piece.len();
+                piece.extend_from_slice(b"\xd1\0\0\xa4MSET");
                 items += 2;
-                piece[*at + 1..*at + 3].copy_from_slice(&words.to_be_bytes());
-                piece.extend_from_slice(pair);
-            } else {
-                (items, run) = (items + count, None);
-                piece.extend_from_slice(record);
-            }
-            if piece.len() >= PIECE_BYTES_MAX || items >= PIECE_ITEMS_MAX {
-                break;
-            }
+                (at, 1i16)
+            });
+            *words += 2;
+            items += 2;
+            piece[*at + 1..*at + 3].copy_from_slice(&words.to_be_bytes());
+            piece.extend_from_slice(pair);
+        } else {
+            (items, run) = (items + usize::from(u16::from_le_bytes([low, high])), None);
+            piece.extend_from_slice(&record);
         }
-        piece[1..5].copy_from_slice(&(items as u32).to_be_bytes());
-        (items > 0).then_some(piece)
-    })
+    }
+    piece[1..5].copy_from_slice(&(items as u32).to_be_bytes());
+    Ok(records.fill_buf()?.is_empty())
 }
 
 /// The commands of a piece as text, each with the place of its first item, from 1.

@@ -5,6 +5,7 @@
 //! so neither recovery, nor a retry, nor a stale process changes anything.
 
 use std::collections::VecDeque;
+use std::io::BufRead;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -131,15 +132,19 @@ impl RedisOutput {
             .map_err(|error| Error::new(format!("{} gives a strange answer: {error}", self.client.name())).into())
     }
 
-    fn publish(&mut self, label: &Label, position: Position, records: &[u8]) -> Result<()> {
+    fn publish<R: BufRead>(&mut self, label: &Label, position: Position, open_records: impl Fn() -> R) -> Result<()> {
         // Each attempt begins with the first piece, which a server that has restarted may have lost.
         let mut rejected = self.persist(|sink| {
+            let (mut records, mut piece) = (open_records(), Vec::new());
             let (mut follows, mut rejected) = (label.follows.clone(), Vec::new());
-            let mut pieces = commands::pieces(records).enumerate().peekable();
-            while let Some((index, piece)) = pieces.next() {
-                let position = position.of_piece(if pieces.peek().is_some() { index } else { LAST_PIECE });
+            for index in 0.. {
+                let is_last = commands::next_piece(&mut records, &mut piece).map_err(spool::damaged)?;
+                let position = position.of_piece(if is_last { LAST_PIECE } else { index });
                 let rejections = sink.publish_piece(label, &position, &follows, &piece)?;
                 rejected.extend(sink.dead_letters(&piece, &rejections));
+                if is_last {
+                    break;
+                }
                 follows = position;
             }
             Ok(rejected)
@@ -218,7 +223,7 @@ impl Sink<Records> for RedisOutput {
             let label =
                 Label { progress: self.progress.clone(), follows: self.latest.clone(), oldest_needed: self.at_once };
             let records = std::mem::take(&mut self.unsent);
-            self.publish(&label, self.at_once, &records)?;
+            self.publish(&label, self.at_once, || &records[..])?;
             self.latest = self.at_once.of_piece(LAST_PIECE);
         }
         Ok(())
@@ -249,7 +254,7 @@ impl Sink<Records> for RedisOutput {
 
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
         let Parcel { label, records } = stored::decode(&prepared.data, "prepared output")?;
-        self.publish(&label, Position { number: prepared.checkpoint, batch: 0 }, &spool::unpack(&records)?)?;
+        self.publish(&label, Position { number: prepared.checkpoint, batch: 0 }, || spool::reader(&records))?;
         self.unpublished.retain(|&checkpoint| checkpoint > prepared.checkpoint);
         Ok(())
     }

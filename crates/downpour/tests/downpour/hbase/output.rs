@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
+use std::thread::JoinHandle;
 
 use downpour::engine::sink::Prepared;
 use serde_json::json;
@@ -100,23 +101,42 @@ fn a_table_that_is_dropped_stops_the_job_and_loses_no_later_row() {
     assert_eq!(hbase.scan("dropped").len(), 5000);
 }
 
+/// Gives each answer, a status and a body, to one request. Ends with the requests' heads.
+fn stand_in(answers: &'static [(u16, &str)]) -> (SocketAddr, JoinHandle<Vec<Vec<String>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let answer = move |(status, body): &(u16, &str)| {
+        let (client, _) = listener.accept().unwrap();
+        let mut lines = BufReader::new(&client).lines().map_while(Result::ok);
+        let head = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+        write!(&client, "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+            .unwrap();
+        lines.for_each(drop);
+        head
+    };
+    (address, std::thread::spawn(move || answers.iter().map(answer).collect()))
+}
+
 /// The real gateway has no passwords: they are for a proxy in front of it.
 #[test]
 fn a_login_is_sent_but_never_shown() {
-    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://ann:hush%21@{}/gateway/hbase/", proxy.local_addr().unwrap());
-    let asked = std::thread::spawn(move || {
-        let (mut client, _) = proxy.accept().unwrap();
-        let lines = BufReader::new(&client).lines().map(Result::unwrap);
-        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        client.write_all(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n").unwrap();
-        head
-    });
+    let (proxy, asked) = stand_in(&[(401, "")]);
+    let url = format!("http://ann:hush%21@{proxy}/gateway/hbase/");
     let sink = format!("SINK HBaseOutput PROPERTIES (url = '{url}', table = 't', key = 'id', family = 'f')");
     assert_hidden("hush", &sink, "check the properties \"userName\" and \"password\"");
-    let head = asked.join().unwrap();
+    let head = asked.join().unwrap().remove(0);
     assert_eq!(head[0], "GET /gateway/hbase/t/schema HTTP/1.1");
     assert!(head.contains(&"authorization: Basic YW5uOmh1c2gh".into()), "{head:?}");
+}
+
+#[test]
+fn a_read_only_gateway_and_another_web_server_fail_at_the_start() {
+    let read_only: &[_] = &[(200, r#"{"ColumnSchema":[{"name":"f"}]}"#), (403, "Forbidden")];
+    for (answers, complaint) in [(read_only, "not read-only"), (&[(200, "<html>")], "not that of a REST gateway")] {
+        let url = format!("http://{}", stand_in(answers).0);
+        let sink = format!("SINK HBaseOutput PROPERTIES (url = '{url}', table = 't', key = 'id', family = 'f')");
+        run(&copying(COLUMNS, &[], &sink)).failed(1, &[complaint]);
+    }
 }
 
 #[test]
@@ -135,7 +155,7 @@ fn wrong_properties_are_explained() {
 fn output_that_version_1_prepared_is_published() {
     let hbase = SHARED.read();
     hbase.create_table("stored");
-    let data = &include_bytes!("prepared-1")[..];
+    let data = &include_bytes!("../../fixtures/hbase-prepared-1")[..];
     by_hand(&hbase, "stored").commit(&Prepared { checkpoint: 2, data: data.into() });
     assert_eq!(hbase.show("stored"), "a f:note=1; c f:note=");
 }

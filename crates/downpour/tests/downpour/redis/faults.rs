@@ -180,7 +180,7 @@ fn a_node_of_a_cluster_is_refused() {
 #[test]
 fn output_that_version_1_prepared_is_published() {
     let redis = Redis::new();
-    let data = &include_bytes!("prepared-1")[..];
+    let data = &include_bytes!("../../fixtures/redis-prepared-1")[..];
     // The first of its two pieces, which deletes this key, has been written.
     redis.ask("SET gone again");
     redis.ask(&format!("HSET downpour:0000abcd:o 0 {:020}{:030} 0:resume 0", 2, 0));
