@@ -115,6 +115,44 @@ def hbase(url: str) -> Target:
     )
 
 
+def file_sink(path: str, more: str = "", serde: str = "SimpleSerDe") -> str:
+    return f'SERDE {serde} SINK FileOutput PROPERTIES (path = "{path}"{more})'
+
+
+def s3(address: str) -> Target:
+    signed = f"--aws-sigv4 aws:amz:us-east-1:s3 -u ann:{PASSWORD} -H x-amz-content-sha256:UNSIGNED-PAYLOAD"
+    curl, bucket = f"curl -sS --noproxy 127.0.0.1 {signed}", f"http://{address}/shop"
+    each_key = f"for key in $({curl} '{bucket}?list-type=2' | grep -o '<Key>[^<]*' | cut -c6-); do {curl} --fail"
+    access = f', endpoint = "http://{address}", accessKeyId = "ann", secretAccessKey = "{PASSWORD}"'
+    return Target(
+        sink=file_sink("s3://shop/orders", access),
+        reset=["sh", "-ec", f"{curl} -X PUT {bucket}; {each_key} -X DELETE {bucket}/$key; done; sync"],
+        load=[*curl.split(), "--fail", "--upload-file", "rows.csv", f"{bucket}/rows.csv"],
+        dump=["sh", "-ec", f"{each_key} {bucket}/$key; done"],
+    )
+
+
+def hdfs(address: str) -> Target:
+    home = subprocess.check_output([ROOT.parent / "scripts/servers", "home", "hdfs"], text=True).strip()
+    shell = ["java", "-cp", f"{home}/*:.", "org.apache.hadoop.fs.FsShell", "-fs", f"hdfs://{address}"]
+    reset = 'echo "<configuration/>" >core-site.xml; "$@" -rm -r -f /orders; "$@" -mkdir /orders; sync'
+    return Target(
+        sink=file_sink(f"hdfs://{address}/orders"),
+        reset=["sh", "-ec", reset, "-", *shell],
+        load=[*shell, "-put", "rows.csv", "/orders"],
+        dump=[*shell, "-cat", "/orders/*"],
+    )
+
+
+def parquet(python: str) -> Target:
+    return Target(
+        sink=file_sink("orders", serde="ParquetSerDe"),
+        reset=["sh", "-ec", "rm -rf orders; mkdir orders"],
+        load=[python, str(ROOT / "peers/arrow_parquet.py"), "load"],
+        dump=[python, str(ROOT / "peers/arrow_parquet.py"), "dump"],
+    )
+
+
 DESTINATIONS = [
     Destination("postgresql", "postgresql", r"psql \copy", 10_000_000, postgresql),
     Destination("mariadb", "mariadb", "LOAD DATA", 3_000_000, mariadb),
@@ -127,6 +165,9 @@ DESTINATIONS = [
         for kind in REDIS_TYPES
     ),
     Destination("hbase", "hbase", "none", 500_000, hbase),
+    Destination("s3", "s3", "curl --upload-file", 10_000_000, s3),
+    Destination("hdfs", "hdfs", "hdfs dfs -put", 10_000_000, hdfs),
+    Destination("parquet", "pyarrow", "pyarrow", 10_000_000, parquet),
 ]
 
 

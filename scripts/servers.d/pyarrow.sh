@@ -1,4 +1,4 @@
-# No server, but Arrow's C++ reader and writer of Parquet, through $home/bin/python.
+# No server, but Arrow's C++ reader and writer of Parquet, whose address is its Python.
 
 version=21.0.0
 home=$cache/pyarrow-$version
@@ -11,6 +11,8 @@ install_server() {
   touch "$home/.installed"
 }
 
-serve() { fail "there is nothing to run; its Python is $home/bin/python"; }
+serve() { sleep infinity; }
 
-is_ready() { false; }
+is_ready() { true; }
+
+addresses() { echo "$home/bin/python"; }

@@ -24,6 +24,7 @@ mod reading;
 mod records;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg_attr(not(all(feature = "hdfs", feature = "s3")), allow(dead_code, reason = "parts serve one store only"))]
 mod remote;
 #[cfg(any(feature = "hbase", feature = "redis"))]
 mod spool;

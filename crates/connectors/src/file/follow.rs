@@ -111,22 +111,33 @@ impl Follower<'_> {
         Ok(())
     }
 
-    /// Finds the known files among the `free` ones, where a file keeps its name, and takes them out.
+    /// Finds the known remote files among the `free` ones, and takes them out.
     fn find_by_name(&mut self, free: &mut HashMap<u64, &Entry>) {
         let by_name: HashMap<&Path, &Entry> = free.values().map(|&entry| (entry.path.as_path(), entry)).collect();
+        let mut missing = Vec::new();
         for tail in self.tails.iter_mut().filter(|tail| tail.place != Place::Gone) {
             match by_name.get(tail.cursor.path.as_path()) {
                 Some(entry) if tail.is_still(entry) => {
                     tail.found(entry, Place::Listed);
                     free.remove(&entry.id);
                 }
-                Some(entry) => {
-                    self.feed.notify(&format!("{} was rewritten, and is read from its start", entry.name()));
-                    tail.cursor.close();
-                    tail.lost(self.feed);
-                }
-                None => tail.lost(self.feed),
+                successor => missing.push((tail, successor)),
             }
+        }
+        for (tail, successor) in missing {
+            // Writers to HDFS often rename a file when they close it. S3 has no renaming.
+            let is_renamed = |entry: &&Entry| entry.path != tail.cursor.path && tail.is_copied_to(entry);
+            let candidates = free.values().copied().filter(|_| !self.volume.has_whole_files());
+            if let Some(entry) = candidates.filter(is_renamed).max_by_key(|entry| entry.length) {
+                tail.found(entry, Place::Listed);
+                free.remove(&entry.id);
+                continue;
+            }
+            if let Some(entry) = successor {
+                self.feed.notify(&format!("{} was rewritten, and is read from its start", entry.name()));
+                tail.cursor.close();
+            }
+            tail.lost(self.feed);
         }
     }
 

@@ -29,7 +29,6 @@ pub(crate) struct Listed {
 }
 
 /// A conditional write, across its attempts. Rivals may write the very same bytes, so those cannot tell who won.
-#[cfg_attr(not(any(feature = "hdfs", feature = "s3")), expect(dead_code, reason = "only stores read it"))]
 pub(super) struct Creation {
     pub pieces: Vec<Bytes>,
     pub nonce: String,

@@ -8,6 +8,8 @@ mod csv;
 mod harness;
 mod json;
 mod messages;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod properties;
 mod random;
 #[path = "../../src/serdes/scan.rs"]

@@ -30,7 +30,8 @@ pub fn replace(
         };
         let adapt = Arc::clone(&adapt);
         registry.source(written, move |stream, mut properties, format| {
-            let path = properties.text("path").filter(|path| class == FILE_INPUT && path != "-");
+            let path =
+                properties.text("path").filter(|path| class == FILE_INPUT && path != "-" && !path.contains("://"));
             let mut pairs = vec![("path".to_owned(), path.map_or_else(|| stand_in(class, stream.name), Ok)?)];
             pairs.extend(read_bytes.map(|bytes| ("readSize".to_owned(), bytes.to_string())));
             let properties = Properties::new(FILE_INPUT, pairs, Vec::new());

@@ -13,7 +13,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 
-/** Answers each line, of a verb, a key and perhaps a local file, with a line. Tabs part the words. */
+/** Answers each line, of a verb, a key and perhaps a local file or a second key, with a line. Tabs part the words. */
 class HdfsClient {
     public static void main(String[] arguments) throws IOException {
         var settings = new Configuration();
@@ -43,6 +43,9 @@ class HdfsClient {
                 return list(files, path);
             case "private":
                 files.mkdirs(path, new FsPermission("700"));
+                return "";
+            case "rename":
+                files.rename(path, new Path("/" + words[2]));
                 return "";
             case "get":
                 try (var content = files.open(path)) {

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::lines;
 use super::relay::{Relay, Treatment};
-use super::s3::{S3, elements};
+use super::s3::{Minio, S3, elements};
 use super::store::{Store, unique};
+use crate::server::Restart;
 use crate::suites::{self, OUTAGE, SAVED};
 use crate::support::{Ended, Process, Sandbox};
 
@@ -43,6 +44,28 @@ fn keys_come_from_the_environment_and_no_other_host_is_asked() {
     run(&key, &format!(", endpoint = 'http://{}'", relay.address), &variables).failed(1, &["no redirect is followed"]);
     other.set_nonblocking(true).unwrap();
     assert_eq!(other.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn tls_trusts_only_the_systems_roots() {
+    let (s3, sandbox) = (Minio::new(), Sandbox::new());
+    let certificates = s3.0.folder.join("certs");
+    let make = format!(
+        "cd '{}' && new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 2' &&
+         $new -subj /CN=authority -keyout ca.key -out ca.crt &&
+         $new -subj /CN=server -keyout private.key -out public.crt -CA ca.crt -CAkey ca.key \
+           -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        certificates.display()
+    );
+    s3.0.restart_around(&mut || _ = sandbox.shell(&make).ok());
+    let (access, roots) = (s3.access().replace("http:", "https:"), certificates.join("ca.crt"));
+    let mut copying = super::writing::Copying::new(&s3, "CSVSerDe", "");
+    let (rows, script) = (copying.feed(3), std::fs::read_to_string(copying.sandbox.path("job.cql")).unwrap());
+    copying.sandbox.write("job.cql", script.replace("http:", "https:"));
+    let mut write = copying.sandbox.command("run job.cql --set follow=false");
+    copying.sandbox.spawn(write.env("SSL_CERT_FILE", &roots)).wait().ok();
+    assert_eq!(run(&copying.folder, &access, &[("SSL_CERT_FILE", roots.to_str().unwrap())]).ok().stdout, lines(rows));
+    run(&copying.folder, &access, &[]).failed(1, &["invalid peer certificate"]);
 }
 
 #[test]

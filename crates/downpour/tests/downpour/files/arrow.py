@@ -2,7 +2,7 @@
 
 import json
 import sys
-from datetime import date, datetime, time, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def ids():
 
 def every_type():
     """Compares the files in `ours` with this table, and writes it in several ways to `theirs`."""
-    instants = datetime(1969, 12, 31, 23, 59, 59, 999000, timezone.utc), datetime(9999, 12, 30, tzinfo=timezone.utc)
+    instants = datetime(1969, 12, 31, 23, 59, 59, 999000, UTC), datetime(9999, 12, 30, tzinfo=UTC)
     columns = {
         "b": (pa.bool_(), True, False),
         "i": (pa.int32(), -(2**31), 0),

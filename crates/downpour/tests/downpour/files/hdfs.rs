@@ -53,6 +53,10 @@ impl Hadoop {
         self.ask(&[verb, key, file.path().to_str().unwrap()]);
     }
 
+    pub fn rename(&self, key: &str, to: &str) {
+        self.ask(&["rename", key, to]);
+    }
+
     pub fn append(&self, key: &str, bytes: &[u8]) {
         self.send("append", key, bytes);
     }

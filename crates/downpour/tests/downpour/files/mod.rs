@@ -9,6 +9,7 @@ mod reading;
 mod relay;
 pub mod s3;
 pub mod store;
+mod stored;
 mod suites;
 mod writing;
 

@@ -220,7 +220,7 @@ fn only_files_carry_it_and_a_test_shows_its_rows_as_json() {
     }
     select(&sandbox, "-", "id INT", "SELECT * FROM s").failed(1, &["Parquet cannot be read from a pipe"]);
 
-    let script = "CREATE INPUT STREAM s (id INT) SOURCE FileInput PROPERTIES (path = 'input.txt');
+    let script = "CREATE INPUT STREAM s (id INT) SOURCE FileInput PROPERTIES (path = 'hdfs:///rows');
         CREATE OUTPUT STREAM o (id INT) SERDE ParquetSerDe SINK FileOutput PROPERTIES (path = 'out');
         INSERT INTO o SELECT * FROM s;";
     sandbox.write("case/query.cql", script);

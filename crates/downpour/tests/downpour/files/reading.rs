@@ -127,9 +127,9 @@ fn an_object_on_s3_is_whole_and_one_written_again_is_new() {
 }
 
 #[test]
-fn a_file_on_hdfs_is_followed_as_it_grows() {
+fn a_file_on_hdfs_is_followed_as_it_grows_and_is_renamed() {
     let (store, folder) = (&*HDFS.read(), unique("in"));
-    let (sandbox, key, rows) = (printing(store, &folder, FOLLOW), format!("{folder}/a"), lines(0..4));
+    let (sandbox, key, rows) = (printing(store, &folder, FOLLOW), format!("{folder}/a.tmp"), lines(0..4));
     suites::start(&sandbox, 1).wait().failed(1, &["does not exist"]);
     store.put(&format!("{folder}/b._COPYING_"), b"9,unfinished\n");
     store.put(&key, &rows.as_bytes()[..7]);
@@ -139,5 +139,6 @@ fn a_file_on_hdfs_is_followed_as_it_grows() {
     until_printed(&mut job, &lines(0..2));
     job.end_with(libc::SIGINT).ok();
     store.append(&key, &rows.as_bytes()[12..]);
+    store.rename(&key, &format!("{folder}/a"));
     until_printed(&mut suites::start(&sandbox, 1), &lines(2..4));
 }

@@ -15,15 +15,17 @@ const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
 /// Whoever restarts it takes the lock for writing.
-pub static S3: LazyLock<RwLock<Minio>> = LazyLock::new(|| {
-    let minio = Minio(Server::new("s3"));
-    minio.request("", &["--request", "PUT"]);
-    RwLock::new(minio)
-});
+pub static S3: LazyLock<RwLock<Minio>> = LazyLock::new(|| RwLock::new(Minio::new()));
 
-pub struct Minio(Server);
+pub struct Minio(pub Server);
 
 impl Minio {
+    pub fn new() -> Self {
+        let minio = Self(Server::new("s3"));
+        minio.request("", &["--request", "PUT"]);
+        minio
+    }
+
     pub fn address(&self) -> &str {
         &self.0.addresses[0]
     }

@@ -84,8 +84,14 @@ fn read_footer(file: &mut dyn Seekable, length: u64) -> io::Result<ParquetMetaDa
         return Err(invalid(format!("its footer claims {size} bytes, which is more than the file or 256 MiB")));
     }
     let footer = read_at(file, length - 8 - size, size)?;
-    guarded(|| ParquetMetaDataReader::decode_metadata(&footer))
-        .map_err(|why| invalid(format!("its footer is damaged: {why}")))
+    let damaged = |why: &str| invalid(format!("its footer is damaged: {why}"));
+    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(&footer)).map_err(|why| damaged(&why))?;
+    let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
+    if rows == metadata.file_metadata().num_rows().into() {
+        Ok(metadata)
+    } else {
+        Err(damaged("its rows do not add up"))
+    }
 }
 
 impl FileReader {
