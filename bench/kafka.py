@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import SMALL_SHARE, Failed, Sample, check, connect, generate, measure, visible_files
+from bench import SMALL_SHARE, Failed, Sample, check, connect, cost_of, generate, visible_files
 from engines import HOME, PEERS, ROOT, Command, downpour_run, java
 from workloads import KAFKA_WORKLOADS, WORKLOADS, Dataset
 
@@ -81,7 +81,7 @@ class Rig:
         folder = self.work / target
         (folder / "output").mkdir(parents=True)
         self.topics(target, "create")
-        cost = measure([self.job(engine, source, target, least, folder / "checkpoint")], folder, self.timeout)
+        cost = cost_of([self.job(engine, source, target, least, folder / "checkpoint")], folder, self.timeout)
         self.topics(target, "drain", folder / "output/committed.csv")
         check(REQUESTS, folder / "output", self.answer(data, least))
         shutil.rmtree(folder)
