@@ -532,9 +532,10 @@ impl Inner {
             self.open.active = true;
         }
         let open = &self.open;
+        // What is queued ends the epoch by itself. Timers that are always due, as overdue batches are, would starve it.
         let is_asked_for = open.checkpoint
             || !open.reads.is_empty()
-            || (open.active && self.open_since.is_none())
+            || (open.active && self.open_since.is_none() && self.queue.is_empty())
             || (self.told_congested && !self.is_congested());
         if is_asked_for && self.in_flight.len() < EPOCHS_IN_FLIGHT_MAX {
             self.seal();
