@@ -27,9 +27,20 @@ impl Error {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Fails the job from one of its threads where no error can be returned, as in [`crate::state::State::load`].
+    pub fn raise(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+
     /// Says where the error arose, as in `input "orders": …`.
     #[must_use]
     pub fn within(self, place: impl Display) -> Self {
         Self { message: format!("{place}: {}", self.message), ..self }
+    }
+}
+
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
     }
 }

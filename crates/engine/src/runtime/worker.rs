@@ -106,6 +106,9 @@ impl Worker {
     /// Runs part of the job. Its error or panic fails the whole job.
     pub fn guard(&self, work: impl FnOnce() -> Result<()>) {
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            if let Some(error) = panic.downcast_ref::<Error>() {
+                return Err(error.clone());
+            }
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             let error = Error::new(format!("internal error: {}", text.unwrap_or("a panic")));
             Err(error.hint("this is a fault in downpour: please report it"))
