@@ -31,7 +31,8 @@ impl Console {
         Self(Arc::new(Mutex::new(writer)))
     }
 
-    fn print(&self, lines: &[u8]) -> Result<()> {
+    /// Writes whole lines and flushes them.
+    pub fn print(&self, lines: &[u8]) -> Result<()> {
         let mut writer = self.0.lock();
         writer.write_all(lines).and_then(|()| writer.flush()).map_err(|error| match error.kind() {
             ErrorKind::BrokenPipe => Error::new(OUTPUT_CLOSED),

@@ -33,10 +33,17 @@ pub struct Patience {
     pub notify: Notify,
 }
 
+/// Waits without end.
+impl Default for Patience {
+    fn default() -> Self {
+        Self { timeout: Duration::MAX, notify: Arc::new(|_| {}) }
+    }
+}
+
 impl Patience {
     /// Reads `retryTimeout`, which by default has no end.
     pub fn new(properties: &mut Properties) -> Result<Self, PropertyError> {
-        Ok(Self { timeout: properties.duration("retryTimeout")?.unwrap_or(Duration::MAX), notify: Arc::new(|_| {}) })
+        Ok(Self { timeout: properties.duration("retryTimeout")?.unwrap_or(Duration::MAX), ..Self::default() })
     }
 
     /// Repeats an attempt until it works, cannot work, or the time is up. `doing` completes "cannot ...".

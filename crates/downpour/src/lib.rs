@@ -31,4 +31,5 @@ pub use downpour_engine as engine;
 pub use downpour_engine::{Error, Graph, Job, JobHandle};
 pub use downpour_formats as formats;
 pub use downpour_gateway as gateway;
+pub use downpour_stream as stream;
 pub use downpour_topology as topology;

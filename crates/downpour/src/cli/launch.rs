@@ -30,7 +30,7 @@ struct NoOptions {}
 ///     downpour::launch(graph)
 /// }
 /// ```
-pub fn launch(job: impl Into<Graph>) -> ExitCode {
+pub fn launch(job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
     launch_with(|NoOptions {}| Ok(job))
 }
 
@@ -51,7 +51,9 @@ pub fn launch(job: impl Into<Graph>) -> ExitCode {
 ///     downpour::launch_with(|options: Options| Ok(downpour::Graph::new(options.name)))
 /// }
 /// ```
-pub fn launch_with<Own: Args, J: Into<Graph>>(build: impl FnOnce(Own) -> Result<J, Error>) -> ExitCode {
+pub fn launch_with<Own: Args, J: TryInto<Graph, Error: Into<Error>>>(
+    build: impl FnOnce(Own) -> Result<J, Error>,
+) -> ExitCode {
     let Program { own, settings } = Program::parse();
     match build(own) {
         Ok(job) => settings.run(job),
@@ -62,7 +64,8 @@ pub fn launch_with<Own: Args, J: Into<Graph>>(build: impl FnOnce(Own) -> Result<
 impl Settings {
     /// Runs `job` to its end, or until Ctrl-C, and reports how it went. This is [`launch`] for a program that reads its
     /// command line by itself.
-    pub fn run(&self, job: impl Into<Graph>) -> ExitCode {
-        failure::exit_code(Started::new(job.into(), self).and_then(Started::finish).map(drop))
+    pub fn run(&self, job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
+        let graph = job.try_into().map_err(|error| Failure::Usage(error.into()));
+        failure::exit_code(graph.and_then(|graph| Started::new(graph, self)?.finish().map(drop)))
     }
 }
