@@ -62,25 +62,6 @@ fn copy_folder(from: &Path, to: &Path) {
 }
 
 #[test]
-fn generate() {
-    let fixture = repository("crates/stream/tests/fixtures/1");
-    if fixture.exists() {
-        return;
-    }
-    let (journal, mut store, screen) = Default::default();
-    let pipeline = program(&journal, &store, &screen);
-    pipeline
-        .batches([vec![()]])
-        .for_each_batch("crash", |batch, _| if batch.number == 5 { Err("crash".into()) } else { Ok(()) });
-    let _ = try_run(pipeline, checkpointed(&fixture.join("checkpoint"), 2));
-    fs::write(
-        fixture.join("store.json"),
-        serde_json::to_string(&(store.owner().unwrap(), store.values())).unwrap() + "\n",
-    )
-    .unwrap();
-}
-
-#[test]
 fn the_first_format_of_state_prepared_output_and_owners_resumes() {
     let (fixture, folder) = (repository("crates/stream/tests/fixtures/1"), TempDir::new().unwrap());
     copy_folder(&fixture.join("checkpoint"), folder.path());
