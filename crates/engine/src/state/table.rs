@@ -187,14 +187,24 @@ impl<V: Values> Table<V> {
         }
     }
 
+    /// [`State::save`] in steps, for a table that others read meanwhile. Returns whether changes are left.
+    pub fn save_some(&mut self, changes: &mut Changes, slots_max: usize) -> bool {
+        self.save_from(0, changes, self.changed.len().saturating_sub(slots_max));
+        !self.changed.is_empty()
+    }
+
     fn save_pane(&mut self, pane: i64, changes: &mut Changes) {
+        self.save_from(pane, changes, 0);
+    }
+
+    fn save_from(&mut self, pane: i64, changes: &mut Changes, first: usize) {
         for stored in std::mem::take(&mut self.removed).iter() {
             changes.delete(pane, self.grouping.group(split_stored(stored).0), stored);
         }
         let (mut stored, mut value) = (Vec::new(), Vec::new());
         // In order, the reads below are sequential.
-        self.changed.sort_unstable();
-        for slot in self.changed.drain(..) {
+        self.changed[first..].sort_unstable();
+        for slot in self.changed.drain(first..) {
             self.flags[slot as usize] = 0;
             if self.index.is_live(slot) {
                 self.flags[slot as usize] = SAVED;
