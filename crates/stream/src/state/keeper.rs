@@ -2,135 +2,24 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use downpour_engine::Operator;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::query::QueryError;
-use downpour_engine::state::{Grouping, KeyGroup, KeyedRows, Rows, Slot, Sorted, State, Table};
+use downpour_engine::state::{Grouping, KeyGroup, KeyedRows, Rows, Slot, Sorted, State};
 use downpour_engine::time::{Clocks, Tick};
-use parking_lot::RwLock;
 
-use super::cells::{Cells, check_keys};
+use super::cells::check_keys;
+use super::shards::{STEP_KEYS, Shard, Shards, Shared, Writing};
 use super::{Extras, outlet};
-use crate::packed::{Check, pack, pack_found, packed};
-use crate::query::{Readable, Request};
+use crate::packed::{Check, pack_found, packed};
 use crate::runtime::gather::Inbox;
-use crate::runtime::parcel::{Out, Parcel, send_keyed, unpacked};
+use crate::runtime::parcel::{Out, Parcel, unpacked};
 use crate::runtime::plan::Cadence;
 use crate::{Batch, Record};
 
-/// One thread's keys. Each is marked with the time of the last batch that touched it.
-pub struct Shard<S> {
-    pub table: Table<Cells<S>>,
-    pub thread: ThreadId,
-    /// The slots that the batch has touched.
-    touched: Vec<Slot>,
-    is_touched: Vec<bool>,
-    /// The last batch taken in, or 0 before this process's first. `None` unless the job is running.
-    batch: Option<u64>,
-}
-
-impl<S: Record> Shard<S> {
-    /// The slots of a parcel's keys, which the batch thereby touches.
-    pub fn slots(&mut self, keys: &Rows) -> Vec<Slot> {
-        let mut slots = Vec::new();
-        self.table.slots(keys, 0..keys.len(), &mut slots);
-        slots.iter().for_each(|&slot| self.touch(slot));
-        slots
-    }
-
-    #[inline]
-    pub fn touch(&mut self, slot: Slot) {
-        if self.is_touched.len() <= slot as usize {
-            self.is_touched.resize(self.table.keys().slot_count(), false);
-        }
-        if !std::mem::replace(&mut self.is_touched[slot as usize], true) {
-            self.table.touch(slot);
-            self.touched.push(slot);
-        }
-    }
-
-    fn get(&self, key: &[u8]) -> Option<&S> {
-        self.table.values.values[self.table.keys().find(key)? as usize].as_ref()
-    }
-
-    /// Adds those of the `wanted` keys that it has, or else all.
-    fn copy(&self, wanted: Option<&Rows>, found: &mut KeyedRows) {
-        let mut add = |key: &[u8], value: &S| {
-            found.keys.push(key);
-            pack(value, &mut found.rows.bytes);
-            found.rows.end_row();
-        };
-        match wanted {
-            Some(keys) => keys.iter().for_each(|key| self.get(key).into_iter().for_each(|value| add(key, value))),
-            None => self.table.values.iter().for_each(|(slot, value)| add(self.table.keys().key(slot), value)),
-        }
-    }
-
-    fn send(&self, outlet: usize, slots: impl Iterator<Item = Slot>, out: &mut Out<'_>) {
-        let entries = slots.filter_map(|slot| Some((slot, self.table.values.values[slot as usize].clone()?)));
-        send_keyed((self.thread.index, outlet), self.table.keys(), entries, out);
-    }
-}
-
-/// A state's shards, which queries in the same process read without waiting for the dataflow.
-pub struct Shards<S> {
-    name: String,
-    /// By thread. Those of other workers stay empty.
-    threads: OnceLock<Vec<RwLock<Shard<S>>>>,
-}
-
-impl<S: Record> Shards<S> {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.into(), threads: OnceLock::new() }
-    }
-
-    fn of(&self, thread: ThreadId) -> &RwLock<Shard<S>> {
-        let shard = |index| Shard {
-            table: Table::new(Cells::new(&self.name), Grouping::Key),
-            thread: ThreadId { index, ..thread },
-            touched: Vec::new(),
-            is_touched: Vec::new(),
-            batch: None,
-        };
-        &self.threads.get_or_init(|| (0..thread.count).map(shard).map(RwLock::new).collect())[thread.index]
-    }
-
-    /// Reads them if all are here and have taken in the same batch.
-    fn read_here(&self, wanted: Option<&Rows>) -> Option<KeyedRows> {
-        let shards = self.threads.get()?;
-        // Waiting for one while holding another would hold that one's thread up.
-        let shards: Vec<_> = shards.iter().map(RwLock::try_read).collect::<Option<_>>()?;
-        shards[0].batch.filter(|&batch| shards.iter().all(|shard| shard.batch == Some(batch)))?;
-        let mut found = KeyedRows::default();
-        shards.iter().for_each(|shard| shard.copy(wanted, &mut found));
-        Some(found)
-    }
-}
-
-impl<S: Record> Readable for Shards<S> {
-    fn read(&self, request: &Request<'_>, wanted: Option<&Rows>) -> Result<KeyedRows, QueryError> {
-        let after_writers = || {
-            self.threads.get()?.iter().for_each(|shard| drop(shard.read()));
-            self.read_here(wanted)
-        };
-        if let Some(found) = self.read_here(wanted).or_else(after_writers) {
-            return Ok(found);
-        }
-        let (answers, _) = request.job.read(&self.name, packed(&wanted).into(), request.time_left())?;
-        let mut found = KeyedRows::default();
-        for answer in answers {
-            let part: KeyedRows = postcard::from_bytes(&answer).expect("a keeper wrote it");
-            part.keys.iter().for_each(|key| found.keys.push(key));
-            part.rows.iter().for_each(|value| found.rows.push(value));
-        }
-        Ok(found)
-    }
-}
-
 /// Takes a batch's parcels, in order, into the state.
-pub type Update<S> = Arc<dyn Fn(Vec<Parcel>, &mut Shard<S>, &mut Out<'_>) + Send + Sync>;
+pub type Update<S> = Arc<dyn Fn(Vec<Parcel>, &mut Writing<'_, S>, &mut Out<'_>) + Send + Sync>;
 
 pub struct Settings<S> {
     pub shards: Arc<Shards<S>>,
@@ -180,6 +69,7 @@ impl<S: Record> Keeper<S> {
 
     fn seed(&mut self, shard: &mut Shard<S>, batch: Batch) {
         self.flags.insert(SEEDED, Box::default());
+        shard.earlier = None;
         let settings = Arc::clone(&self.settings);
         for (key, value) in &settings.extras.initial {
             if KeyGroup::of(key).thread(self.thread.count) == self.thread.index {
@@ -191,29 +81,27 @@ impl<S: Record> Keeper<S> {
         }
     }
 
-    fn update(&mut self, shard: &mut Shard<S>, batch: Batch, out: &mut Out<'_>) {
+    fn update(&mut self, shard: &mut Writing<'_, S>, batch: Batch, out: &mut Out<'_>) {
         if self.flags.get(SEEDED).is_none() {
             self.seed(shard, batch);
         }
         (self.settings.update)(self.inbox.take(0), shard, out);
-        let touched = std::mem::take(&mut shard.touched);
-        for &slot in &touched {
-            shard.is_touched[slot as usize] = false;
+        let mut emptied = Vec::new();
+        for place in 0..shard.touched.len() {
+            let slot = shard.touched[place];
             if shard.table.values.values[slot as usize].is_some() {
                 shard.table.values.marks[slot as usize] = batch.time;
                 self.queue(slot, batch.time);
             } else {
-                shard.table.remove(slot);
+                emptied.push(slot);
+            }
+            if place % STEP_KEYS == 0 {
+                Writing::bump(shard);
             }
         }
-        if self.settings.outlets.contains(&outlet::NEW_VALUES) {
-            shard.send(outlet::NEW_VALUES, touched.into_iter(), out);
-        }
+        emptied.into_iter().for_each(|slot| shard.remove(slot));
         if let Some(expiry) = self.settings.extras.expiry.filter(|expiry| batch.number.is_multiple_of(expiry.every)) {
             self.expire(shard, batch.time.saturating_sub(expiry.idle_ms), out);
-        }
-        if self.settings.outlets.contains(&outlet::SNAPSHOTS) {
-            shard.send(outlet::SNAPSHOTS, shard.table.keys().slots(), out);
         }
     }
 
@@ -231,7 +119,7 @@ impl<S: Record> Keeper<S> {
         if self.settings.outlets.contains(&outlet::EXPIRED) {
             shard.send(outlet::EXPIRED, expired.iter().copied(), out);
         }
-        expired.into_iter().for_each(|slot| shard.table.remove(slot));
+        expired.into_iter().for_each(|slot| shard.remove(slot));
     }
 }
 
@@ -254,13 +142,19 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
         let Some(batch) = self.settings.cadence.due(tick) else { return };
         let settings = Arc::clone(&self.settings);
         let mut shard = settings.shards.of(self.thread).write();
-        // A panic must not leave half of a batch to be read.
-        shard.batch = None;
-        if batch.number.is_multiple_of(settings.slide) {
+        shard.begin_batch(settings.extras.is_queried);
+        let is_due = batch.number.is_multiple_of(settings.slide);
+        if is_due {
             self.update(&mut shard, batch, out);
         }
         shard.batch = Some(batch.number);
-        let shard = parking_lot::RwLockWriteGuard::downgrade(shard);
+        let shard = Writing::downgrade(shard);
+        if settings.outlets.contains(&outlet::NEW_VALUES) {
+            shard.send(outlet::NEW_VALUES, shard.touched.iter().copied(), out);
+        }
+        if is_due && settings.outlets.contains(&outlet::SNAPSHOTS) {
+            shard.send(outlet::SNAPSHOTS, shard.table.keys().slots(), out);
+        }
         for port in 1..settings.ports {
             for mut parcel in self.inbox.take(port) {
                 parcel.label.place.push(self.thread.index as u64);
@@ -271,7 +165,7 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
-        visit(&mut self.settings.shards.of(self.thread).write().table);
+        visit(&mut Shared(self.settings.shards.of(self.thread)));
         visit(&mut self.flags);
     }
 
@@ -284,16 +178,15 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
     }
 
     fn answer(&mut self, request: &[u8]) -> Vec<u8> {
-        let mut found = KeyedRows::default();
-        self.settings.shards.of(self.thread).read().copy(unpacked::<Option<Rows>>(request).as_ref(), &mut found);
+        let (shard, mut found) = (self.settings.shards.of(self.thread).read(), KeyedRows::default());
+        shard.copy(unpacked::<Option<Rows>>(request).as_ref(), shard.batch, &mut found);
         postcard::to_stdvec(&found).expect("plain data serializes")
     }
 }
 
 impl<S: Record> Drop for Keeper<S> {
     fn drop(&mut self) {
-        let mut shard = self.settings.shards.of(self.thread).write();
         // A handle on the job may outlive it, and must not keep its state in memory.
-        (shard.batch, shard.table) = (None, Table::new(Cells::new(""), Grouping::Key));
+        *self.settings.shards.of(self.thread).write() = Shard::new("", self.thread);
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cells;
 pub(crate) mod keeper;
+mod shards;
 mod updates;
 
 use std::cell::RefCell;
@@ -43,6 +44,7 @@ pub(crate) struct Expiry {
 pub(crate) struct Extras {
     initial: Vec<(Vec<u8>, Vec<u8>)>,
     expiry: Option<Expiry>,
+    is_queried: bool,
 }
 
 pub(crate) struct Declared {
@@ -158,7 +160,10 @@ impl<'p, K: Record, S: Record> State<'p, K, S> {
 
     /// A handle for the closures of [`Pipeline::query`].
     pub fn reader(self) -> Reader<K, S> {
-        Reader::new(Arc::clone(&self.running().stream.pipeline.plan.borrow().states[self.index].readable))
+        let plan = self.running().stream.pipeline.plan.borrow();
+        let Declared { readable, extras } = &plan.states[self.index];
+        extras.iter().for_each(|extras| extras.borrow_mut().is_queried = true);
+        Reader::new(Arc::clone(readable))
     }
 }
 

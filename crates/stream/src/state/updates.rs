@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use downpour_engine::Data;
 
-use super::keeper::{Keeper, Settings, Shard, Shards, Update};
+use super::keeper::{Keeper, Settings, Update};
+use super::shards::{STEP_KEYS, Shards, Writing};
 use super::{State, outlet};
 use crate::keyed::Partials;
 use crate::packed::{check_key, pack, packed, try_pack};
@@ -36,8 +37,9 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
     pub fn persistent_aggregate<A: Record>(self, name: &str, aggregator: Aggregator<V, A>) -> State<'p, K, A> {
         let site = Site::here("persistent_aggregate");
         let Partials { stream, absorb, .. } = self.with_keys_apart(site).partials(site, &aggregator);
-        let update = move |parcels: Vec<Parcel>, shard: &mut Shard<A>, out: &mut Out<'_>| {
+        let update = move |parcels: Vec<Parcel>, shard: &mut Writing<'_, A>, out: &mut Out<'_>| {
             for parcel in parcels {
+                Writing::bump(shard);
                 let slots = shard.slots(&parcel.keys);
                 absorb(parcel, &slots, &mut shard.table.values.values, out);
             }
@@ -55,15 +57,19 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
         update: impl Fn(&K, &[V], Option<&S>) -> Option<S> + Send + Sync + 'static,
     ) -> State<'p, K, S> {
         let site = Site::here("update_state_by_key");
-        let update = move |parcels: Vec<Parcel>, shard: &mut Shard<S>, out: &mut Out<'_>| {
+        let update = move |parcels: Vec<Parcel>, shard: &mut Writing<'_, S>, out: &mut Out<'_>| {
             let mut lists: Vec<Vec<V>> = Vec::new();
             for parcel in parcels {
+                Writing::bump(shard);
                 let slots = shard.slots(&parcel.keys);
                 lists.resize_with(shard.table.keys().slot_count(), Vec::new);
                 slots.into_iter().zip(parcel.body.open()).for_each(|(slot, value)| lists[slot as usize].push(value));
             }
             let (mut before, mut after) = (Vec::new(), Vec::new());
             for slot in shard.table.keys().slots().collect::<Vec<_>>() {
+                if (slot as usize).is_multiple_of(STEP_KEYS) {
+                    Writing::bump(shard);
+                }
                 let values = lists.get(slot as usize).map_or(&[][..], Vec::as_slice);
                 let (index, cells) = shard.table.parts();
                 let (key, state) = (index.key(slot), &mut cells.values[slot as usize]);
@@ -77,8 +83,8 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
                         pack(state, &mut before);
                         pack(&new, &mut after);
                         if before != after {
-                            *state = new;
                             shard.touch(slot);
+                            shard.table.values.values[slot as usize] = new;
                         }
                     }
                 }
@@ -97,9 +103,10 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
         function: impl Fn(K, V, &mut Option<S>) -> U + Send + Sync + 'static,
     ) -> (Stream<'p, U>, State<'p, K, S>) {
         let site = Site::here("map_with_state");
-        let update = move |parcels: Vec<Parcel>, shard: &mut Shard<S>, out: &mut Out<'_>| {
+        let update = move |parcels: Vec<Parcel>, shard: &mut Writing<'_, S>, out: &mut Out<'_>| {
             let mut copy = Vec::new();
             for (serial, parcel) in (0..).zip(parcels) {
+                Writing::bump(shard);
                 let (slots, mut results) = (shard.slots(&parcel.keys), Vec::with_capacity(parcel.rows()));
                 for ((key, slot), value) in parcel.keys.iter().zip(slots).zip(parcel.body.open::<V>()) {
                     copy.clear();
