@@ -229,7 +229,7 @@ impl<T: Record> Decode<Chunk> for Typing<T> {
             .map(|bad| Error { message: bad.reason.clone(), hint: self.format.likely_cause(&bad.bytes) });
         summary.lines = decoded.lines;
         summary.bad += decoded.bad.len() as u64;
-        summary.skipped += chunk.tombstones();
+        summary.skipped += chunk.tombstones() + decoded.skipped;
         summary.bad_leading += leading.len() as u64;
         summary.complaint = complaint.or(summary.complaint);
         let skipped = summary.skipped as usize;

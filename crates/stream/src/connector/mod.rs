@@ -96,7 +96,10 @@ impl Connector {
     fn format(&self, columns: &[Column]) -> Result<Arc<dyn Format>> {
         let default = if matches!(columns, [Column { ty: Type::String, .. }]) { "LineSerDe" } else { "CSVSerDe" };
         let (class, pairs) = self.serde.clone().unwrap_or((default.into(), Vec::new()));
-        downpour_formats::serde(&class, columns, Properties::new(&class, pairs, Vec::new()), &Zone::default())
-            .map_err(explained)
+        let format =
+            downpour_formats::serde(&class, columns, Properties::new(&class, pairs, Vec::new()), &Zone::default())
+                .map_err(explained)?;
+        downpour_connectors::check_format(&self.class, &*format).map_err(explained)?;
+        Ok(format)
     }
 }

@@ -52,9 +52,12 @@ fn build(
     console: &Console,
     table: Table,
 ) -> Result<Edge> {
-    let format = connector.format(&table.columns)?;
+    let mut properties = connector.own_properties();
+    let in_value =
+        downpour_connectors::serde_columns(&connector.class, &mut properties, &table.columns).map_err(explained)?;
+    let format = connector.format(&in_value)?;
     let spec = OutputSpec { stream: name, columns: &table.columns, format: &format, zone: &Zone::default(), console };
-    let output = downpour_connectors::output(&connector.class, &spec, connector.own_properties()).map_err(explained)?;
+    let output = downpour_connectors::output(&connector.class, &spec, properties).map_err(explained)?;
     if connector.serde.is_some() && !output.uses_serde {
         return Err(Error::new(format!("{} writes columns, so it takes no SerDe", connector.class)));
     }
