@@ -3,6 +3,7 @@
 //! What they are to do is part of the checkpoint, and is done once that is durable. So a crash can repeat an output,
 //! but only with the same batch number, time and records.
 
+use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use downpour_engine::{Data, DeadLetter, Error, Guarantee, Result, Sink};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::packed::{text, unpack};
+use crate::packed::{Value, text, unpack};
 use crate::runtime::fault::{Site, guard, type_changed};
 use crate::runtime::gather::Bundle;
 use crate::runtime::parcel::{Body, Parcel};
@@ -146,11 +147,17 @@ impl Output {
             }
             Action::Save { prefix, suffix } => Effect::Save {
                 folder: format!("{prefix}-{}{suffix}", batch.time).into(),
-                parts: partitions.iter().map(|rows| rows.iter().map(|row| text(row) + "\n").collect()).collect(),
+                parts: partitions.iter().map(lines).collect(),
             },
             Action::Call(name, _) => Effect::Call { name: name.clone(), batch, partitions },
         }
     }
+}
+
+fn lines(rows: &Rows) -> String {
+    let mut lines = String::with_capacity(rows.bytes.len() * 2);
+    rows.iter().for_each(|row| writeln!(lines, "{}", Value::of(row)).expect("a string takes any text"));
+    lines
 }
 
 pub(crate) fn build(builder: &mut Builder, outputs: Vec<Output>, console: Console) -> Result<()> {

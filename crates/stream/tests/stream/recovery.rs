@@ -22,7 +22,9 @@ use crate::support::*;
 
 /// Each output's sorted records by batch. A batch that comes again must be the same.
 #[derive(Clone, Default)]
-pub struct Journal(Arc<Mutex<BTreeMap<(String, u64), Vec<String>>>>);
+pub struct Journal(Arc<Mutex<Entries>>);
+
+type Entries = BTreeMap<(String, u64), Vec<String>>;
 
 impl Journal {
     pub fn record<T: Record>(&self, name: &str, stream: Stream<'_, T>) {
@@ -34,7 +36,7 @@ impl Journal {
         });
     }
 
-    pub fn entries(&self) -> BTreeMap<(String, u64), Vec<String>> {
+    pub fn entries(&self) -> Entries {
         self.0.lock().clone()
     }
 }
@@ -201,8 +203,9 @@ fn an_edited_program_resumes_unless_its_state_no_longer_fits() {
             let pairs = words.filter(|word| !word.is_empty()).map(|word| (word, 10));
             pairs.persistent_aggregate("added", Aggregator::sum());
             let (counts, _) = pairs.map_with_state("counts", |_, more, after: &mut Option<After>| {
-                after.get_or_insert_default().count.as_mut().map(|count| *count += more);
-                after.clone().unwrap().count
+                let count = &mut after.get_or_insert_default().count;
+                *count = count.map(|count| count + more);
+                *count
             });
             counts
         })
