@@ -58,9 +58,7 @@ fn unregistered<T>(registered: &BTreeMap<String, T>, component: &Component) -> D
 }
 
 fn is_secret(key: &str) -> bool {
-    ["pass", "secret", "token", "key.pem", "oauthbearer.config", "header."]
-        .iter()
-        .any(|word| key.to_lowercase().contains(word))
+    ["pass", "secret", "token", "key.pem", "oauthbearer.config"].iter().any(|word| key.to_lowercase().contains(word))
 }
 
 /// A value with stars for the secrets of a URL: its password, and its parameters from the first secret one on.
@@ -86,6 +84,7 @@ pub fn describe(component: &Component) -> String {
     let is_webhook = component.class.value.eq_ignore_ascii_case("HTTPOutput");
     let properties = component.properties.iter().map(|ast::Property { key, value, .. }| match is_secret(&key.text) {
         true => format!("{} = ***", key.text),
+        false if is_webhook && key.text.to_lowercase().starts_with("header.") => format!("{} = ***", key.text),
         false if is_webhook => format!("{} = {:?}", key.text, without_secrets(&without_path(&value.written))),
         false => format!("{} = {:?}", key.text, without_secrets(&value.written)),
     });

@@ -23,7 +23,7 @@ pub struct Hadoop {
 
 impl Hadoop {
     #[expect(clippy::zombie_processes, reason = "the client lives as long as the tests")]
-    fn new() -> Self {
+    pub fn new() -> Self {
         let (server, mut java) = (Server::new("hdfs"), Command::new("java"));
         java.args(["-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp"]);
         java.arg(server.home().join("*")).arg(repository("crates/downpour/tests/downpour/files/HdfsClient.java"));

@@ -1,7 +1,7 @@
 //! Jobs against Apache Kafka, fed and checked by its own Java clients.
 
 mod avro;
-mod broker;
+pub mod broker;
 mod input;
 pub mod kills;
 mod output;

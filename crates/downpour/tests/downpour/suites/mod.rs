@@ -35,7 +35,8 @@ pub fn kill(job: Process) {
     assert_eq!(killed.status.signal(), Some(libc::SIGKILL), "the job ended by itself:\n{}", killed.stderr);
 }
 
-/// Kills the job the moment that a `wanted` checkpoint exists, which is mostly before it is committed.
+/// Kills the job the moment that a `wanted` checkpoint exists, which is mostly before it is committed. A job that
+/// is paused goes on.
 #[track_caller]
 pub fn kill_at_checkpoint(mut job: Process, sandbox: &Sandbox, wanted: impl Fn(&Manifest) -> bool) {
     let newest = || {
