@@ -157,9 +157,9 @@ DESTINATIONS = [
     Destination("postgresql", "postgresql", r"psql \copy", 10_000_000, postgresql),
     Destination("mariadb", "mariadb", "LOAD DATA", 3_000_000, mariadb),
     Destination("sqlite", "sqlite", "sqlite3 .import", 5_000_000, sqlite),
-    Destination("postgresql-upsert", "postgresql", r"psql \copy", 4_000_000, partial(postgresql, keyed=True)),
+    Destination("postgresql-upsert", "postgresql", r"psql \copy", 2_000_000, partial(postgresql, keyed=True)),
     Destination("mariadb-upsert", "mariadb", "LOAD DATA", 2_000_000, partial(mariadb, keyed=True)),
-    Destination("sqlite-upsert", "sqlite", "sqlite3 .import", 3_000_000, partial(sqlite, keyed=True)),
+    Destination("sqlite-upsert", "sqlite", "sqlite3 .import", 2_000_000, partial(sqlite, keyed=True)),
     *(
         Destination(f"redis-{kind}", "redis", "redis-cli --pipe", 1_000_000, partial(redis, kind))
         for kind in REDIS_TYPES
