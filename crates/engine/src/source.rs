@@ -141,6 +141,17 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.intake.wait_for(&ids, timeout)
     }
 
+    /// How many chunks this source has pushed in this process, those replayed from the input log included.
+    pub fn chunks_pushed(&self) -> u64 {
+        self.worker.intake.chunks_pushed(self.source)
+    }
+
+    /// Has the job want no more of this source once [`Feed::chunks_pushed`] reaches `total`. That lets a slow reader
+    /// hold back one source, where a slow sink would hold back all.
+    pub fn limit_chunks(&self, total: u64) {
+        self.worker.intake.limit_chunks(self.source, total);
+    }
+
     /// Sleeps, but wakes as soon as the job is stopping. Returns whether the source should go on.
     pub fn sleep(&self, duration: Duration) -> bool {
         self.worker.intake.sleep(duration)

@@ -208,10 +208,20 @@ impl Intake {
             (partition.quiet_since, partition.idle) = (None, false);
             let input = &mut inner.partitions.inputs[partition.source];
             input.queued_bytes += pushed.bytes;
+            input.chunks += 1;
             inner.backlog_bytes +=
                 log(&mut pushed, (partition.source, &partition.name, partition.number()), &mut input.logged);
             inner.enqueue(Event::Chunk(pushed));
         });
+    }
+
+    pub fn chunks_pushed(&self, source: usize) -> u64 {
+        self.inner.lock().partitions.inputs[source].chunks
+    }
+
+    pub fn limit_chunks(&self, source: usize, total: u64) {
+        self.inner.lock().partitions.inputs[source].chunks_max = total;
+        self.room.notify_all();
     }
 
     pub fn caught_up(&self, id: PartitionId) {

@@ -100,6 +100,9 @@ pub struct Input {
     loads_first: bool,
     pub restored: SourceState,
     pub queued_bytes: usize,
+    /// Chunks pushed in this process, and how many the source has asked to be held to.
+    pub chunks: u64,
+    pub chunks_max: u64,
     /// Entries that this process has logged.
     pub logged: u64,
     /// A source with no partition yet holds the clock until then, as a quiet partition would.
@@ -125,6 +128,8 @@ impl Input {
             had_rows: restored.had_rows,
             restored,
             queued_bytes: 0,
+            chunks: 0,
+            chunks_max: u64::MAX,
             logged: 0,
             ready_at: None,
             had_partitions: false,
@@ -252,7 +257,8 @@ impl Partitions {
         // Waiting for the clock would never end if the clock waits for this source.
         let can_wait = input.said_ready && !(self.loading && input.loads_first);
         let is_ahead = can_wait && partition.ahead_bytes >= AHEAD_BYTES_MAX * self.threads;
-        partition.set_paused(is_ahead || input.queued_bytes >= QUEUED_BYTES_MAX * self.threads);
+        let is_full = input.queued_bytes >= QUEUED_BYTES_MAX * self.threads || input.chunks >= input.chunks_max;
+        partition.set_paused(is_ahead || is_full);
         Some(partition)
     }
 
