@@ -47,6 +47,7 @@ use downpour_formats::{
 pub use console::{Console, OUTPUT_CLOSED};
 use lookup::{LookupSpec, MakeLookup};
 pub use random::Rows;
+pub use reading::summarize;
 pub use records::Records;
 pub use remote::CheckpointUrl;
 

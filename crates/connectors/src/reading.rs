@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use downpour_formats::{Format, Properties, PropertyError};
+use downpour_engine::Error;
+use downpour_engine::source::Summary;
+use downpour_formats::{Chunk, Decoded, Format, Properties, PropertyError};
 
 /// Enough to make a chunk's fixed costs vanish, and little enough to stay in cache.
 const READ_BYTES_DEFAULT: u64 = 512 << 10;
@@ -22,5 +24,21 @@ impl Reading {
             return Err(properties.invalid("readSize", "must be from 1 byte to 64MiB"));
         }
         Ok(Self { format: Arc::clone(format), bytes: bytes as usize })
+    }
+}
+
+/// What the engine is told of a decoded chunk, apart from its event times.
+pub fn summarize(chunk: &Chunk, decoded: &Decoded, format: &dyn Format) -> Summary {
+    let leading = &decoded.bad[..decoded.bad.partition_point(|bad| bad.rows_before == 0)];
+    Summary {
+        lines: decoded.lines,
+        rows: decoded.rows as u64,
+        bad: decoded.bad.len() as u64,
+        skipped: chunk.tombstones() + decoded.skipped,
+        bad_leading: leading.len() as u64,
+        complaint: leading
+            .first()
+            .map(|bad| Error { message: bad.reason.clone(), hint: format.likely_cause(&bad.bytes) }),
+        ..Summary::default()
     }
 }

@@ -22,6 +22,7 @@ mod decimal;
 mod decode;
 mod envelope;
 mod format;
+mod json_rows;
 mod pattern;
 mod properties;
 mod serdes;
@@ -36,6 +37,7 @@ pub use decimal::Decimal;
 pub use decode::Origins;
 pub use envelope::{EnvelopeColumns, header_columns};
 pub use format::{BadRecord, Decoded, Decoder, Encoder, Format, TableDecoders, Usage};
+pub use json_rows::{JsonRows, TypedRows};
 pub use pattern::TimePattern;
 pub use properties::{Properties, PropertyError, parse_bytes, parse_duration};
 #[cfg(feature = "avro")]

@@ -39,8 +39,8 @@ pub trait Listener<T> {
     /// The child is done with a tuple. Each gets one call of this or of [`Listener::fail`].
     fn ack(&mut self, tuple: T);
 
-    /// The child has failed a tuple, or died on it.
-    fn fail(&mut self, tuple: T, reason: &str);
+    /// The child has failed a tuple, or died on it. There is a cause unless it simply chose to.
+    fn fail(&mut self, tuple: T, cause: Option<&str>);
 
     /// The child has died, and the next will be given the unsettled tuples again.
     fn restarting(&mut self) {}
@@ -125,6 +125,21 @@ impl<T> Bolt<T> {
         self.held.len()
     }
 
+    /// Whether there are tuples that the child is not yet known to have read.
+    pub fn is_behind(&self) -> bool {
+        !self.unsent.is_empty() || !self.life.unread.is_empty()
+    }
+
+    /// The tuples that only wait for their turn.
+    pub fn waiting(&self) -> impl Iterator<Item = &T> {
+        self.life.unread.iter().skip(1).chain(&self.unsent).filter_map(|id| Some(&self.held.get(id)?.tuple))
+    }
+
+    /// How soon to poll again, if [`Setup::wake`] is not called before.
+    pub fn next_poll(&self) -> Duration {
+        if self.child.is_some() { HEARTBEAT_EVERY / 4 } else { self.restarts.remaining() }
+    }
+
     /// Queues a tuple for [`Bolt::poll`] to send. `values` appends a JSON array, on one line.
     pub fn push(&mut self, tuple: T, origin: Origin<'_>, values: impl FnOnce(&mut Vec<u8>)) {
         self.last_id += 1;
@@ -171,21 +186,30 @@ impl<T> Bolt<T> {
         let (mut count, mut changed_at) = (self.held.len(), Instant::now());
         while !self.held.is_empty() {
             self.poll(listener, HEARTBEAT_EVERY)?;
-            if count != self.held.len() || !self.unsent.is_empty() || !self.life.unread.is_empty() {
+            if count != self.held.len() || self.is_behind() {
                 (count, changed_at) = (self.held.len(), Instant::now());
             } else if changed_at.elapsed() > self.limits().silence {
                 let reason = format!("the program neither acked nor failed it in {:?}", self.limits().silence);
                 self.fail_up_to(self.last_id, &reason, listener);
             }
         }
-        // It may emit after its last ack.
-        if let Some(child) = self.child.as_mut().filter(|_| self.life.is_ready) {
-            Self::heartbeat(&mut self.life, child);
+        self.catch_up(listener)
+    }
+
+    /// Polls until the child has read every tuple pushed, and all that it wrote meanwhile has been handled.
+    pub fn catch_up(&mut self, listener: &mut impl Listener<T>) -> Result<(), Error> {
+        loop {
+            if let Some(child) = self.child.as_mut().filter(|_| self.life.is_ready) {
+                Self::heartbeat(&mut self.life, child);
+            }
+            while self.life.is_ready && !self.life.heartbeats.is_empty() {
+                self.poll(listener, HEARTBEAT_EVERY)?;
+            }
+            if !self.is_behind() {
+                return Ok(());
+            }
+            self.poll(listener, if self.life.is_ready { Duration::ZERO } else { HEARTBEAT_EVERY })?;
         }
-        while self.life.is_ready && !self.life.heartbeats.is_empty() {
-            self.poll(listener, HEARTBEAT_EVERY)?;
-        }
-        Ok(())
     }
 
     fn exchange(&mut self, child: &mut Child, listener: &mut impl Listener<T>, wait: Duration) -> Result<(), Fault> {
@@ -243,7 +267,7 @@ impl<T> Bolt<T> {
                 listener.ack(tuple);
             }),
             Message::Fail(id) => self.settle(id, "failed")?.into_iter().for_each(|tuple| {
-                listener.fail(tuple, &self.life.error.take().unwrap_or_else(|| "the program failed it".into()));
+                listener.fail(tuple, self.life.error.take().as_deref());
             }),
             Message::Sync => {
                 if let Some(sent) = self.life.heartbeats.pop_front() {
@@ -285,7 +309,7 @@ impl<T> Bolt<T> {
     /// They must all have been sent.
     fn fail_up_to(&mut self, last: u64, reason: &str, listener: &mut impl Listener<T>) {
         while let Some(&id) = self.held.keys().next().filter(|&&id| id <= last) {
-            self.release(id).into_iter().for_each(|held| listener.fail(held.tuple, reason));
+            self.release(id).into_iter().for_each(|held| listener.fail(held.tuple, Some(reason)));
             self.forgotten = id;
         }
     }

@@ -24,6 +24,8 @@ pub struct Declarer {
     pub(crate) is_bounded: bool,
     /// The DRPC function that a spout serves.
     pub(crate) function: Option<String>,
+    /// Whether the ledger has counted a spout's tuples as read before it emits them.
+    pub(crate) is_counted_by_source: bool,
 }
 
 impl Declarer {

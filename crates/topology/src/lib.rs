@@ -56,6 +56,7 @@
 //! | Write components | [`Spout`], [`BasicBolt`], [`Bolt`], [`WindowedBolt`], [`StatefulBolt`] |
 //! | Wire them | [`TopologyBuilder`], [`Grouping`], [`Config`] |
 //! | Answer calls | [`LinearDrpcBuilder`], [`DrpcSpout`] |
+//! | Use connectors, other languages or YAML | [`connect`], [`shell`], [`flux`] |
 //! | Run or test them | [`Topology`], [`Local`] |
 //!
 //! Storm's names are aliases in this documentation's search.
@@ -64,13 +65,16 @@ mod builder;
 mod collector;
 mod component;
 mod config;
+pub mod connect;
 mod context;
 mod drpc;
+pub mod flux;
 mod grouping;
 mod json;
 mod local;
 mod plan;
 mod runtime;
+pub mod shell;
 mod state;
 mod topology;
 mod tuple;

@@ -216,7 +216,8 @@ from_value! {
     i64: Value::Int(number) => Some(*number);
     u64: Value::Int(number) => (*number).try_into().ok(), Value::Decimal(digits) => digits.parse().ok();
     usize: Value::Int(number) => (*number).try_into().ok();
-    f64: Value::Float(number) => Some(*number), Value::Int(number) => Some(*number as f64);
+    f64: Value::Float(number) => Some(*number), Value::Int(number) => Some(*number as f64),
+        Value::Decimal(digits) => digits.parse().ok();
     &'a str: Value::Text(text) => Some(&**text);
     String: Value::Text(text) => Some(str::to_owned(text));
     &'a [u8]: Value::Bytes(bytes) => Some(&**bytes);

@@ -9,7 +9,7 @@ use arrow_buffer::ScalarBuffer;
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::source::{Decode, Stamp, Summary};
 use downpour_engine::time::{Clocks, Mark, Tick};
-use downpour_engine::{Context, Error, Operator};
+use downpour_engine::{Context, Operator};
 use downpour_formats::{BadRecord, Chunk, Decoded, Decoder, Format, Origins};
 
 use crate::data::{
@@ -163,19 +163,9 @@ impl Decode<Chunk> for Records {
 
     fn decode(&mut self, chunk: Chunk, horizon: i64) -> (Unplaced, Summary) {
         let decoded = self.decoder.decode(&chunk);
+        let mut summary = downpour_connectors::summarize(&chunk, &decoded, &*self.format);
         let mut columns = vec![absent(); self.width];
         self.wanted.iter().zip(decoded.columns).for_each(|(&index, column)| columns[index] = column);
-        let leading = &decoded.bad[..decoded.bad.partition_point(|bad| bad.rows_before == 0)];
-        let mut summary = Summary {
-            lines: decoded.lines,
-            bad: decoded.bad.len() as u64,
-            skipped: chunk.tombstones() + decoded.skipped,
-            bad_leading: leading.len() as u64,
-            complaint: leading
-                .first()
-                .map(|bad| Error { message: bad.reason.clone(), hint: self.format.likely_cause(&bad.bytes) }),
-            ..Summary::default()
-        };
         let unplaced = self.intake.unplaced(columns, decoded.rows, horizon, &mut summary);
         let Decoded { origins, bad, deleted, .. } = decoded;
         (Unplaced { origins: Some(origins), bad, deleted, skipped: summary.skipped, ..unplaced }, summary)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use downpour_engine::job::Notify;
 use downpour_engine::operator::ThreadId;
 use downpour_engine::{Call, Context, Error, Result};
-use downpour_formats::{Decoder, TextWriter, Type};
+use downpour_formats::{Column, JsonRows, TextWriter, Type};
 use downpour_multilang::{self as multilang, Bolt, Emit, Grouping, Listener, Origin, Receivers, Setup};
 use serde_json::value::RawValue;
 
@@ -24,57 +24,37 @@ pub struct RunProgram {
     setting: Setting,
     program: Program,
     thread: ThreadId,
-    decoder: Box<dyn Decoder>,
+    output: JsonRows,
     setup: Option<Setup>,
     bolt: Option<Bolt<u32>>,
 }
 
 /// What the child has made of one batch.
 #[derive(Default)]
-struct Answers<'a> {
-    keys: &'a [String],
-    /// The emitted rows as lines of JSON, and for each its input row and where it lies.
-    text: Vec<u8>,
-    emitted: Vec<(u32, std::ops::Range<usize>)>,
+struct Answers {
+    /// The emitted rows, each with its input row.
+    emitted: Vec<(u32, Box<RawValue>)>,
+    emitted_bytes: usize,
     is_settled: Vec<bool>,
     /// No earlier row is unsettled.
     oldest: usize,
     errors: Vec<(usize, String)>,
 }
 
-impl Answers<'_> {
-    fn write(&mut self, emit: &Emit) -> std::result::Result<(), String> {
-        let values: Vec<&RawValue> = serde_json::from_str(emit.values.get()).map_err(|error| error.to_string())?;
-        if emit.stream() != "default" {
-            return Err(format!("the operator emitted on the stream \"{}\", but has only \"default\"", emit.stream()));
-        }
-        if values.len() != self.keys.len() {
-            return Err(format!("the operator gave {} values for {} OUTPUT columns", values.len(), self.keys.len()));
-        }
-        for (index, (key, value)) in self.keys.iter().zip(values).enumerate() {
-            self.text.extend_from_slice(if index == 0 { b"{\"" } else { b",\"" });
-            self.text.extend_from_slice(key.as_bytes());
-            self.text.extend_from_slice(b"\":");
-            self.text.extend(value.get().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r')));
-        }
-        self.text.extend_from_slice(b"}\n");
-        Ok(())
-    }
-}
-
-impl Listener<u32> for Answers<'_> {
+impl Listener<u32> for Answers {
     fn emit(&mut self, emit: &Emit, anchors: &[&u32]) -> Receivers {
         let Some(last) = self.is_settled.len().checked_sub(1) else {
             return Err("an operator can emit only in answer to a row".into());
         };
-        if self.text.len() > OUTPUT_BYTES_MAX {
+        if self.emitted_bytes > OUTPUT_BYTES_MAX {
             return Err(format!("it has emitted more than {} GiB for a few rows", OUTPUT_BYTES_MAX >> 30));
         }
         self.oldest += self.is_settled[self.oldest..last].iter().take_while(|&&is_settled| is_settled).count();
-        let (row, start) = (anchors.iter().map(|&&row| row).max().unwrap_or(self.oldest as u32), self.text.len());
-        match self.write(emit) {
-            Ok(()) => self.emitted.push((row, start..self.text.len())),
-            Err(why) => self.errors.push((row as usize, why)),
+        let row = anchors.iter().map(|&&row| row).max().unwrap_or(self.oldest as u32);
+        self.emitted_bytes += emit.values.get().len() + size_of::<Emit>();
+        match emit.stream() {
+            "default" => self.emitted.push((row, emit.values.clone())),
+            other => self.errors.push((row as usize, format!("the operator has no stream \"{other}\""))),
         }
         Ok(Vec::new())
     }
@@ -83,9 +63,9 @@ impl Listener<u32> for Answers<'_> {
         self.is_settled[row as usize] = true;
     }
 
-    fn fail(&mut self, row: u32, reason: &str) {
+    fn fail(&mut self, row: u32, cause: Option<&str>) {
         self.is_settled[row as usize] = true;
-        self.errors.push((row as usize, reason.to_owned()));
+        self.errors.push((row as usize, cause.unwrap_or("the program failed it").to_owned()));
     }
 
     fn restarting(&mut self) {
@@ -111,25 +91,25 @@ fn failed(error: multilang::Error) -> Error {
 
 impl RunProgram {
     pub fn new(setting: Setting, program: Program, thread: ThreadId) -> Self {
-        let decoder = program.output.decoder(&Vec::from_iter(0..program.output_keys.len()));
-        Self { setting, program, thread, decoder, setup: None, bolt: None }
+        let output = JsonRows::new(&program.output, &program.zone).expect("the planner has made one");
+        Self { setting, program, thread, output, setup: None, bolt: None }
     }
 
     /// The job as a topology: the stream is task 1, and each thread's child one of the next.
     fn context(&self) -> multilang::Context {
-        let Program { operator, source, key, input, output_names, .. } = &self.program;
+        let Program { operator, source, key, input, output, .. } = &self.program;
         fn on_default<T>(value: T) -> std::collections::BTreeMap<String, T> {
             [("default".to_owned(), value)].into()
         }
         let tasks = (0..self.thread.count).map(|thread| (thread as i64 + 2, operator.clone()));
-        let fields = input.iter().map(|column| column.name.clone()).collect();
+        let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect();
         multilang::Context {
             task: self.thread.index as i64 + 2,
             component: operator.clone(),
             components: tasks.chain([(1, source.clone())]).collect(),
-            output_fields: on_default(output_names.clone()),
+            output_fields: on_default(names(output)),
             targets: Default::default(),
-            input_fields: [(source.clone(), on_default(fields))].into(),
+            input_fields: [(source.clone(), on_default(names(input)))].into(),
             sources: [(source.clone(), on_default(Grouping::Fields { fields: key.iter().cloned().collect() }))].into(),
         }
     }
@@ -178,30 +158,35 @@ impl Call<Batch, Batch> for RunProgram {
 
     fn call(&mut self, batch: Batch, context: &mut Context<'_, Batch>) -> Result<()> {
         self.start()?;
-        let keys = &self.program.output_keys;
-        let mut answers = Answers { keys, is_settled: vec![false; batch.rows], ..Answers::default() };
+        let mut answers = Answers { is_settled: vec![false; batch.rows], ..Answers::default() };
         Self::ask(self.bolt.as_mut().expect("it has started"), &self.program, &batch, &mut answers)?;
 
-        let Answers { text, mut emitted, mut errors, .. } = answers;
+        let Answers { mut emitted, mut errors, .. } = answers;
         emitted.sort_by_key(|(row, _)| *row);
-        let mut splitter = self.program.output.splitter();
-        emitted.iter().for_each(|(_, place)| splitter.push(&text[place.clone()]));
-        let (mut lines, mut outputs) = (&emitted[..], Vec::new());
-        while let Some(chunk) = splitter.take() {
-            let decoded = self.decoder.decode(&chunk);
-            let own = lines.split_off(..decoded.lines as usize).expect("each line is a row");
-            let misfit =
-                |line: u64, why: &str| (own[line as usize].0 as usize, format!("the operator's output: {why}"));
-            errors.extend(decoded.bad.iter().map(|bad| misfit(bad.line, &bad.reason)));
-            let parents = (0..decoded.rows).map(|row| own[decoded.origins.locate(row).0 as usize].0);
-            outputs.push((parents.collect::<Vec<u32>>(), decoded.columns));
+        let (width, mut parents) = (self.program.output.len(), Vec::new());
+        for (row, values) in &emitted {
+            let values: Vec<&RawValue> = serde_json::from_str(values.get()).unwrap_or_default();
+            if values.len() != width {
+                errors.push((
+                    *row as usize,
+                    format!("the operator gave {} values for {width} OUTPUT columns", values.len()),
+                ));
+                continue;
+            }
+            self.output
+                .push(|index, out| out.extend(values[index].get().bytes().filter(|byte| !b"\r\n".contains(byte))));
+            parents.push(*row);
         }
+        let typed = self.output.take();
+        errors.extend(
+            typed.bad.iter().map(|(row, why)| (parents[*row] as usize, format!("the operator's output: {why}"))),
+        );
 
         let mut is_good = vec![false; batch.rows];
         self.setting.tally.survivors(&batch, errors).into_iter().for_each(|row| is_good[row as usize] = true);
-        for (parents, columns) in outputs {
-            let good: Vec<u32> =
-                (0..parents.len() as u32).filter(|&row| is_good[parents[row as usize] as usize]).collect();
+        for (columns, rows) in typed.good {
+            let parents: Vec<u32> = rows.into_iter().map(|row| parents[row]).collect();
+            let good: Vec<u32> = (0..).zip(&parents).filter(|&(_, &it)| is_good[it as usize]).map(|it| it.0).collect();
             let output = batch.with_columns(Vec::new()).take(parents).with_columns(columns);
             let output = if good.len() < output.rows { output.take(good) } else { output };
             self.setting.tally.send(if self.setting.is_ordered { output.numbered() } else { output }, context);

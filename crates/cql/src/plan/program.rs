@@ -1,12 +1,11 @@
 //! Operators that are programs: from `CREATE OPERATOR o AS "python3 split.py"` to a command line and a node.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use downpour_cql_expr::Expr;
 use downpour_cql_syntax::ast::{Component, Text};
 use downpour_cql_syntax::{Diagnostic, Span};
-use downpour_formats::{Column, Format, Properties, PropertyError, Zone};
+use downpour_formats::{Column, JsonRows, Zone};
 use downpour_multilang::Limits;
 use serde_json::{Map, Value};
 
@@ -24,10 +23,7 @@ pub struct Program {
     pub conf: Map<String, Value>,
     pub description: String,
     pub input: Vec<Column>,
-    /// Reads what it emits, as JSON objects with the keys `output_keys`.
-    pub output: Arc<dyn Format>,
-    pub output_names: Vec<String>,
-    pub output_keys: Vec<String>,
+    pub output: Vec<Column>,
     /// Where it is used: the stream that it reads, and the DISTRIBUTE BY column.
     pub source: String,
     pub key: Option<String>,
@@ -100,16 +96,6 @@ fn has_own_interpreter(_: &str) -> bool {
     false
 }
 
-/// A JSON key for each column: its name, unless JsonSerDe would read more into that.
-fn keys(columns: &[Column]) -> Vec<String> {
-    let is_plain = |letter: char| letter == '_' || letter.is_alphanumeric() && !letter.is_uppercase();
-    let key = |(index, column): (usize, &Column)| match column.name.chars().all(is_plain) {
-        true => column.name.clone(),
-        false => format!("#{}", index + 1),
-    };
-    columns.iter().enumerate().map(key).collect()
-}
-
 impl Planner<'_> {
     /// The program that an operator names, unless it names something else.
     pub(super) fn program(
@@ -126,18 +112,15 @@ impl Planner<'_> {
         let properties = component.properties.iter().map(|it| (it.key.text.clone(), it.value.value.clone().into()));
         let conf: Map<String, Value> = properties.collect();
         Limits::of(&conf).map_err(|error| Diagnostic::new(component.span, error.0))?;
-        let (output_keys, zone) = (keys(output), self.plan.zone.clone());
-        let columns: Vec<_> = output_keys.iter().zip(output).map(|(key, column)| Column::new(key, column.ty)).collect();
-        let format = downpour_formats::serde("JsonSerDe", &columns, Properties::new(name, vec![], vec![]), &zone);
+        let zone = self.plan.zone.clone();
+        JsonRows::new(output, &zone).map_err(|error| Diagnostic::new(component.span, error.message))?;
         Ok(Some(Program {
             operator: name.to_owned(),
             arguments,
             conf,
             description: describe(component),
             input: input.to_vec(),
-            output: format.map_err(|error: PropertyError| Diagnostic::new(component.span, error.message))?,
-            output_names: output.iter().map(|column| column.name.clone()).collect(),
-            output_keys,
+            output: output.to_vec(),
             source: String::new(),
             key: None,
             zone,

@@ -19,7 +19,7 @@ const RECORD_BYTES_SHOWN: usize = 1000;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The job's script, its name, or its checkpoint folder or URL
+    /// The job's file, its name, or its checkpoint folder or URL
     #[arg(required_unless_present = "checkpoint")]
     job: Option<PathBuf>,
 
@@ -85,6 +85,9 @@ fn folder_of(job: &Path) -> Result<PathBuf, Failure> {
     let holds_a_job = ["manifests", "latest-run-dead-letters"].iter().any(|inner| job.join(inner).is_dir());
     if holds_a_job {
         return Ok(job.to_owned());
+    }
+    if job.is_file() && super::flux::is_flux(job) {
+        return Ok(default_folder(&downpour_topology::flux::job_name(job).map_err(Failure::Usage)?));
     }
     #[cfg(feature = "cql")]
     if job.is_file() {

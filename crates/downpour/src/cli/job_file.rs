@@ -13,7 +13,7 @@ const SCRIPT_BYTES_MAX: usize = 16 << 20;
 
 #[derive(clap::Args, Clone, Default)]
 pub struct Variables {
-    /// Give ${NAME} in the script's strings this value; may be repeated
+    /// Give ${NAME} in the job's file this value; may be repeated
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub values: Vec<(String, String)>,
 }

@@ -5,7 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `job_file` | Reads a job's file, and `--set` |
-//! | `script` | Compiles a script |
+//! | `script`, `flux` | Compile a script or a topology |
 //! | `execute` | Runs a job to its end |
 //! | `launch` | The options of `run`, for programs that build their own job |
 //! | `progress` | The progress bar and the ledger |
@@ -20,10 +20,12 @@ mod dead_letters;
 mod demo;
 mod execute;
 mod failure;
+mod flux;
 mod generate;
 mod interrupt;
 mod job_file;
 mod launch;
+mod new;
 mod orders;
 mod print;
 mod progress;
@@ -50,12 +52,21 @@ pub struct UserCode {
     /// For CQL scripts.
     #[cfg(feature = "cql")]
     pub cql: downpour_cql::Registry,
+    /// For Flux files.
+    pub flux: downpour_topology::flux::Classes,
 }
 
 #[cfg(feature = "cql")]
 impl From<&downpour_cql::Registry> for UserCode {
     fn from(registry: &downpour_cql::Registry) -> Self {
-        Self { cql: registry.clone() }
+        Self { cql: registry.clone(), ..Self::default() }
+    }
+}
+
+impl From<downpour_topology::flux::Classes> for UserCode {
+    #[cfg_attr(not(feature = "cql"), allow(clippy::needless_update))]
+    fn from(flux: downpour_topology::flux::Classes) -> Self {
+        Self { flux, ..Self::default() }
     }
 }
 
@@ -72,9 +83,11 @@ enum Command {
     /// Show live order statistics on generated orders
     #[cfg(feature = "cql")]
     Demo(demo::Arguments),
-    /// Run a script until its inputs end, or until Ctrl-C
+    /// Make a project with a topology, in Python or Rust
+    New(new::Arguments),
+    /// Run a script or a topology until its inputs end, or until Ctrl-C
     Run(run::Arguments),
-    /// Print a script's plan, its state and its guarantee; start nothing
+    /// Print a job's plan, its state and its guarantee; start nothing
     Explain(run::Script),
     /// Select from a view of a running job
     Query(query::Select),
@@ -100,6 +113,7 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
     failure::exit_code(match CommandLine::parse().command {
         #[cfg(feature = "cql")]
         Command::Demo(arguments) => demo::run(&arguments, &user_code.cql),
+        Command::New(arguments) => new::run(&arguments),
         Command::Run(arguments) => run::run(&arguments, user_code),
         Command::Explain(script) => run::explain(&script, user_code),
         Command::Query(arguments) => query::select(&arguments),

@@ -2,18 +2,21 @@
 
 use std::path::PathBuf;
 
-use super::UserCode;
 use super::execute::Settings;
 use super::failure::Failure;
 use super::job_file::Variables;
+use super::{UserCode, flux};
 
 #[derive(clap::Args)]
 pub struct Script {
-    /// A CQL script
+    /// A CQL script, or a Flux file (.yaml or .yml)
     job: PathBuf,
 
     #[command(flatten)]
     variables: Variables,
+
+    #[command(flatten)]
+    flux: flux::Arguments,
 }
 
 #[derive(clap::Args)]
@@ -26,15 +29,23 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, user_code: &UserCode) -> Result<(), Failure> {
-    arguments.script.cql(user_code, Some(&arguments.settings))
+    arguments.script.obey(user_code, Some(&arguments.settings))
 }
 
 pub fn explain(script: &Script, user_code: &UserCode) -> Result<(), Failure> {
-    script.cql(user_code, None)
+    script.obey(user_code, None)
 }
 
 impl Script {
-    /// Runs the script with `settings`, or explains it if there are none.
+    /// Runs the job with `settings`, or explains it if there are none.
+    fn obey(&self, user_code: &UserCode, settings: Option<&Settings>) -> Result<(), Failure> {
+        if flux::is_flux(&self.job) {
+            return self.flux.obey(&self.job, &self.variables, &user_code.flux, settings);
+        }
+        self.flux.refuse()?;
+        self.cql(user_code, settings)
+    }
+
     #[cfg(feature = "cql")]
     fn cql(&self, user_code: &UserCode, settings: Option<&Settings>) -> Result<(), Failure> {
         use super::{print, script};

@@ -68,8 +68,7 @@ def handle(t):
         send('fail', id=ids[1]); send('ack', id=ids[0]); emit(4)
 each(handle)",
     );
-    let expected =
-        ["default [1] @a @b", "default [2] @a", "default [3]", "fail b: the program failed it", "ack a", "default [4]"];
+    let expected = ["default [1] @a @b", "default [2] @a", "default [3]", "fail b: no cause", "ack a", "default [4]"];
     assert_eq!(bolt.run(&["a", "b"]), expected);
 }
 

@@ -95,8 +95,8 @@ impl Listener<String> for Events {
         self.0.push(format!("ack {tuple}"));
     }
 
-    fn fail(&mut self, tuple: String, reason: &str) {
-        self.0.push(format!("fail {tuple}: {reason}"));
+    fn fail(&mut self, tuple: String, cause: Option<&str>) {
+        self.0.push(format!("fail {tuple}: {}", cause.unwrap_or("no cause")));
     }
 }
 

@@ -153,7 +153,7 @@ impl Host<'_> {
         let (handle, mut parts, mut emitted) = (TopologyHandle(Arc::clone(self.shared)), Vec::new(), 0);
         for component in &self.shared.plan.components {
             let stats = handle.stats(component.id()).unwrap_or_default();
-            emitted += if component.is_spout() { stats.emitted } else { 0 };
+            emitted += if component.is_spout() && !component.is_counted_by_source { stats.emitted } else { 0 };
             parts.push(OperatorStatus {
                 name: component.id().into(),
                 rows_in: stats.executed,

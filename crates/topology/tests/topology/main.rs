@@ -12,3 +12,6 @@ mod support;
 mod values;
 mod verdicts;
 mod windows;
+mod connect;
+mod flux;
+mod shell;

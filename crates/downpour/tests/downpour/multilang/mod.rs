@@ -1,6 +1,10 @@
 //! Jobs with components in Python, written for the real pystorm and streamparse.
 
+mod flux;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod operators;
+mod projects;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,0 +1,311 @@
+//! A sink as a bolt. The tasks encode their tuples and push them into the graph, through a source of their own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use bytes::Bytes;
+use downpour_connectors::{MakeEncoder, OutputSpec, Records};
+use downpour_engine::source::{Decode, Feed, Partition, Position, Stamp, Summary, WorkerId};
+use downpour_engine::time::Tick;
+use downpour_engine::{self as engine, Error, Guarantee, Operator, Source};
+use downpour_formats::{Decoder, Encoder, Format, JsonRows, PropertyError, Splitter};
+use parking_lot::Mutex;
+
+use super::order::{self, Ticketed};
+use super::{Connector, refused};
+use crate::{Bolt, BoltDeclarer, Collector, Context, Load, Result, TopologyBuilder, Tuple, Value};
+
+const BATCH_TUPLES_MAX: usize = 2048;
+const BATCH_BYTES_MAX: usize = 1 << 20;
+/// How soon a task looks again whether the sink has caught up.
+const RETRY_AFTER: Duration = Duration::from_millis(5);
+const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(250);
+/// The engine takes nothing from a source that has been stopping for this long.
+const STOP_TIME: Duration = Duration::from_secs(1);
+
+/// [`Records`], in a form that can cross an exchange.
+type Rows = (Bytes, Vec<u32>);
+
+struct Link {
+    is_in_graph: AtomicBool,
+    /// While the source runs.
+    inlet: Mutex<Option<(Feed<Rows>, Partition<Rows>)>>,
+    /// Each task sends the number of tasks when it is done.
+    done: Sender<usize>,
+}
+
+impl TopologyBuilder {
+    /// Adds a bolt that writes a row for each tuple, and acks it once a checkpoint covers the row. A tuple that does
+    /// not fit the fields is a dead letter. In [`Local`](crate::Local) mode it checks its tuples and writes nothing.
+    pub fn connector_bolt(&mut self, id: &str, connector: Connector) -> engine::Result<BoltDeclarer<'_>> {
+        let (sink, encoder) = output(id, &connector).map_err(refused("bolt", id))?;
+        let (done, all_done) = channel();
+        let link = Arc::new(Link { is_in_graph: AtomicBool::new(false), inlet: Mutex::new(None), done });
+        let (inlet, name) = (Inlet { link: Arc::clone(&link), all_done }, id.to_owned());
+        self.extend_graph(move |graph| {
+            inlet.link.is_in_graph.store(true, Relaxed);
+            let rows = graph.source(&format!("rows of {name}"), Box::new(inlet), None, || Stamper);
+            let rows = order::gather(graph, rows);
+            let records = graph.operator("", None, &[rows], |_| InOrder(Vec::new()));
+            graph.sink(&name, records, sink);
+            Ok(())
+        });
+        let connector = Arc::new(connector);
+        Ok(self.bolt(id, move || ConnectorBolt {
+            rows: JsonRows::new(&connector.columns, &connector.zone).expect("the fields were checked"),
+            encoder: encoder(),
+            connector: Arc::clone(&connector),
+            link: Arc::clone(&link),
+            batch: Vec::new(),
+            batch_bytes: 0,
+            tasks: 0,
+        }))
+    }
+}
+
+fn output(id: &str, connector: &Connector) -> Result<(Box<dyn engine::Sink<Records>>, MakeEncoder), PropertyError> {
+    let Connector { name, columns, zone, console, .. } = connector;
+    if columns.is_empty() {
+        return Err(PropertyError::new("it has no fields to write").with_hint("list them, with their types"));
+    }
+    JsonRows::new(columns, zone)?;
+    let mut properties = connector.own_properties();
+    let mut format = connector.format(&downpour_connectors::serde_columns(name, &mut properties, columns)?)?;
+    if connector.is_key_and_message {
+        format = Arc::new(SecondColumn(format));
+    }
+    let spec = OutputSpec { stream: id, columns, format: &format, zone, console };
+    let output = downpour_connectors::output(name, &spec, properties)?;
+    if connector.serde.is_some() && !output.uses_serde {
+        return Err(PropertyError::new(format!("{name} writes columns, so it takes no SerDe")));
+    }
+    Ok((output.sink, output.encoder))
+}
+
+struct ConnectorBolt {
+    connector: Arc<Connector>,
+    link: Arc<Link>,
+    rows: JsonRows,
+    encoder: Box<dyn Encoder>,
+    batch: Vec<Tuple>,
+    batch_bytes: usize,
+    tasks: usize,
+}
+
+impl ConnectorBolt {
+    /// Returns the batch's rows, and why each tuple that has none is refused.
+    fn encode(&mut self) -> (Rows, Vec<(usize, String)>) {
+        let (typed, mut bytes, mut ends) = (self.rows.take(), Vec::with_capacity(self.batch_bytes), Vec::new());
+        let mut refused = typed.bad;
+        for (columns, tuples) in typed.good {
+            let mut own_ends = Vec::with_capacity(tuples.len());
+            let unfit = self.encoder.encode(&columns, tuples.len(), &mut bytes, &mut own_ends);
+            let is_fit = |row: &usize| unfit.binary_search_by_key(row, |(row, _)| *row).is_err();
+            ends.extend((0..tuples.len()).filter(is_fit).map(|row| own_ends[row]));
+            refused.extend(unfit.into_iter().map(|(row, why)| (tuples[row], why)));
+        }
+        refused.sort();
+        ((bytes.into(), ends), refused)
+    }
+}
+
+impl Bolt for ConnectorBolt {
+    fn prepare(&mut self, context: &Context) -> Result {
+        self.tasks = context.component().tasks().len();
+        let required = &self.connector.columns[usize::from(self.connector.is_key_and_message)..];
+        for stream in context.component().inputs().iter().map(|input| input.stream()) {
+            if let Some(column) = required.iter().find(|column| !stream.fields().contains(&column.name)) {
+                let (field, from) = (&column.name, stream.component());
+                let error = Error::new(format!("it writes the field \"{field}\", which \"{from}\" does not emit"));
+                return Err(error.hint(format!("the fields are {:?}", stream.fields())).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, input: Tuple, out: &mut Collector) -> Result {
+        if input.is_tick() {
+            return Ok(());
+        }
+        self.rows.push(|column, json| {
+            let position = input.fields().iter().position(|field| *field == self.connector.columns[column].name);
+            let start = json.len();
+            let _ = match position.map_or(&Value::Null, |position| &input.values()[position]) {
+                Value::Float(number) if number.is_infinite() => {
+                    serde_json::to_writer(&mut *json, if *number < 0.0 { "-Infinity" } else { "Infinity" })
+                }
+                Value::Float(number) if number.is_nan() => serde_json::to_writer(&mut *json, "NaN"),
+                value => serde_json::to_writer(&mut *json, value),
+            };
+            self.batch_bytes += json.len() - start + 1;
+        });
+        self.batch.push(input);
+        if self.batch.len() == 1 {
+            out.context().wake_after(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    fn woken(&mut self, out: &mut Collector) -> Result {
+        let link = Arc::clone(&self.link);
+        let has_room = |(feed, partition): &(Feed<Rows>, Partition<Rows>)| {
+            feed.wait_for([partition], Duration::ZERO).is_some() || feed.is_stopping()
+        };
+        if link.is_in_graph.load(Relaxed) && !link.inlet.lock().as_ref().is_some_and(has_room) {
+            self.batch.iter().for_each(|tuple| out.reset_timeout(tuple));
+            out.context().wake_after(RETRY_AFTER);
+            return Ok(());
+        }
+        let (rows, refused) = self.encode();
+        match &*link.inlet.lock() {
+            Some((_, partition)) if !rows.1.is_empty() => partition.push(rows, self.batch_bytes, Position::default()),
+            // The job has stopped, so they must not be acked.
+            None if link.is_in_graph.load(Relaxed) => self.batch.clear(),
+            _ => {}
+        }
+        let mut refused = refused.into_iter().peekable();
+        for (index, tuple) in self.batch.drain(..).enumerate() {
+            match refused.next_if(|(refused, _)| *refused == index) {
+                Some((_, why)) => out.reject(tuple, why),
+                None => out.ack_at_checkpoint(tuple),
+            }
+        }
+        self.batch_bytes = 0;
+        Ok(())
+    }
+
+    fn load(&self) -> Load {
+        match self.batch.len() {
+            0 => Load::Idle,
+            count if count < BATCH_TUPLES_MAX && self.batch_bytes < BATCH_BYTES_MAX => Load::Busy,
+            _ => Load::Full,
+        }
+    }
+
+    fn cleanup(&mut self) -> Result {
+        let _ = self.link.done.send(self.tasks);
+        Ok(())
+    }
+}
+
+/// Keeps a partition open for the tasks until they are all done.
+struct Inlet {
+    link: Arc<Link>,
+    all_done: Receiver<usize>,
+}
+
+impl Source<Rows> for Inlet {
+    fn is_bounded(&self) -> bool {
+        true
+    }
+
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
+    }
+
+    fn open(&mut self, _: WorkerId) -> engine::Result<()> {
+        Ok(())
+    }
+
+    fn run(self: Box<Self>, feed: Feed<Rows>) -> engine::Result<()> {
+        *self.link.inlet.lock() = Some((feed.clone(), feed.open("tuples", 0)));
+        feed.ready();
+        let (mut done, mut stopped_at) = (0, None);
+        while !feed.is_abandoned() && stopped_at.is_none_or(|at: Instant| at.elapsed() < STOP_TIME) {
+            if let Ok(tasks) = self.all_done.recv_timeout(LOOK_FOR_STOP_EVERY) {
+                done += 1;
+                if done == tasks {
+                    break;
+                }
+            }
+            stopped_at = stopped_at.or_else(|| feed.is_stopping().then(Instant::now));
+        }
+        self.link.inlet.lock().take().into_iter().for_each(|(_, partition)| partition.close());
+        Ok(())
+    }
+}
+
+/// The rows were counted when their spout read them.
+struct Stamper;
+
+impl Decode<Rows> for Stamper {
+    type Decoded = Rows;
+    type Output = Ticketed<Rows>;
+
+    fn decode(&mut self, rows: Rows, _: i64) -> (Rows, Summary) {
+        (rows, Summary::default())
+    }
+
+    fn finish(&mut self, contents: Rows, stamp: &Stamp, context: &mut engine::Context<'_, Ticketed<Rows>>) {
+        context.send(Ticketed { ticket: stamp.ticket, rows: contents.1.len(), contents });
+    }
+}
+
+struct InOrder(Vec<Ticketed<Rows>>);
+
+impl Operator<Ticketed<Rows>, Records> for InOrder {
+    fn accept(&mut self, _: usize, rows: Ticketed<Rows>, _: &mut engine::Context<'_, Records>) {
+        self.0.push(rows);
+    }
+
+    fn end_epoch(&mut self, _: &Tick, context: &mut engine::Context<'_, Records>) {
+        order::in_order(&mut self.0).for_each(|(bytes, ends)| context.send(Records { bytes, ends }));
+    }
+}
+
+/// Writes the second column's text as the whole record, with nothing round it.
+struct SecondColumn(Arc<dyn Format>);
+
+impl Format for SecondColumn {
+    fn splitter(&self) -> Splitter {
+        self.0.splitter()
+    }
+
+    fn decoder(&self, wanted: &[usize]) -> Box<dyn Decoder> {
+        self.0.decoder(wanted)
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        Box::new(Self(Arc::clone(&self.0)))
+    }
+
+    fn preamble(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn extension(&self) -> &'static str {
+        self.0.extension()
+    }
+
+    fn writes_lines(&self) -> bool {
+        false
+    }
+
+    fn likely_cause(&self, _: &[u8]) -> Option<String> {
+        None
+    }
+}
+
+impl Encoder for SecondColumn {
+    fn encode(
+        &mut self,
+        columns: &[ArrayRef],
+        _: usize,
+        out: &mut Vec<u8>,
+        ends: &mut Vec<u32>,
+    ) -> Vec<(usize, String)> {
+        let mut refused = Vec::new();
+        for (row, text) in columns[1].as_string_view().iter().enumerate() {
+            match text {
+                Some(text) => out.extend_from_slice(text.as_bytes()),
+                None => refused.push((row, "its message is null".to_owned())),
+            }
+            ends.push(out.len() as u32);
+        }
+        refused
+    }
+}

@@ -1,0 +1,43 @@
+//! Any thread may take a source's next chunk. This brings the chunks back together, in the order of their pushing.
+
+use downpour_engine::state::KeyGroup;
+use downpour_engine::{Context, Data, Graph, Routed, Stream};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Its thread gathers.
+pub const GROUP: KeyGroup = KeyGroup(0);
+
+/// What has been made of one chunk.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ticketed<T> {
+    /// Orders the chunks of one epoch.
+    pub ticket: u64,
+    pub rows: usize,
+    pub contents: T,
+}
+
+impl<T: Clone + Send + 'static> Data for Ticketed<T> {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn bytes(&self) -> usize {
+        self.rows * size_of::<T>()
+    }
+}
+
+pub fn gather<T>(graph: &mut Graph, chunks: Stream<Ticketed<T>>) -> Stream<Ticketed<T>>
+where
+    T: Clone + Send + Serialize + DeserializeOwned + 'static,
+{
+    let routed = graph.map("", &[chunks], |thread| {
+        move |data, context: &mut Context<'_, _>| context.send(Routed { thread: GROUP.thread(thread.count), data })
+    });
+    graph.exchange(routed)
+}
+
+pub fn in_order<T>(arrived: &mut Vec<Ticketed<T>>) -> impl Iterator<Item = T> {
+    arrived.sort_by_key(|chunk| chunk.ticket);
+    arrived.drain(..).map(|chunk| chunk.contents)
+}
