@@ -5,6 +5,8 @@ mod flux;
 mod kafka;
 mod operators;
 mod projects;
+#[cfg(feature = "redis")]
+mod redis;
 
 use std::path::PathBuf;
 use std::process::Command;
