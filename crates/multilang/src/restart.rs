@@ -1,4 +1,4 @@
-//! When to start a child again, and when to give up.
+//! When to start a child again. Only the first must succeed: later ones may be waiting out an outage.
 
 use std::time::{Duration, Instant};
 
@@ -7,21 +7,18 @@ use crate::{Error, Fault, Level, Limits, Setup};
 
 const PAUSE_MIN: Duration = Duration::from_millis(20);
 const PAUSE_MAX: Duration = Duration::from_secs(10);
-/// A program that has run before is given up on once it has failed to start so many times in a row.
-const FAILED_STARTS_MAX: u32 = 10;
 
 pub struct Restarts {
     setup: Setup,
     pub limits: Limits,
     pause: Duration,
     due: Instant,
-    /// `None` until a child has started well.
-    failed_starts: Option<u32>,
+    has_started_well: bool,
 }
 
 impl Restarts {
     pub fn new(setup: Setup) -> Result<Self, Error> {
-        Ok(Self { limits: Limits::of(&setup.conf)?, setup, pause: PAUSE_MIN, due: Instant::now(), failed_starts: None })
+        Ok(Self { limits: Limits::of(&setup.conf)?, setup, pause: PAUSE_MIN, due: Instant::now(), has_started_well: false })
     }
 
     /// How long until the next child may be started.
@@ -35,7 +32,7 @@ impl Restarts {
 
     /// The child has shown that it is past its own setting up.
     pub fn started_well(&mut self) {
-        self.failed_starts = Some(0);
+        self.has_started_well = true;
     }
 
     /// The child has got work done, so its end is not part of a loop.
@@ -51,10 +48,7 @@ impl Restarts {
         };
         // Its arguments may hold secrets.
         let why = format!("the program {} {fault}", self.setup.program.arguments.first().map_or("", String::as_str));
-        match &mut self.failed_starts {
-            Some(count) if *count + 1 < FAILED_STARTS_MAX => *count += u32::from(!had_started),
-            _ => return Err(Error(why)),
-        }
+if !self.has_started_well { return Err(Error(why)); }
         // A child that has lived for a good while is not in a loop either.
         if had_started && self.due.elapsed() > PAUSE_MAX {
             self.made_progress();

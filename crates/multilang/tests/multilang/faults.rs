@@ -120,3 +120,11 @@ finally: print('input ended', file=sys.stderr, flush=True); time.sleep(1000)"
     wait_until("both have ended", || !is_running(&pids[0]) && !is_running(&pids[1]));
     assert_eq!(bolt.log.count("input ended"), 1);
 }
+
+#[test]
+fn draining_fails_a_tuple_that_the_child_never_settles() {
+    let code = "each(lambda t: t['tuple'] == ['kept'] or send('ack', id=t['id']))";
+    let start = || Running::start(setup(code, json!({"topology.subprocess.timeout.secs": 1}))).ok();
+    let mut bolt = std::iter::repeat_with(start).take(20).flatten().next().unwrap();
+    assert_eq!(bolt.run(&["kept", "a"]), ["ack a", "fail kept: the program neither acked nor failed it in 1s"]);
+}
