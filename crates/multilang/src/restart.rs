@@ -18,7 +18,13 @@ pub struct Restarts {
 
 impl Restarts {
     pub fn new(setup: Setup) -> Result<Self, Error> {
-        Ok(Self { limits: Limits::of(&setup.conf)?, setup, pause: PAUSE_MIN, due: Instant::now(), has_started_well: false })
+        Ok(Self {
+            limits: Limits::of(&setup.conf)?,
+            setup,
+            pause: PAUSE_MIN,
+            due: Instant::now(),
+            has_started_well: false,
+        })
     }
 
     /// How long until the next child may be started.
@@ -48,7 +54,9 @@ impl Restarts {
         };
         // Its arguments may hold secrets.
         let why = format!("the program {} {fault}", self.setup.program.arguments.first().map_or("", String::as_str));
-if !self.has_started_well { return Err(Error(why)); }
+        if !self.has_started_well {
+            return Err(Error(why));
+        }
         // A child that has lived for a good while is not in a loop either.
         if had_started && self.due.elapsed() > PAUSE_MAX {
             self.made_progress();

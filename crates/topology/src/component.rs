@@ -8,8 +8,9 @@ pub type Error = Box<dyn std::error::Error + Send + Sync>;
 /// What the methods of spouts and bolts return.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
-/// The error that only fails the input, so that its spout can replay it. The bolt is not restarted and the tuple never
-/// becomes a dead letter, so this is the one to return during an outage: `return Err(Failed.into())`.
+/// The error that only fails the input, so that its spout can replay it. The bolt is not restarted and the tuple is
+/// not blamed, so this is the one to return during an outage: `return Err(Failed.into())`. It is then for the spout to
+/// give up, as a connector's does after its [attempts](crate::connect::Connector::attempts).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the tuple was failed")]
 #[doc(alias("FailedException", "ReportedFailedException"))]

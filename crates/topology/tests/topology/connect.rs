@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::job::Durability;
@@ -13,6 +13,8 @@ use downpour_topology::connect::{Connector, Type};
 use downpour_topology::*;
 use parking_lot::Mutex;
 use tempfile::TempDir;
+
+use crate::support::wait_until;
 
 type Seen = Arc<Mutex<Vec<Values>>>;
 
@@ -109,15 +111,6 @@ impl Pipe {
 
 fn numbers(range: impl IntoIterator<Item = usize>) -> String {
     range.into_iter().map(|number| format!("{number}\n")).collect()
-}
-
-#[track_caller]
-fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !is_so() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
 }
 
 #[test]

@@ -2,16 +2,16 @@
 
 mod acking;
 mod building;
+mod connect;
 mod crashes;
 mod drpc;
 mod flow;
+mod flux;
 mod groupings;
 mod lifecycle;
+mod shell;
 mod state;
 mod support;
 mod values;
 mod verdicts;
 mod windows;
-mod connect;
-mod flux;
-mod shell;
