@@ -40,7 +40,7 @@ struct Link {
 
 impl TopologyBuilder {
     /// Adds a bolt that writes a row for each tuple, and acks it once a checkpoint covers the row. A tuple that does
-    /// not fit the fields is a dead letter. In [`Local`](crate::Local) mode it checks its tuples and writes nothing.
+    /// not fit the fields is a dead letter. In [`Local`](crate::Local) mode it checks the types and writes nothing.
     pub fn connector_bolt(&mut self, id: &str, connector: Connector) -> engine::Result<BoltDeclarer<'_>> {
         let (sink, encoder) = output(id, &connector).map_err(refused("bolt", id))?;
         let (done, all_done) = channel();
@@ -57,7 +57,8 @@ impl TopologyBuilder {
         let connector = Arc::new(connector);
         Ok(self.bolt(id, move || ConnectorBolt {
             rows: JsonRows::new(&connector.columns, &connector.zone).expect("the fields were checked"),
-            encoder: encoder(),
+            make_encoder: Arc::clone(&encoder),
+            encoder: None,
             connector: Arc::clone(&connector),
             link: Arc::clone(&link),
             batch: Vec::new(),
@@ -90,7 +91,9 @@ struct ConnectorBolt {
     connector: Arc<Connector>,
     link: Arc<Link>,
     rows: JsonRows,
-    encoder: Box<dyn Encoder>,
+    make_encoder: MakeEncoder,
+    /// Only in a job, since an encoder may rely on what its sink found when it was opened.
+    encoder: Option<Box<dyn Encoder>>,
     batch: Vec<Tuple>,
     batch_bytes: usize,
     tasks: usize,
@@ -102,8 +105,9 @@ impl ConnectorBolt {
         let (typed, mut bytes, mut ends) = (self.rows.take(), Vec::with_capacity(self.batch_bytes), Vec::new());
         let mut refused = typed.bad;
         for (columns, tuples) in typed.good {
+            let Some(encoder) = &mut self.encoder else { break };
             let mut own_ends = Vec::with_capacity(tuples.len());
-            let unfit = self.encoder.encode(&columns, tuples.len(), &mut bytes, &mut own_ends);
+            let unfit = encoder.encode(&columns, tuples.len(), &mut bytes, &mut own_ends);
             let is_fit = |row: &usize| unfit.binary_search_by_key(row, |(row, _)| *row).is_err();
             ends.extend((0..tuples.len()).filter(is_fit).map(|row| own_ends[row]));
             refused.extend(unfit.into_iter().map(|(row, why)| (tuples[row], why)));
@@ -115,6 +119,7 @@ impl ConnectorBolt {
 
 impl Bolt for ConnectorBolt {
     fn prepare(&mut self, context: &Context) -> Result {
+        self.encoder = self.link.is_in_graph.load(Relaxed).then(&*self.make_encoder);
         self.tasks = context.component().tasks().len();
         let required = &self.connector.columns[usize::from(self.connector.is_key_and_message)..];
         for stream in context.component().inputs().iter().map(|input| input.stream()) {
