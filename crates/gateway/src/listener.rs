@@ -18,7 +18,12 @@ pub struct Listener {
 impl Listener {
     /// Binds exactly this `HOST:PORT`. Port 0 is any free one.
     pub fn bind(address: &str) -> Result<Self> {
-        let socket = TcpListener::bind(address).map_err(|error| refused(address, &error))?;
+        Self::bind_for("--listen", address)
+    }
+
+    /// As [`Listener::bind`], for an address that another option than `--listen` gave.
+    pub fn bind_for(option: &str, address: &str) -> Result<Self> {
+        let socket = TcpListener::bind(address).map_err(|error| refused(option, address, &error))?;
         Ok(Self { socket, host: address.rsplit_once(':').unwrap_or_default().0.to_owned() })
     }
 
@@ -27,14 +32,14 @@ impl Listener {
         let host = Ipv4Addr::LOCALHOST;
         let ports: Vec<_> = DEFAULT_PORTS.map(|port| (host, port).into()).collect();
         let described = format!("{host}, ports {} to {}", DEFAULT_PORTS.start(), DEFAULT_PORTS.end());
-        let socket = TcpListener::bind(&ports[..]).map_err(|error| refused(&described, &error))?;
+        let socket = TcpListener::bind(&ports[..]).map_err(|error| refused("--listen", &described, &error))?;
         Ok(Self { socket, host: host.to_string() })
     }
 }
 
-fn refused(address: &str, error: &io::Error) -> Error {
+fn refused(option: &str, address: &str, error: &io::Error) -> Error {
     Error::new(format!("cannot listen on {address}: {error}")).hint(match error.kind() {
-        ErrorKind::AddrInUse => "stop the program that has this port, or choose another with --listen",
-        _ => "give --listen an address of this machine, such as 127.0.0.1:8080",
+        ErrorKind::AddrInUse => format!("stop the program that has this port, or choose another with {option}"),
+        _ => format!("give {option} an address of this machine, such as 127.0.0.1:8080"),
     })
 }

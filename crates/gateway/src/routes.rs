@@ -29,12 +29,12 @@ const QUERY_TIME_MAX: Duration = Duration::from_secs(30);
 const ROUTES: &str = "/api/status, /api/views, /api/query?sql=SELECT, /api/drpc/VIEW/KEYS and /drpc/VIEW/KEYS";
 
 #[derive(Clone)]
-struct Served {
+pub struct Served {
     job: JobHandle,
     turns: Arc<Semaphore>,
 }
 
-pub fn router(job: JobHandle, hosts: Hosts) -> Router {
+pub fn router(served: Served, hosts: Hosts) -> Router {
     let status = async |State(served): State<Served>| Json(served.job.status());
     let wrong_method = async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method");
     Router::new()
@@ -47,7 +47,7 @@ pub fn router(job: JobHandle, hosts: Hosts) -> Router {
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, format!("no such route; there are {ROUTES}")))
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(hosts, guard::screen))
-        .with_state(Served { job, turns: Arc::new(Semaphore::new(QUERIES_AT_ONCE_MAX)) })
+        .with_state(served)
 }
 
 /// Turns an answer into a response's content type and body.
@@ -60,7 +60,7 @@ fn whole(table: Table) -> (&'static str, String) {
 }
 
 /// As Storm's DRPC server answers.
-fn bare(table: Table) -> (&'static str, String) {
+pub fn bare(table: Table) -> (&'static str, String) {
     match table.as_text() {
         Some(text) => ("text/plain; charset=utf-8", text.into()),
         None => (JSON, Answer::from(table).tuples()),
@@ -130,12 +130,25 @@ async fn body(request: Request) -> Result<String, Refusal> {
 }
 
 impl Served {
-    /// Waits for a turn, then asks and renders on a thread that may block.
+    pub fn new(job: JobHandle) -> Self {
+        Self { job, turns: Arc::new(Semaphore::new(QUERIES_AT_ONCE_MAX)) }
+    }
+
     async fn answer(
         self,
         render: Render,
         ask: impl FnOnce(&JobHandle, Duration) -> Result<Table, QueryError> + Send + 'static,
     ) -> Result<Response, Refusal> {
+        let (kind, body) = self.ask(render, ask).await?;
+        Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
+    }
+
+    /// Waits for a turn, then asks and renders on a thread that may block.
+    pub async fn ask<T: Send + 'static>(
+        self,
+        render: fn(Table) -> T,
+        ask: impl FnOnce(&JobHandle, Duration) -> Result<Table, QueryError> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let (deadline, overdue) = (Instant::now() + QUERY_TIME_MAX, || QueryError::Deadline(QUERY_TIME_MAX));
         let turn = timeout_at(deadline, self.turns.acquire_owned()).await.map_err(|_| overdue())?;
         let work = tokio::task::spawn_blocking(move || {
@@ -146,8 +159,7 @@ impl Served {
             ask(&self.job, left).map(render).map_err(whole_time)
         });
         match work.await {
-            Ok(Ok((kind, body))) => Ok(([(header::CONTENT_TYPE, kind)], body).into_response()),
-            Ok(Err(error)) => Err(error.into()),
+            Ok(answer) => Ok(answer?),
             Err(_) => Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the query met a fault in downpour")),
         }
     }

@@ -14,13 +14,15 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::guard::Hosts;
-use crate::{Listener, routes};
+use crate::routes::{self, Served};
+use crate::{Listener, drpc};
 
-/// More wait in the system's queue.
+/// On each port. More wait in the system's queue.
 const CONNECTIONS_MAX: usize = 128;
 const HEAD_BYTES_MAX: usize = 64 << 10;
 /// For a request's head to arrive, and so also how long a connection may be idle.
@@ -34,6 +36,8 @@ const STACK_BYTES: usize = 8 << 20;
 /// Answers HTTP requests about one job, until it is dropped.
 pub struct Gateway {
     address: SocketAddr,
+    served: Served,
+    runtime: Handle,
     serving: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -45,22 +49,27 @@ impl Gateway {
 
     fn spawn(Listener { socket, host }: Listener, job: JobHandle) -> io::Result<Self> {
         let address = socket.local_addr()?;
-        let router = routes::router(job, Hosts::new(host, address));
+        let served = Served::new(job);
+        let router = routes::router(served.clone(), Hosts::new(host, address));
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
-        socket.set_nonblocking(true)?;
-        let socket = {
-            let _entered = runtime.enter();
-            TcpListener::from_std(socket)?
-        };
-        runtime.spawn(accept(socket, router));
+        let handle = runtime.handle().clone();
+        serve(&handle, socket, move |stream| converse(stream, router.clone()))?;
         let (alive, dropped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("gateway".into()).spawn(move || {
             let _ = runtime.block_on(dropped);
             // A query that is waiting for the job must not hold up the process's end.
             runtime.shutdown_background();
         })?;
-        Ok(Self { address, serving: Some((alive, thread)) })
+        Ok(Self { address, served, runtime: handle, serving: Some((alive, thread)) })
+    }
+
+    /// Also answers Storm's DRPC clients, and returns where.
+    pub fn serve_drpc(&self, Listener { socket, .. }: Listener) -> Result<SocketAddr> {
+        let served = self.served.clone();
+        let converse = move |stream| drpc::converse(stream, served.clone());
+        let started = socket.local_addr().and_then(|address| serve(&self.runtime, socket, converse).map(|()| address));
+        started.map_err(|error| Error::new(format!("cannot start the DRPC server: {error}")))
     }
 
     /// The address that is bound.
@@ -87,23 +96,34 @@ impl Drop for Gateway {
     }
 }
 
-async fn accept(socket: TcpListener, router: Router) {
+fn serve<F: Future + Send + 'static>(
+    runtime: &Handle,
+    socket: std::net::TcpListener,
+    converse: impl Fn(TcpStream) -> F + Send + 'static,
+) -> io::Result<()> {
+    socket.set_nonblocking(true)?;
+    let _entered = runtime.enter();
+    runtime.spawn(accept(TcpListener::from_std(socket)?, converse));
+    Ok(())
+}
+
+async fn accept<F: Future + Send + 'static>(socket: TcpListener, converse: impl Fn(TcpStream) -> F) {
     let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let Ok((stream, _)) = socket.accept().await else {
             sleep(ACCEPT_RETRY).await;
             continue;
         };
-        let router = router.clone();
+        let _ = stream.set_nodelay(true);
+        let conversation = converse(stream);
         tokio::spawn(async move {
-            converse(stream, router).await;
+            conversation.await;
             drop(place);
         });
     }
 }
 
 async fn converse(stream: TcpStream, router: Router) {
-    let _ = stream.set_nodelay(true);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_MAX).max_buf_size(HEAD_BYTES_MAX).half_close(true);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));

@@ -73,10 +73,20 @@ pub struct Problem {
 /// A request that gets no answer.
 pub(crate) struct Refusal {
     status: StatusCode,
-    message: String,
+    pub message: String,
 }
 
 impl Refusal {
+    /// Its name and number among Storm's types of DRPC failure.
+    pub fn kind(&self) -> (&'static str, i32) {
+        match self.status {
+            StatusCode::SERVICE_UNAVAILABLE => ("SERVER_SHUTDOWN", 1),
+            StatusCode::GATEWAY_TIMEOUT => ("SERVER_TIMEOUT", 2),
+            status if status.is_client_error() => ("FAILED_REQUEST", 3),
+            _ => ("INTERNAL_ERROR", 0),
+        }
+    }
+
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
     }
@@ -96,12 +106,6 @@ impl From<QueryError> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let error = match self.status {
-            StatusCode::SERVICE_UNAVAILABLE => "SERVER_SHUTDOWN",
-            StatusCode::GATEWAY_TIMEOUT => "SERVER_TIMEOUT",
-            status if status.is_client_error() => "FAILED_REQUEST",
-            _ => "INTERNAL_ERROR",
-        };
-        (self.status, Json(Problem { error: error.to_owned(), error_message: self.message })).into_response()
+        (self.status, Json(Problem { error: self.kind().0.to_owned(), error_message: self.message })).into_response()
     }
 }

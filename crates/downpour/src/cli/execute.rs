@@ -48,6 +48,10 @@ pub struct Settings {
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub listen: Option<String>,
 
+    /// Also answer Storm's DRPC clients, over Thrift, at HOST:PORT; they expect the port 3772
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub drpc: Option<String>,
+
     /// Go on answering queries after the input has ended, until Ctrl-C
     #[arg(long)]
     pub stay: bool,
@@ -127,8 +131,11 @@ impl Started {
         }
         let listener = match &settings.listen {
             Some(address) => Some(Listener::bind(address)?),
-            None => (is_service || settings.stay).then(Listener::bind_default).transpose()?,
+            None => {
+                (is_service || settings.stay || settings.drpc.is_some()).then(Listener::bind_default).transpose()?
+            }
         };
+        let drpc = settings.drpc.as_ref().map(|address| Listener::bind_for("--drpc", address)).transpose()?;
 
         let name = graph.name().to_owned();
         let folder = settings.checkpoint.clone().unwrap_or_else(|| default_folder(&name));
@@ -167,7 +174,7 @@ impl Started {
             None if is_checkpointed => print::note(format!("starting {name}, with checkpoints in {shown}")),
             None => {}
         }
-        let serving = listener.map(|listener| serve(listener, &name, job.handle())).transpose()?;
+        let serving = listener.map(|listener| serve(listener, drpc, &name, job.handle())).transpose()?;
         Ok(Self { job, folder, is_checkpointed, stay: settings.stay, serving, progress, interrupt })
     }
 
@@ -225,15 +232,22 @@ impl Started {
     }
 }
 
-fn serve(listener: Listener, name: &str, job: JobHandle) -> Result<(Option<Announcement>, Gateway), Failure> {
+fn serve(
+    listener: Listener,
+    drpc: Option<Listener>,
+    name: &str,
+    job: JobHandle,
+) -> Result<(Option<Announcement>, Gateway), Failure> {
     let views = job.views().into_iter().map(|view| view.name).collect();
     let gateway = Gateway::start(listener, job)?;
     let announcement = Announcement::make(name, &gateway.url(), views).inspect_err(|error| {
         print::note(format!("warning: other commands will need --server, as this job cannot be listed: {error}"));
     });
-    if !gateway.address().ip().is_loopback() {
-        print::note(format!("warning: anyone who can reach {} can read this job's views", gateway.address()));
+    let drpc = drpc.map(|drpc| gateway.serve_drpc(drpc)).transpose()?;
+    for address in drpc.into_iter().chain([gateway.address()]).filter(|address| !address.ip().is_loopback()) {
+        print::note(format!("warning: anyone who can reach {address} can read this job's views"));
     }
+    drpc.into_iter().for_each(|address| print::note(format!("answering DRPC over Thrift at {address}")));
     print::note(format!("answering queries at {}", gateway.url()));
     Ok((announcement.ok(), gateway))
 }

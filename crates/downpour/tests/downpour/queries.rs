@@ -163,3 +163,22 @@ fn the_list_of_running_jobs_keeps_its_format() {
     job.end_with(libc::SIGTERM).ok();
     assert!(!entry.exists());
 }
+
+#[test]
+fn a_thrift_client_built_from_storms_definitions_gets_the_recount() {
+    let orders = shop::orders(3, 500);
+    let sandbox = shop::open(&orders);
+    let mut job = staying(&sandbox, &format!("{RUN} --drpc 0"));
+    let address = job.says("answering DRPC over Thrift at ");
+    let answers = thrift_calls(&sandbox, &address, &[("sales_by_day", DAY), ("nothing", ""), ("sales_by_day", "")]);
+    assert_eq!([&answers[0], &answers[2]], [&day_of(&orders), "[]"]);
+    assert!(answers[1].starts_with("DRPCExecutionException: ") && answers[1].contains("nothing"), "{answers:?}");
+}
+
+/// Each call's answer or exception, by thriftpy2 on one connection.
+pub fn thrift_calls(sandbox: &Sandbox, address: &str, calls: &[(&str, &str)]) -> Vec<String> {
+    let mut client = sandbox.program(crate::server::home("python").join("bin/python"));
+    client.arg(crate::cases::repository("crates/downpour/tests/downpour/drpc_client.py")).arg(address);
+    client.args(calls.iter().flat_map(|(function, arguments)| [function, arguments]));
+    sandbox.spawn(&mut client).wait().ok().stdout.lines().map(str::to_owned).collect()
+}

@@ -27,6 +27,13 @@ pub trait Restart {
     }
 }
 
+/// Where `scripts/servers` installs something.
+pub fn home(name: &str) -> PathBuf {
+    let printed = Command::new(repository("scripts/servers")).args(["home", name]).output().unwrap();
+    assert!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
+    String::from_utf8(printed.stdout).unwrap().trim_end().into()
+}
+
 pub struct Server {
     /// The words of the line that its script prints.
     pub addresses: Vec<String>,
@@ -52,9 +59,7 @@ impl Server {
 
     /// Where it is installed, with its clients.
     pub fn home(&self) -> PathBuf {
-        let printed = Command::new(repository("scripts/servers")).args(["home", &self.name]).output().unwrap();
-        assert!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
-        String::from_utf8(printed.stdout).unwrap().trim_end().into()
+        home(&self.name)
     }
 
     fn run(&self) -> Vec<String> {
