@@ -30,6 +30,7 @@ mod remote;
 mod spool;
 #[cfg(feature = "sql")]
 mod sql;
+pub mod store;
 mod stored;
 mod stream;
 mod tcp;

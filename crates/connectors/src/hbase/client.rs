@@ -10,7 +10,9 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use downpour_engine::Error;
 use downpour_formats::{Properties, PropertyError};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode_byte, utf8_percent_encode};
+use percent_encoding::{
+    NON_ALPHANUMERIC, percent_decode_str, percent_encode, percent_encode_byte, utf8_percent_encode,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use ureq::Agent;
@@ -22,7 +24,7 @@ use crate::outage::Failure;
 use crate::web;
 
 /// A byte of a key can take six in a URL.
-const KEY_BYTES_MAX: usize = 10_000;
+pub const KEY_BYTES_MAX: usize = 10_000;
 /// So many requests may be under way at once.
 pub const REQUESTS_MAX: usize = 4;
 /// What proxies commonly allow. Only a single long key makes a longer URL, which the gateway takes up to 64 KiB.
@@ -83,11 +85,11 @@ pub struct Cell {
 }
 
 #[derive(Deserialize)]
-struct FoundRow {
+pub struct FoundRow {
     #[serde(deserialize_with = "from_base64")]
-    key: Vec<u8>,
+    pub key: Vec<u8>,
     #[serde(rename = "Cell")]
-    cells: Vec<Cell>,
+    pub cells: Vec<Cell>,
 }
 
 #[derive(Deserialize)]
@@ -212,8 +214,17 @@ impl Table {
 
     /// Reads one row as a range.
     fn scan(&self, key: &str) -> Result<Vec<FoundRow>, Failure> {
+        self.range(&format!("startrow={0}&endrow={0}%00", encoded(key)))
+    }
+
+    /// The first `count` rows from a key on, each with its cells in this table's families.
+    pub fn rows_from(&self, start: &[u8], count: usize) -> Result<Vec<FoundRow>, Failure> {
+        self.range(&format!("startrow={}&limit={count}", percent_encode(start, NON_ALPHANUMERIC)))
+    }
+
+    fn range(&self, bounds: &str) -> Result<Vec<FoundRow>, Failure> {
         let families = families(&self.columns).into_iter().map(|family| format!("&column={}", encoded(family)));
-        let path = format!("*?startrow={0}&endrow={0}%00{1}", encoded(key), families.collect::<String>());
+        let path = format!("*?{bounds}{}", families.collect::<String>());
         let reply = self.request(Method::GET, &path, &[])?;
         self.diagnose(&reply)?;
         Ok(self.parse::<CellSet>(&reply)?.rows)
@@ -244,6 +255,15 @@ impl Table {
             return Ok(Err(reply.summary()));
         }
         self.diagnose(&reply).map(Ok)
+    }
+
+    /// Sets the first column of a row if it holds `old`, which is empty for nothing, and says whether it did.
+    pub fn check_and_put(&self, key: &str, old: &str, new: &str) -> Result<bool, Failure> {
+        let [row, column, old, new] = [key, &self.columns[0], old, new].map(|text| BASE64_STANDARD.encode(text));
+        let [new, old] = [new, old].map(|value| format!(r#"{{"column":"{column}","$":"{value}"}}"#));
+        let body = format!(r#"{{"Row":[{{"key":"{row}","Cell":[{new},{old}]}}]}}"#);
+        let reply = self.request(Method::PUT, &format!("{}?check=put", encoded(key)), body.as_bytes())?;
+        if reply.status == 304 { Ok(false) } else { self.diagnose(&reply).map(|()| true) }
     }
 
     /// Deletes the versions of these columns up to `timestamp`. The gateway has no way to do so for several rows. The

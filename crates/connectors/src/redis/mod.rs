@@ -5,6 +5,8 @@ mod commands;
 mod layout;
 mod lookup;
 mod output;
+mod store;
 
 pub(crate) use lookup::data_source;
 pub(crate) use output::output;
+pub(crate) use store::store;

@@ -124,7 +124,7 @@ fn number(text: Option<&str>) -> Result<u64, Error> {
     text.and_then(|text| text.trim().parse().ok()).ok_or_else(damaged)
 }
 
-fn create(link: &mut Link, table: &TableName, columns: &str) -> Result<(), Fault> {
+pub fn create(link: &mut Link, table: &TableName, columns: &str) -> Result<(), Fault> {
     // Even with IF NOT EXISTS, the statement needs a right that the user may lack.
     if Catalog::read(link, table)?.is_some() {
         return Ok(());

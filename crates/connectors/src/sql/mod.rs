@@ -6,6 +6,7 @@
 //! | Writing a table | [`catalog`], [`fit`], [`lines`], [`table`], [`sift`] |
 //! | Exactly once | [`ledger`], [`output`] |
 //! | Reading | [`marks`], [`lookup`] |
+//! | State | [`store`] |
 
 mod address;
 mod catalog;
@@ -19,7 +20,9 @@ mod lookup;
 mod marks;
 mod output;
 mod sift;
+mod store;
 mod table;
 
 pub(crate) use lookup::data_source;
 pub(crate) use output::output;
+pub(crate) use store::store;

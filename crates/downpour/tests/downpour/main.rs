@@ -21,6 +21,8 @@ mod kafka;
 mod kills;
 mod manual;
 mod multilang;
+#[cfg(all(feature = "hbase", feature = "kafka", feature = "redis", feature = "sql"))]
+mod outside_state;
 mod queries;
 mod records;
 #[cfg(feature = "redis")]

@@ -10,7 +10,7 @@ use destination::HBase;
 use parking_lot::RwLock;
 
 /// It is slow to start, so all share one. A test that stops it takes the lock for writing.
-static SHARED: LazyLock<RwLock<HBase>> = LazyLock::new(|| RwLock::new(HBase::new()));
+pub static SHARED: LazyLock<RwLock<HBase>> = LazyLock::new(|| RwLock::new(HBase::new()));
 
 /// Keys that the gateway would take for something else if they stood in a URL as text.
 fn awkward_keys() -> Vec<String> {
