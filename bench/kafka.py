@@ -100,8 +100,9 @@ def compare(rig: Rig, args: Namespace) -> None:
             more = large.lines - small.lines
             rates[engine] = more / (large.cpu_s - small.cpu_s)
             costs = f"{large.lines:,} | {large.wall_s:.2f} | {large.cpu_s:.2f} | {large.rss_mib:.0f}"
-            steady = f"{more / (large.wall_s - small.wall_s):,.0f} | {rates[engine]:,.0f}"
-            print(f"| {workload} | {engine} | {costs} | {steady} |", flush=True)
+            gap = large.wall_s - small.wall_s
+            steady = f"{more / gap:,.0f}" if gap > 0.1 * large.wall_s else "too few rows"
+            print(f"| {workload} | {engine} | {costs} | {steady} | {rates[engine]:,.0f} |", flush=True)
         if (ours := rates.pop("downpour", None)) and rates:
             peer = max(rates, key=rates.__getitem__)
             print(f"{workload}: downpour has {ours / rates[peer]:.2f}x the records/CPU s of {peer}", file=sys.stderr)

@@ -90,7 +90,7 @@ fn the_schema_says_how_decimals_and_times_are_spelt() {
 
 #[test]
 fn without_a_schema_nothing_is_guessed() {
-    let cases: [(&str, &str, &[(&str, &str)], &str); 9] = [
+    let cases: [(_, _, &[(&str, &str)], _); 9] = [
         ("19783", "DATE", &[], "2024-03-01"),
         ("1000", "TIMESTAMP", &[], "set timeUnit"),
         ("1000", "TIMESTAMP", &[("timeUnit", "micros")], "00:00:00.001 +0000"),
