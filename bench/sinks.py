@@ -53,7 +53,7 @@ class Destination:
 def sql_sink(url: str, keyed: bool) -> str:
     key = ", key = 'id'" if keyed else ""
     login = f"url = '{url}', userName = 'ann', password = '{PASSWORD}'"
-    return f"SINK RDBOutput PROPERTIES ({login}, table = 'orders'{key})"
+    return f"SINK SqlOutput PROPERTIES ({login}, table = 'orders'{key})"
 
 
 def sql_reset(keyed: bool, price: str = "DECIMAL(10, 2)") -> str:

@@ -49,7 +49,7 @@ CREATE OUTPUT STREAM to_kafka (bucket STRING, sales DECIMAL(38, 2), orders LONG)
 INSERT INTO to_kafka SELECT * FROM totals;
 
 CREATE OUTPUT STREAM to_postgres (bucket STRING, sales DECIMAL(38, 2), orders LONG)
-  SINK RDBOutput PROPERTIES (url = "${postgres}", table = "totals");
+  SINK SqlOutput PROPERTIES (url = "${postgres}", table = "totals");
 INSERT INTO to_postgres SELECT * FROM totals;
 
 CREATE OUTPUT STREAM to_redis (bucket STRING, sales DECIMAL(38, 2), orders LONG)

@@ -9,7 +9,7 @@ CREATE INPUT STREAM orders (customer INT, cents LONG)
 CREATE DATASOURCE shop SOURCE RDBDataSource
   PROPERTIES (url = "${url}", userName = "${user:-shop}", password = "${env:DB_PASSWORD:-}", cacheTime = "1 minute");
 
-CREATE OUTPUT STREAM sales (city STRING, orders LONG, cents LONG) SINK RDBOutput
+CREATE OUTPUT STREAM sales (city STRING, orders LONG, cents LONG) SINK SqlOutput
   PROPERTIES (url = "${url}", userName = "${user:-shop}", password = "${env:DB_PASSWORD:-}",
     table = "sales", key = "city");
 

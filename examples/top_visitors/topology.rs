@@ -60,7 +60,7 @@ pub fn topology(options: Options) -> Result<Topology, downpour::Error> {
     } else if let Some(url) = options.redis {
         Connector::new("RedisOutput").property("url", url).property("keyTemplate", "top_ten:{place}")
     } else if let Some(url) = options.database {
-        Connector::new("RDBOutput").property("url", url).property("table", "top_ten").property("key", "at, place")
+        Connector::new("SqlOutput").property("url", url).property("table", "top_ten").property("key", "at, place")
     } else {
         Connector::new("ConsoleOutput").serde("CSVSerDe")
     };

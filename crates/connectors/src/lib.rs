@@ -62,7 +62,7 @@ pub const SINKS: &[&str] = &[
     "ConsoleOutput",
     "TCPClientOutput",
     "KafkaOutput",
-    "RDBOutput",
+    "SqlOutput",
     "HTTPOutput",
     "RedisOutput",
     "HBaseOutput",
@@ -72,8 +72,15 @@ pub const SINKS: &[&str] = &[
 pub const DATA_SOURCES: &[&str] = &["RDBDataSource", "RedisDataSource", "HBaseDataSource"];
 
 /// The cargo feature for the connectors whose names start so.
-const FEATURES: &[(&str, &str)] =
-    &[("amqp", "amqp"), ("hbase", "hbase"), ("http", "http"), ("kafka", "kafka"), ("rdb", "sql"), ("redis", "redis")];
+const FEATURES: &[(&str, &str)] = &[
+    ("amqp", "amqp"),
+    ("hbase", "hbase"),
+    ("http", "http"),
+    ("kafka", "kafka"),
+    ("rdb", "sql"),
+    ("redis", "redis"),
+    ("sql", "sql"),
+];
 
 /// A source, by what it yields.
 pub enum Input {
@@ -206,7 +213,7 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
         #[cfg(feature = "kafka")]
         "kafkaoutput" => kafka::output(spec, own)?,
         #[cfg(feature = "sql")]
-        "rdboutput" => sql::output(spec, own)?,
+        "sqloutput" => sql::output(spec, own)?,
         #[cfg(feature = "redis")]
         "redisoutput" => redis::output(spec, own)?,
         "tcpclientoutput" => plain(Box::new(tcp::TcpClientOutput::new(own, format)?)),

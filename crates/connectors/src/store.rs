@@ -116,7 +116,7 @@ pub fn hbase<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> Re
     named("hbase", properties)
 }
 
-/// A state in PostgreSQL, MySQL or SQLite. Beside the properties that connect RDBOutput, it takes `table`.
+/// A state in PostgreSQL, MySQL or SQLite. Beside the properties that connect SqlOutput, it takes `table`.
 pub fn sql<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Box<dyn Store>> {
     named("sql", properties)
 }

@@ -246,7 +246,7 @@ impl Query {
         (0..questions).map(|question| format!("EXECUTE downpour {using} {};", variables(question))).collect()
     }
 
-    /// An argument for MySQL or SQLite, in the form in which RDBOutput writes it.
+    /// An argument for MySQL or SQLite, in the form in which SqlOutput writes it.
     fn value<'a>(&self, given: &'a str, ty: Type, dialect: Dialect) -> Result<Value<'a>, Fault> {
         let bytes = given.as_bytes();
         let value = match ty {

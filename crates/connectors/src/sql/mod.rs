@@ -1,4 +1,4 @@
-//! PostgreSQL, MySQL, MariaDB and SQLite: RDBOutput and RDBDataSource.
+//! PostgreSQL, MySQL, MariaDB and SQLite: SqlOutput and RDBDataSource.
 //!
 //! | Layer | Modules |
 //! |---|---|

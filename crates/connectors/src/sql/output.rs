@@ -1,4 +1,4 @@
-//! RDBOutput.
+//! SqlOutput.
 //!
 //! Rows wait in the checkpoint. Once that is durable, one transaction writes them and records the checkpoint's number
 //! in the [`Ledger`]. A repeat finds the number there and only reads back which rows were refused. A job without
@@ -100,7 +100,7 @@ fn write_blocks(link: &mut Link, table: &mut Table, blocks: &[Bytes]) -> Result<
     })
 }
 
-struct RdbOutput {
+struct SqlOutput {
     address: Address,
     shape: Arc<Shape>,
     stream: String,
@@ -133,7 +133,7 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
     }
     let shape = Arc::new(Shape { table, columns: columns.to_vec(), key, delete });
     let encoder = RowEncoder { shape: Arc::clone(&shape), dialect, zone: spec.zone.clone(), fits: Arc::default() };
-    let sink = RdbOutput {
+    let sink = SqlOutput {
         address,
         shape,
         stream: spec.stream.into(),
@@ -159,7 +159,7 @@ fn unpack(block: &[u8]) -> Result<String> {
     lines.ok_or_else(|| Error::new("the checkpoint's prepared output is damaged"))
 }
 
-impl RdbOutput {
+impl SqlOutput {
     fn doing(&self, shape: &Shape) -> String {
         format!("write to \"{}\" at {}", shape.table, self.address.place())
     }
@@ -231,7 +231,7 @@ fn overtaken(shape: &Shape, recorded: u64) -> Error {
         .hint("another process has taken over, or this is an old copy of the checkpoint: use the newest, or --fresh")
 }
 
-impl Sink<Records> for RdbOutput {
+impl Sink<Records> for SqlOutput {
     fn guarantee(&self) -> Guarantee {
         Guarantee::ExactlyOnce
     }

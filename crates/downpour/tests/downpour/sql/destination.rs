@@ -1,4 +1,4 @@
-//! RDBOutput in the suite for sinks.
+//! SqlOutput in the suite for sinks.
 
 use super::database::{Database, PASSWORD, Product};
 use crate::server::Restart;
@@ -13,7 +13,7 @@ pub struct Tables<'a> {
 impl Tables<'_> {
     fn clause(&self, table: &Table) -> String {
         let key = if self.delivery == Delivery::Upserts { format!(", key = '{}'", table.key()) } else { String::new() };
-        format!("SINK RDBOutput PROPERTIES ({}, table = '{}'{key})", self.database.login(), table.name)
+        format!("SINK SqlOutput PROPERTIES ({}, table = '{}'{key})", self.database.login(), table.name)
     }
 }
 

@@ -19,7 +19,7 @@ impl Job {
             "SET 'timezone' = '${{timezone:-UTC}}';
             CREATE INPUT STREAM s ({columns}) SERDE JsonSerDe
               SOURCE FileInput PROPERTIES (path = 'rows', follow = '${{follow:-true}}');
-            CREATE OUTPUT STREAM o ({columns}) SINK RDBOutput
+            CREATE OUTPUT STREAM o ({columns}) SINK SqlOutput
               PROPERTIES ({properties});
             INSERT INTO o SELECT * FROM s;"
         );

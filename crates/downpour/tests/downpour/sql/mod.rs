@@ -1,4 +1,4 @@
-//! RDBOutput and RDBDataSource against PostgreSQL, MariaDB and SQLite, checked with their own clients.
+//! SqlOutput and RDBDataSource against PostgreSQL, MariaDB and SQLite, checked with their own clients.
 
 /// Makes a test for each database of a function that takes one.
 macro_rules! on_each_database {
