@@ -34,6 +34,7 @@ mod shop;
 mod sql;
 #[cfg(any(feature = "hbase", feature = "redis"))]
 mod stores;
+mod stream_examples;
 mod suites;
 mod support;
 mod tcp;

@@ -1,0 +1,13 @@
+//! Counts every word so far. Run `nc -lk 9999`, and type there.
+
+use std::{env, process::ExitCode, time::Duration};
+
+use downpour::stream::{Aggregator, Pipeline};
+
+fn main() -> ExitCode {
+    let pipeline = Pipeline::new("running_word_count", Duration::from_secs(1));
+    let lines = pipeline.socket("lines", &env::var("SERVER").unwrap_or("localhost:9999".into()));
+    let pairs = lines.each(|line, out| out.extend(line.split_whitespace().map(|word| (word.to_owned(), 1))));
+    pairs.persistent_aggregate("counts", Aggregator::sum()).snapshots().print();
+    downpour::launch(pipeline)
+}
