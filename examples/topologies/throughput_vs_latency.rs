@@ -16,6 +16,9 @@ use std::time::{Duration, Instant};
 
 use downpour::topology::*;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SPOUTS: u64 = 5;
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 static TALLIES: Mutex<Vec<Tally>> = Mutex::new(Vec::new());

@@ -1,15 +1,16 @@
 //! How spouts and bolts emit, ack and fail.
 
 use std::fmt::Display;
+use std::ops::DerefMut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use downpour_engine::dead_letter::{DeadLetter, Kind};
-use smallvec::SmallVec;
 
+use crate::runtime::Slot;
 use crate::runtime::outlet::{Address, Lineage, Outlet};
 use crate::runtime::trees::{Report, Trees};
-use crate::{Context, DEFAULT_STREAM, Result, TaskId, Tuple, Values};
+use crate::{Context, Result, TaskId, Tuple, Values};
 
 /// A bolt's way to emit, ack and fail. A clone works from any thread.
 ///
@@ -43,7 +44,7 @@ impl Collector {
     /// Emits on the default stream. The new tuple joins the trees of its anchors: `[&input]`, several, or `[]`.
     #[inline]
     pub fn emit<'t>(&mut self, anchors: impl IntoIterator<Item = &'t Tuple>, values: Values) -> Result<&[TaskId]> {
-        self.emit_on(DEFAULT_STREAM, anchors, values)
+        self.send_anchored(Address { stream: None, task: None }, anchors, values)
     }
 
     /// Emits on a named stream.
@@ -54,7 +55,7 @@ impl Collector {
         anchors: impl IntoIterator<Item = &'t Tuple>,
         values: Values,
     ) -> Result<&[TaskId]> {
-        self.send_anchored(Address { stream, task: None }, anchors, values)
+        self.send_anchored(Address { stream: Some(stream), task: None }, anchors, values)
     }
 
     /// Emits to one task, which gets nothing unless it subscribes to the stream.
@@ -66,7 +67,7 @@ impl Collector {
         anchors: impl IntoIterator<Item = &'t Tuple>,
         values: Values,
     ) -> Result<&[TaskId]> {
-        self.send_anchored(Address { stream, task: Some(task) }, anchors, values)
+        self.send_anchored(Address { stream: Some(stream), task: Some(task) }, anchors, values)
     }
 
     /// Says that the tuple has been dealt with.
@@ -85,7 +86,7 @@ impl Collector {
     /// Fails each tree that the tuple belongs to, at once.
     pub fn fail(&mut self, mut input: Tuple) {
         input.call = 0;
-        self.with_outlet(|outlet, _| outlet.fail(&input));
+        self.with_outlet(|outlet| outlet.fail(&input));
     }
 
     /// Keeps the tuple as a dead letter and acks it, since a replay would do no good.
@@ -109,14 +110,14 @@ impl Collector {
     /// Starts the timeout of the tuple's trees again.
     #[doc(alias = "resetTimeout")]
     pub fn reset_timeout(&mut self, input: &Tuple) {
-        self.with_outlet(|outlet, _| input.edges.iter().for_each(|edge| outlet.report(Report::Alive(edge.root))));
+        self.with_outlet(|outlet| input.edges.iter().for_each(|edge| outlet.report(Report::Alive(edge.root))));
     }
 
     pub(crate) fn set_aside(&mut self, mut input: Tuple, kind: Kind, reason: String) {
         let (by, record) = (self.context.component().id().into(), input.values.to_string().into());
         self.context.shared.journal.keep(DeadLetter { kind, by, origin: None, reason, record });
         input.call = 0;
-        self.with_outlet(|outlet, _| outlet.hold_ack(&input));
+        self.with_outlet(|outlet| outlet.hold_ack(&input));
         self.wake_task();
     }
 
@@ -124,7 +125,7 @@ impl Collector {
     fn settle(&mut self, input: &mut Tuple, ack: impl FnOnce(&mut Outlet, &Tuple)) {
         input.call = 0;
         self.troubles().acquit(input);
-        self.with_outlet(|outlet, _| ack(outlet, input));
+        self.with_outlet(|outlet| ack(outlet, input));
     }
 
     #[inline]
@@ -147,36 +148,45 @@ impl Collector {
         values: Values,
     ) -> Result<&[TaskId]> {
         let mut tracked = anchors.into_iter().filter(|anchor| !anchor.edges.is_empty());
-        match (tracked.next(), tracked.next()) {
-            (None, _) => self.send(address, Lineage::None, values),
-            (Some(anchor), None) => self.send(address, Lineage::One(anchor), values),
+        let many: Vec<&Tuple>;
+        let lineage = match (tracked.next(), tracked.next()) {
+            (None, _) => Lineage::None,
+            (Some(anchor), None) => Lineage::One(anchor),
             (Some(first), Some(second)) => {
-                let anchors: SmallVec<[&Tuple; 8]> = [first, second].into_iter().chain(tracked).collect();
-                self.send(address, Lineage::Many(&anchors), values)
+                many = [first, second].into_iter().chain(tracked).collect();
+                Lineage::Many(&many)
             }
-        }?;
+        };
+        self.send(address, lineage, values)?;
         Ok(&self.receivers)
     }
 
     /// Returns the XOR of the new edges, for a root.
+    #[inline(always)]
     fn send(&mut self, address: Address<'_>, lineage: Lineage<'_>, values: Values) -> Result<u64> {
-        let mut receivers = std::mem::take(&mut self.receivers);
-        let sent = self.with_outlet(|outlet, context| outlet.emit(context, address, lineage, values, &mut receivers));
-        self.receivers = receivers;
+        let (context, slot) = (&self.context, self.context.slot());
+        let mut outlet = slot.outlet.lock();
+        let sent = outlet.emit(context, address, lineage, values, &mut self.receivers);
+        self.let_go(slot, outlet);
         sent
     }
 
     /// The lock is uncontended unless a clone is in use, or the task blocks and the pool sends its output on for it.
     #[inline]
-    fn with_outlet<T>(&self, work: impl FnOnce(&mut Outlet, &Context) -> T) -> T {
-        let (shared, slot) = (&*self.context.shared, self.context.slot());
+    fn with_outlet(&self, work: impl FnOnce(&mut Outlet)) {
+        let slot = self.context.slot();
         let mut outlet = slot.outlet.lock();
-        let result = work(&mut outlet, &self.context);
+        work(&mut outlet);
+        self.let_go(slot, outlet);
+    }
+
+    #[inline(always)]
+    fn let_go(&self, slot: &Slot, mut outlet: impl DerefMut<Target = Outlet>) {
+        let shared = &*self.context.shared;
         if (!self.is_batching || outlet.is_full() || slot.is_slow.load(Relaxed)) && outlet.flush(shared) {
             drop(outlet);
             shared.wait_for_credit(slot);
         }
-        result
     }
 }
 
@@ -242,18 +252,18 @@ impl<Id> SpoutCollector<Id> {
 
     /// Emits on the default stream.
     pub fn emit(&mut self, values: Values, id: Option<Id>) -> Result<&[TaskId]> {
-        self.emit_on(DEFAULT_STREAM, values, id)
+        self.send(Address { stream: None, task: None }, values, id)
     }
 
     /// Emits on a named stream.
     pub fn emit_on(&mut self, stream: &str, values: Values, id: Option<Id>) -> Result<&[TaskId]> {
-        self.send(Address { stream, task: None }, values, id)
+        self.send(Address { stream: Some(stream), task: None }, values, id)
     }
 
     /// Emits to one task, which gets nothing unless it subscribes to the stream.
     #[doc(alias = "emitDirect")]
     pub fn emit_direct(&mut self, task: TaskId, stream: &str, values: Values, id: Option<Id>) -> Result<&[TaskId]> {
-        self.send(Address { stream, task: Some(task) }, values, id)
+        self.send(Address { stream: Some(stream), task: Some(task) }, values, id)
     }
 
     /// How many of this task's tracked tuples await their verdict.

@@ -163,12 +163,14 @@ fn fold(start: i32, parts: impl Iterator<Item = i32>) -> i32 {
 /// Java's hash of a list. It places keys, and so the state of stateful bolts: it must never change.
 #[inline]
 fn hash_all<'a>(values: impl Iterator<Item = &'a Value>) -> i32 {
-    fold(1, values.map(hash))
+    fold(1, values.map(|value| if let Value::Text(text) = value { hash_text(text) } else { hash(value) }))
 }
 
 #[inline]
 fn hash_text(text: &str) -> i32 {
-    if text.is_ascii() { fold(0, text.bytes().map(i32::from)) } else { fold(0, text.encode_utf16().map(i32::from)) }
+    let step = |(hash, seen): (i32, u8), byte: u8| (hash.wrapping_mul(31).wrapping_add(byte.into()), seen | byte);
+    let (hash, seen) = text.bytes().fold((0, 0), step);
+    if seen.is_ascii() { hash } else { fold(0, text.encode_utf16().map(i32::from)) }
 }
 
 fn hash(value: &Value) -> i32 {

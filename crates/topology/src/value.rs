@@ -1,5 +1,6 @@
 //! What tuples hold.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
@@ -33,7 +34,7 @@ pub enum Value {
     Map(Arc<BTreeMap<String, Value>>),
 }
 
-/// A string that needs no allocation up to 24 bytes.
+/// A string that needs no allocation up to 24 bytes, which also makes it a quick key for a map.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text(CompactString);
 
@@ -43,6 +44,18 @@ impl Deref for Text {
     #[inline]
     fn deref(&self) -> &str {
         &self.0
+    }
+}
+
+impl Borrow<str> for Text {
+    fn borrow(&self) -> &str {
+        self
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self)
     }
 }
 
@@ -172,6 +185,7 @@ into_value! {
     &str: text => Self::Text(Text(text.into()));
     &String: text => text.as_str().into();
     String: text => Self::Text(Text(text.into()));
+    &Text: text => Self::Text(text.clone());
     &[u8]: bytes => Self::Bytes(bytes.into());
     &Value: value => value.clone();
     BTreeMap<String, Value>: entries => Self::Map(Arc::new(entries));
@@ -219,6 +233,7 @@ from_value! {
     f64: Value::Float(number) => Some(*number), Value::Int(number) => Some(*number as f64),
         Value::Decimal(digits) => digits.parse().ok();
     &'a str: Value::Text(text) => Some(&**text);
+    &'a Text: Value::Text(text) => Some(text);
     String: Value::Text(text) => Some(str::to_owned(text));
     &'a [u8]: Value::Bytes(bytes) => Some(&**bytes);
     &'a [Value]: Value::List(items) => Some(&**items);

@@ -1,9 +1,9 @@
 //! The two bolts of the word count.
 
-use std::collections::HashMap;
 use std::io::Write;
 
-use downpour::topology::{BasicBolt, BasicCollector, Declarer, Result, TopologyBuilder, Tuple, values};
+use downpour::topology::{BasicBolt, BasicCollector, Declarer, Result, Text, TopologyBuilder, Tuple, values};
+use foldhash::HashMap;
 
 /// Adds 8 splitters and 12 counters behind the spout `sentences`.
 pub fn add_bolts(builder: &mut TopologyBuilder) {
@@ -28,7 +28,7 @@ impl BasicBolt for Split {
 
 #[derive(Default)]
 struct Count {
-    counts: HashMap<String, i64>,
+    counts: HashMap<Text, i64>,
 }
 
 impl BasicBolt for Count {
@@ -37,10 +37,10 @@ impl BasicBolt for Count {
     }
 
     fn execute(&mut self, input: &Tuple, out: &mut BasicCollector) -> Result {
-        let word: &str = input.get(0)?;
+        let word: &Text = input.get(0)?;
         let count = match self.counts.get_mut(word) {
             Some(count) => count,
-            None => self.counts.entry(word.into()).or_default(),
+            None => self.counts.entry(word.clone()).or_default(),
         };
         *count += 1;
         out.emit(values![word, *count])?;

@@ -8,6 +8,7 @@ mod commands;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet"))]
 #[cfg(all(feature = "redis", feature = "s3", feature = "sql"))]
 mod destinations;
+mod example_topologies;
 mod faults;
 #[cfg(all(feature = "hdfs", feature = "parquet", feature = "s3"))]
 mod files;

@@ -110,6 +110,8 @@ impl Shared {
     /// Swaps a task's queue for an empty batch, and gives the senders their credit back.
     pub fn take_batch(&self, slot: &Slot, batch: &mut VecDeque<Tuple>) {
         let queue = &mut *slot.inbox.queue.lock();
+        // Starts the ring at its beginning again, which is still in the cache.
+        batch.clear();
         std::mem::swap(&mut queue.tuples, batch);
         slot.inbox.backlog_bytes.store(0, Relaxed);
         slot.progress.store(0, Relaxed);

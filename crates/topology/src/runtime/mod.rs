@@ -9,6 +9,7 @@ pub mod clock;
 pub mod inbox;
 pub mod job;
 pub mod journal;
+mod latch;
 pub mod outlet;
 pub mod pool;
 pub mod scheduler;
@@ -29,6 +30,7 @@ use parking_lot::{Condvar, Mutex};
 use self::clock::{Clock, NEVER};
 use self::inbox::Inbox;
 use self::journal::Journal;
+use self::latch::Latch;
 use self::outlet::Outlet;
 use self::scheduler::Scheduler;
 use self::troubles::Troubles;
@@ -118,7 +120,7 @@ impl<T> std::ops::Deref for Padded<T> {
 pub struct Slot {
     pub component: usize,
     pub inbox: Padded<Inbox>,
-    pub outlet: Padded<Mutex<Outlet>>,
+    pub outlet: Padded<Latch<Outlet>>,
     /// How many tuples of its present batch the task has started on.
     pub progress: Padded<AtomicUsize>,
     /// How many edges that this task answers for are out of credit. It takes no input while there are any.
@@ -179,7 +181,7 @@ impl Shared {
             Slot {
                 component,
                 inbox: Padded(Inbox::new(&plan, component)),
-                outlet: Padded(Mutex::new(Outlet::new(task))),
+                outlet: Padded(Latch::new(Outlet::new(task))),
                 progress: Padded(AtomicUsize::new(0)),
                 stalls: AtomicUsize::new(0),
                 is_slow: AtomicBool::new(false),

@@ -9,16 +9,24 @@ use super::Shared;
 use super::inbox::CREDIT_BYTES;
 use super::trees::{Edge, Report, Root};
 use crate::grouping::Router;
-use crate::{Context, Result, Stream, TaskId, Tuple, Value, Values};
+use crate::{Context, DEFAULT_STREAM, Error, Result, Stream, TaskId, Tuple, Value, Values};
 
 /// An outlet that holds this much is sent on without waiting for the end of the turn.
 const BATCH_BYTES_MAX: usize = 2 * CREDIT_BYTES;
 
 #[derive(Clone, Copy)]
 pub struct Address<'a> {
-    pub stream: &'a str,
+    /// `None` for the default stream, which is found without comparing names.
+    pub stream: Option<&'a str>,
     /// For a direct emit.
     pub task: Option<TaskId>,
+}
+
+impl Address<'_> {
+    #[cold]
+    fn refusal(self, why: &Error) -> Error {
+        format!("cannot emit on the stream \"{}\": {why}", self.stream.unwrap_or(DEFAULT_STREAM)).into()
+    }
 }
 
 /// Which trees a new tuple joins.
@@ -41,6 +49,7 @@ pub struct Outbox {
 pub struct Outlet {
     task: TaskId,
     routes: Vec<(&'static Stream, Vec<Router>)>,
+    default_route: Option<usize>,
     /// By receiving task.
     outboxes: Vec<Outbox>,
     /// The tasks whose outboxes hold something.
@@ -63,6 +72,7 @@ impl Outlet {
         Self {
             task,
             routes: Vec::new(),
+            default_route: None,
             outboxes: Vec::new(),
             addressed: Vec::new(),
             bytes: 0,
@@ -93,10 +103,15 @@ impl Outlet {
             }
             self.routes.push((stream, routers));
         }
+        self.default_route = self.find_route(DEFAULT_STREAM);
+    }
+
+    fn find_route(&self, id: &str) -> Option<usize> {
+        self.routes.iter().position(|(stream, _)| stream.id() == id)
     }
 
     /// Puts a tuple in the outbox of each of its `receivers`, and returns the XOR of the edges from a root.
-    #[inline]
+    #[inline(always)]
     pub fn emit(
         &mut self,
         context: &Context,
@@ -107,22 +122,22 @@ impl Outlet {
     ) -> Result<u64> {
         receivers.clear();
         let stream = self.route(context, address, &values, receivers);
-        let stream = stream.map_err(|error| format!("cannot emit on the stream \"{}\": {error}", address.stream))?;
+        let stream = stream.map_err(|error| address.refusal(&error))?;
         if self.is_debugged || self.record.is_some() {
             self.show(context, stream, &values, receivers);
         }
         self.emitted += 1;
         self.transferred += receivers.len() as u64;
         let Some((&last, others)) = receivers.split_last() else { return Ok(0) };
-        let mut root_edges = 0;
-        for &receiver in others {
-            self.post(receiver, stream, lineage, values.clone(), &mut root_edges);
-        }
-        self.post(last, stream, lineage, values, &mut root_edges);
-        Ok(root_edges)
+        let copies = if others.is_empty() { 0 } else { self.post_copies(others, stream, lineage, &values) };
+        Ok(copies ^ self.post(last, stream, lineage, values))
     }
 
-    #[inline]
+    fn post_copies(&mut self, to: &[TaskId], stream: &'static Stream, lineage: Lineage<'_>, values: &Values) -> u64 {
+        to.iter().fold(0, |edges, &receiver| edges ^ self.post(receiver, stream, lineage, values.clone()))
+    }
+
+    #[inline(always)]
     fn route(
         &mut self,
         context: &Context,
@@ -130,8 +145,8 @@ impl Outlet {
         values: &[Value],
         receivers: &mut Vec<TaskId>,
     ) -> Result<&'static Stream> {
-        let route = self.routes.iter_mut().find(|(stream, _)| stream.id() == address.stream);
-        let (stream, routers) = route.ok_or("it is not declared")?;
+        let route = address.stream.map_or(self.default_route, |id| self.find_route(id));
+        let (stream, routers) = &mut self.routes[route.ok_or("it is not declared")?];
         if values.len() != stream.fields().len() {
             return Err(format!("its fields are {:?}, but there are {} values", stream.fields(), values.len()).into());
         }
@@ -152,14 +167,15 @@ impl Outlet {
         self.record.iter_mut().for_each(|record| record.push((stream, values.clone())));
     }
 
+    /// Returns the edge from the root, if the tuple is one.
     #[inline(always)]
-    fn post(&mut self, to: TaskId, stream: &'static Stream, lineage: Lineage<'_>, values: Values, from_root: &mut u64) {
+    fn post(&mut self, to: TaskId, stream: &'static Stream, lineage: Lineage<'_>, values: Values) -> u64 {
+        let mut from_root = 0;
         let edges = match lineage {
             Lineage::None => SmallVec::new(),
             Lineage::Root(root) => {
-                let value = self.random.u64(..);
-                *from_root ^= value;
-                SmallVec::from_buf([Edge { root, value }])
+                from_root = self.random.u64(..);
+                SmallVec::from_buf([Edge { root, value: from_root }])
             }
             Lineage::One(anchor) if anchor.edges.len() == 1 => {
                 SmallVec::from_buf([Edge { root: anchor.edges[0].root, value: self.edge_from(anchor) }])
@@ -169,11 +185,11 @@ impl Outlet {
         };
         let heap_bytes: usize = values.iter().map(Value::heap_bytes).sum();
         let bytes = size_of::<Tuple>() + heap_bytes + size_of_val(&*values) + size_of_val(&*edges);
-        let tuple = Tuple::new(values, stream, self.task, edges);
         self.bytes += bytes;
-        let outbox = self.outbox(to);
+        let (sender, outbox) = (self.task, self.outbox(to));
         outbox.bytes += bytes;
-        outbox.tuples.push_back(tuple);
+        outbox.tuples.push_back(Tuple::new(values, stream, sender, edges));
+        from_root
     }
 
     #[inline]

@@ -11,6 +11,8 @@ use crate::{Context, Result, Spout, SpoutCollector};
 
 const IDLE_PAUSE_MIN: Duration = Duration::from_millis(1);
 const IDLE_PAUSE_MAX: Duration = Duration::from_millis(50);
+/// In one turn. Bolts take all that they find, so this keeps the tuples in flight within the processor's cache.
+const CALLS_MAX: usize = 64;
 /// Bounds a task's trees where the user has not.
 const PENDING_MAX: usize = 1 << 20;
 
@@ -61,7 +63,7 @@ impl<S: Spout> SpoutTask<S> {
             (self.out.paused_until, self.out.is_finished) = (Duration::ZERO, false);
         }
         self.tell_verdicts(spout, calls)?;
-        for _ in 0..orders.budget {
+        for _ in 0..orders.budget.min(CALLS_MAX) {
             if !self.wants_tuples() || self.out.paused_until > orders.now {
                 break;
             }
