@@ -59,5 +59,5 @@ fn reach_answers_in_plain_text_by_http_and_on_the_command_line() {
         assert_eq!(response.body_mut().read_to_string().unwrap(), reach);
     }
     let called = Sandbox::new().run(&format!("drpc reach radar --server {}", gateway.url()));
-    assert_eq!((&*called.out, &*called.err), ("3\n", ""));
+    assert_eq!((&*called.stdout, &*called.stderr), ("3\n", ""));
 }
