@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-sys.dont_write_bytecode = True
-
 from engines import HOME, JVM, PEERS
 
 SOURCES = PEERS / "storm"

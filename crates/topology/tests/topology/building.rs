@@ -30,7 +30,7 @@ fn a_wrong_graph_is_refused_with_the_components_name() {
         (|b| _ = b.basic_bolt("b", || Pass).parallelism(0), r#"bolt "b": the parallelism must be at least 1"#),
         (|b| _ = b.basic_bolt("b", || Pass).tasks(0), r#"bolt "b": topology.tasks must be a whole number from 1"#),
         (|b| _ = b.basic_bolt("b", || Pass).tasks(usize::MAX), "over the limit of 1024"),
-        (|b| _ = b.basic_bolt("b", || Pass).tick_every(0 * SECOND), "topology.tick.tuple.freq.secs must be"),
+        (|b| _ = b.basic_bolt("b", || Pass).tick_every(Default::default()), "topology.tick.tuple.freq.secs must be"),
         (|b| _ = b.basic_bolt("b", || Pass).set("topology.debug", "yes"), r#"must be true or false, not "yes""#),
         (|b| _ = b.bolt("b", || Declaring(|d| _ = d.stream("__s", ["x"]))), r#"a stream cannot be named "__s""#),
         (|b| _ = b.bolt("b", || Declaring(|d| _ = d.fields(["x"]).fields(["y"]))), "is declared twice"),
