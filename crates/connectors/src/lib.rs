@@ -227,6 +227,7 @@ pub fn output(name: &str, spec: &OutputSpec, mut properties: Properties) -> Resu
 }
 
 /// Builds the data source called `name`, in any case. The caller finishes `properties`, having read its own.
+#[cfg_attr(not(any(feature = "hbase", feature = "redis", feature = "sql")), expect(unused_variables))]
 pub fn data_source(name: &str, spec: &LookupSpec, properties: &mut Properties) -> Result<MakeLookup, PropertyError> {
     match name.to_ascii_lowercase().as_str() {
         #[cfg(feature = "sql")]

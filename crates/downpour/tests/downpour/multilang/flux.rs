@@ -9,7 +9,7 @@ use crate::support::Sandbox;
 
 const LIVE: &str = "--checkpoint saved --checkpoint-interval 20ms --listen 0";
 
-/// What `sparse run` hands to Storm.
+/// What `sparse run --debug` hands to Storm.
 const WRITE_FLUX: &str = "
 import json, sys
 from ruamel.yaml import YAML
@@ -19,7 +19,7 @@ config = json.load(open('config.json'))
 topology = get_topology_from_file('topologies/wordcount.py')
 set_topology_serializer(config['envs']['prod'], config, topology)
 flux = topology.to_flux_dict('wordcount')
-flux['config'] = resolve_options({}, config['envs']['prod'], topology, 'wordcount', local_only=True)
+flux['config'] = resolve_options({'topology.debug': True}, config['envs']['prod'], topology, 'wordcount', local_only=True)
 yaml = YAML(typ='safe', pure=True)
 yaml.default_flow_style = False
 yaml.dump(flux, open('../written.yaml', 'w'))
@@ -35,7 +35,7 @@ fn streamparses_own_project_runs_from_the_file_that_it_writes() {
     let plan = run(&sandbox, "explain written.yaml").ok().stdout;
     assert!(plan.contains("2 tasks\n  take from word_spout, by (word)\n  emit (word, count)"), "{plan}");
     let mut job = start(&sandbox, "run written.yaml --resources words/src --listen 0");
-    job.says("counted [1,000] words");
+    job.says(r#"emits ["dog",30]"#);
     let ended = job.end_with(libc::SIGINT).ok();
     assert!(!ended.stderr.contains("error") && !ended.stderr.contains("warning"), "{}", ended.stderr);
 }
