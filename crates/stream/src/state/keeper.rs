@@ -69,10 +69,10 @@ impl<S: Record> Keeper<S> {
 
     fn seed(&mut self, shard: &mut Shard<S>, batch: Batch) {
         self.flags.insert(SEEDED, Box::default());
-        shard.earlier = None;
         let settings = Arc::clone(&self.settings);
         for (key, value) in &settings.extras.initial {
             if KeyGroup::of(key).thread(self.thread.count) == self.thread.index {
+                shard.earlier = None;
                 let slot = shard.table.slot(key);
                 shard.table.values.values[slot as usize] = Some(unpacked(value));
                 shard.table.values.marks[slot as usize] = batch.time;
