@@ -23,6 +23,7 @@ PROGRAM = Path(os.environ.get("WORD_COUNTS") or ROOT.parent / "target/release/ex
 SPARK_LINES_PER_BATCH = 1_000_000
 WINDOW_BATCHES = 3
 LOOKUPS_PER_S = 500
+WARM_UP_S = 2
 
 
 def spark(workload: str, data: Dataset, job: Job) -> list[Command]:
@@ -109,6 +110,13 @@ class Live:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
+    def settle(self) -> None:
+        """Waits for the merging of segments, which the first few checkpoints after a load set off."""
+        before = -1.0
+        while (used := self.cpu_s()) - before > 0.1:
+            before = used
+            time.sleep(1)
+
     def delays_ms(self, since: float) -> list[float]:
         """From each batch's time until its checkpoint was durable and its callback ran."""
         reports = [line.split() for line in self.reports.read_text().split("\n")[:-1]]
@@ -128,7 +136,7 @@ def live(interval_ms: int) -> Iterator[Live]:
 
 def percentiles(values: list[float]) -> str:
     ordered = sorted(values)
-    return ", ".join(f"p{rank} {ordered[(len(ordered) - 1) * rank // 100]:.2f} ms" for rank in (50, 99, 100))
+    return ", ".join(f"p{rank} {ordered[(len(ordered) - 1) * rank // 100]:.2f} ms" for rank in (50, 90, 99, 100))
 
 
 def sample(args: argparse.Namespace, lines_per_piece: int) -> list[bytes]:
@@ -156,7 +164,8 @@ def cost_of_a_batch(args: argparse.Namespace) -> None:
         with live(50) as job:
             job.input.write(b"".join(f"k{number}\n".encode() for number in range(keys)))
             job.catch_up()
-            time.sleep(1)
+            job.feed([piece], 20_000, WARM_UP_S)
+            job.settle()
             since, before = time.time(), job.cpu_s()
             job.feed([piece], 20_000, args.seconds)
             cost = (job.cpu_s() - before) / len(job.delays_ms(since))
@@ -168,8 +177,9 @@ def lookups(args: argparse.Namespace) -> None:
     words = pieces[0].decode().split()
     rate = args.top / 2
     with live(1000) as job:
-        feeder = threading.Thread(target=job.feed, args=(pieces, rate, args.seconds))
+        feeder = threading.Thread(target=job.feed, args=(pieces, rate, WARM_UP_S + args.seconds))
         feeder.start()
+        time.sleep(WARM_UP_S)
         times: list[float] = []
         started = time.perf_counter()
         while feeder.is_alive():
@@ -178,7 +188,7 @@ def lookups(args: argparse.Namespace) -> None:
             job.count(words[len(times) % len(words)])
             times.append((time.perf_counter() - due) * 1000)
         job.catch_up()
-        turns = range(int(args.seconds / (2000 / rate)))
+        turns = range(int((WARM_UP_S + args.seconds) / (2000 / rate)))
         counts = [piece.split().count(words[0].encode()) for piece in pieces]
         if job.count(words[0]) != sum(counts[turn % len(counts)] for turn in turns):
             raise bench.Failed("wrong answer")
@@ -197,7 +207,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--rows", type=int, default=DEFAULT_ROWS, help="a fifth of this many lines")
     parser.add_argument("--engines", nargs="+", choices=["downpour", "spark"], default=["downpour", "spark"])
-    parser.add_argument("--interval", type=int, default=250, help="downpour's batches beside Spark, in ms")
+    parser.add_argument("--interval", type=int, default=500, help="downpour's batches beside Spark, in ms")
     parser.add_argument("--seconds", type=float, default=5, help="how long each live input lasts")
     parser.add_argument("--top", type=float, default=4e6, help="drpc runs at half of these lines/s, or of running's")
     args = parser.parse_args()
