@@ -15,6 +15,9 @@ use crate::operator::Effects;
 use crate::time::{Clocks, Tick};
 use crate::{Guarantee, Result};
 
+/// While a checkpoint is overdue, as when its storage is away, more output than this pauses the sources.
+const UNSAVED_BYTES_MAX: usize = 128 << 20;
+
 pub enum Message {
     /// Output that belongs to a checkpoint.
     Write(u64, Packet),
@@ -47,6 +50,32 @@ impl AnyOperator for Sender {
     }
 }
 
+/// The output since the last durable checkpoint, which a sink may be keeping in memory.
+struct Unsaved {
+    since: Instant,
+    bytes: usize,
+    /// What stays in the backlog until the next checkpoint, and so holds the sources back.
+    held_bytes: usize,
+}
+
+impl Unsaved {
+    fn new() -> Self {
+        Self { since: Instant::now(), bytes: 0, held_bytes: 0 }
+    }
+
+    fn add(&mut self, bytes: usize, worker: &Worker) {
+        self.bytes += bytes;
+        if self.bytes <= UNSAVED_BYTES_MAX || self.since.elapsed() <= worker.checkpoint_overdue_after {
+            return worker.intake.remove_backlog(bytes);
+        }
+        // A backlog also stops the timer that would end a batch.
+        if self.held_bytes == 0 {
+            worker.intake.request_checkpoint();
+        }
+        self.held_bytes += bytes;
+    }
+}
+
 /// Serves the sink called `name`, whose first checkpoint is `next`.
 pub fn run(
     worker: &Worker,
@@ -56,7 +85,7 @@ pub fn run(
     inbox: &Receiver<Message>,
 ) -> Result<()> {
     let mut unpublished = Unpublished::default();
-    let mut barriers = 0;
+    let (mut barriers, mut unsaved) = (0, Unsaved::new());
     // What threads that have passed the barrier send while others have not.
     let (mut early, mut again) = (VecDeque::new(), VecDeque::new());
     let node = worker.nodes.iter().position(|node| node.name == name && matches!(node.kind, Kind::Sink { .. }));
@@ -91,7 +120,7 @@ pub fn run(
             Message::Write(_, packet) => {
                 let bytes = packet.bytes() + ITEM_OVERHEAD_BYTES;
                 sink.write(packet)?;
-                worker.intake.remove_backlog(bytes);
+                unsaved.add(bytes, worker);
             }
             Message::Barrier(number, is_last) => {
                 barriers += 1;
@@ -120,6 +149,7 @@ pub fn run(
                     Ok(())
                 })?;
                 keep_rejected(&mut *sink, next);
+                worker.intake.remove_backlog(std::mem::replace(&mut unsaved, Unsaved::new()).held_bytes);
                 let _ = worker.checkpointer.send(checkpointer::Message::Published(number));
             }
         }

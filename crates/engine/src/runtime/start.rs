@@ -28,6 +28,8 @@ use crate::{Error, Graph, Result, dead_letter};
 
 /// How long a job that has failed waits for a sink. One that is stuck in a write is then left behind.
 const SINK_GRACE: Duration = Duration::from_secs(2);
+/// A checkpoint is overdue after two intervals and this.
+const CHECKPOINT_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Running {
     pub worker: Arc<Worker>,
@@ -175,6 +177,11 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     let mut partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time, threads);
     partitions.advances_when_idle = graph.advances_when_idle;
     let storage = if let Store::Durable { storage, .. } = &store { Some(Arc::clone(storage)) } else { None };
+    let checkpoint_overdue_after = match (&store, graph.batches) {
+        (Store::Transient { .. }, _) => Duration::MAX,
+        (_, Some(batches)) => Duration::from_millis(batches.interval_ms as u64) * 2 + CHECKPOINT_GRACE,
+        (Store::Durable { interval, .. }, _) => interval.saturating_mul(2).saturating_add(CHECKPOINT_GRACE),
+    };
     let (log, log_inbox) = Appender::new(&source_names, manifest.generation, id.index);
     let (checkpointer, checkpointer_inbox) = channel();
     let (sinks, sink_inboxes): (Vec<_>, Vec<_>) = graph.sinks.iter().map(|_| channel()).unzip();
@@ -188,6 +195,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         source_names,
         notify: options.notify,
         stay: options.stay,
+        checkpoint_overdue_after,
         fails_on_bad: options.fails_on_bad,
         batches: graph.batches,
         checkpointer,

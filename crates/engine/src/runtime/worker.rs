@@ -63,6 +63,7 @@ pub struct Setup {
     pub metrics: Metrics,
     pub notify: Notify,
     pub stay: bool,
+    pub checkpoint_overdue_after: Duration,
     pub fails_on_bad: bool,
     pub batches: Option<Batches>,
     pub checkpointer: Sender<checkpointer::Message>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use downpour_engine::time::Tick;
+use downpour_engine::time::{Batches, Tick};
 use downpour_engine::{Context, Data, Graph, Guarantee, Job, Operator, Options, Result, Routed, Sink};
 
 use crate::recovery::wait_for_log;
@@ -221,5 +221,23 @@ fn a_job_stopped_before_its_table_is_loaded_leaves_other_input_to_the_next_start
         rig.input.complete();
         lookups(&rig, &table, &output, rig.options(2)).wait().unwrap();
         assert_eq!(output.published(), [3, 3]);
+    }
+}
+
+#[test]
+fn output_that_waits_for_stalled_storage_stops_the_source() {
+    for batches in [None, Some(Batches { interval_ms: 10, start: None })] {
+        let (rig, output) = (Rig::default(), Output::default());
+        let mut graph = heavy_copy(&rig, &output);
+        batches.into_iter().for_each(|batches| graph.in_batches(batches));
+        let job = Job::start(graph, rig.options(2)).unwrap();
+        let stalled = rig.disk.platter();
+        std::thread::sleep(Duration::from_millis(1100));
+        add_heavy(&rig.input, 0, 0..1000);
+        assert!(settled(|| output.written().len()) < 300);
+        drop(stalled);
+        rig.input.complete();
+        job.wait().unwrap();
+        assert_eq!(output.written().len(), 1000);
     }
 }
