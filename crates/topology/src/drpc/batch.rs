@@ -138,13 +138,14 @@ impl<S: Step> Coordinated<S> {
 
     fn finish(&mut self, request: i64, out: &mut Collector) -> Result {
         let Some(Batch { mut kept, held, .. }) = self.batches.remove(&request) else { return Ok(()) };
-        if kept.is_none() && !self.is_first {
+        let had_tuples = kept.is_some();
+        if !had_tuples && !self.is_first {
             kept = Some(self.step.begin(out.context(), request)?);
         }
         if let Some(kept) = kept {
             self.step.finish(kept, request, &mut BasicCollector::new(out, std::slice::from_ref(&held)))?;
         }
-        out.emit_on(MARKS, [&held], values![request])?;
+        out.emit_on(MARKS, [&held], values![request, had_tuples])?;
         out.ack(held);
         Ok(())
     }
@@ -159,7 +160,7 @@ impl<S: Step> Coordinated<S> {
 impl<S: Step> Bolt for Coordinated<S> {
     fn declare(&self, declarer: &mut Declarer) {
         self.step.declare(declarer);
-        declarer.stream(MARKS, ["request"]);
+        declarer.stream(MARKS, ["request", "had-tuples"]);
     }
 
     fn prepare(&mut self, context: &Context) -> Result {

@@ -6,6 +6,7 @@ use downpour_engine::Error;
 
 use super::batch::{Coordinated, EachRequest, EachTuple, MARKS, Step};
 use super::{BatchBolt, DrpcSpout, java_text};
+use crate::runtime::Shared;
 use crate::{
     BasicBolt, BasicCollector, BoltDeclarer, Config, DEFAULT_STREAM, Declarer, Grouping, Result, Topology,
     TopologyBuilder, Tuple, values,
@@ -17,8 +18,9 @@ const PREPARE: &str = "prepare-request";
 /// Chains bolts, named `bolt0`, `bolt1` and so on, that answer a function.
 ///
 /// The first gets the fields `request` and `args`. Each emits the request's id as its first field. The last declares
-/// one stream of two fields, and the first result that it emits is the answer. The caller gets that only once every
-/// tuple of the request has been acked, so a failure on the way gives an error and never a partial result.
+/// one stream of two fields, and the first result that it emits is the answer. A task that got none of the request's
+/// tuples answers only if no other does. The caller gets the answer only once every tuple of the request has been
+/// acked, so a failure on the way gives an error and never a partial result.
 #[doc(alias = "LinearDRPCTopologyBuilder")]
 pub struct LinearDrpcBuilder {
     builder: TopologyBuilder,
@@ -67,7 +69,8 @@ impl LinearDrpcBuilder {
                 return Err(error.hint("the last bolt emits the request's id and the result"));
             }
         };
-        self.builder.basic_bolt("return-result", || ProposeResult).global_grouping((&*id, &*stream));
+        let results = self.builder.basic_bolt("return-result", || ProposeResult);
+        results.global_grouping((&*id, &*stream)).global_grouping((&*id, MARKS));
         self.builder.build(name, config)
     }
 
@@ -135,12 +138,18 @@ struct ProposeResult;
 
 impl BasicBolt for ProposeResult {
     fn execute(&mut self, input: &Tuple, out: &mut BasicCollector<'_>) -> Result {
-        if !input.is_tick() {
-            let (shared, request) = (&out.context().shared, input.get(0)?);
-            shared.requests.propose(request, java_text(input.get(1)?));
-            if !shared.plan.is_acking {
-                shared.requests.confirm(request);
-            }
+        if input.is_tick() {
+            return Ok(());
+        }
+        let (context, request, task) = (out.context(), input.get(0)?, input.source_task());
+        let Shared { requests, plan, .. } = &*context.shared;
+        if input.source_stream() != MARKS {
+            requests.propose(request, task, java_text(input.get(1)?));
+            return Ok(());
+        }
+        let finished = requests.task_finished(request, task, input.get(1)?);
+        if !plan.is_acking && finished == context.tasks_of(input.source_component()).len() {
+            requests.confirm(request);
         }
         Ok(())
     }

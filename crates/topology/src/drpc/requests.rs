@@ -8,6 +8,7 @@ use downpour_engine::JobHandle;
 use downpour_engine::query::{Queries, QueryError, Table, View};
 use parking_lot::{Condvar, Mutex};
 
+use crate::TaskId;
 use crate::runtime::Shared;
 
 type Answer = Result<String, QueryError>;
@@ -28,8 +29,19 @@ struct Inner {
 
 #[derive(Default)]
 struct Request {
-    proposed: Option<String>,
+    /// The first result of each task of the last bolt, in the order in which they came.
+    proposed: Vec<(TaskId, String)>,
+    /// Its tasks that are done with the request, and whether each had any of its tuples.
+    finished: HashMap<TaskId, bool>,
     answer: Option<Answer>,
+}
+
+impl Request {
+    /// Every task of a batch bolt finishes the request, so one without tuples would race the one that has the result.
+    fn take_result(&mut self) -> Option<String> {
+        let is_idle = |task: &TaskId| self.finished.get(task) == Some(&false);
+        self.proposed.drain(..).min_by_key(|(task, _)| is_idle(task)).map(|(_, result)| result)
+    }
 }
 
 impl Requests {
@@ -46,11 +58,21 @@ impl Requests {
         self.settle(id, |_| answer);
     }
 
-    /// Keeps the first result, until it is known that no tuple was lost on the way to it.
-    pub fn propose(&self, id: i64, result: String) {
-        if let Some(request) = self.inner.lock().open.get_mut(&id) {
-            request.proposed.get_or_insert(result);
+    /// Keeps a result, until it is known that no tuple was lost on the way to it.
+    pub fn propose(&self, id: i64, task: TaskId, result: String) {
+        if let Some(Request { proposed, .. }) = self.inner.lock().open.get_mut(&id)
+            && proposed.iter().all(|&(other, _)| other != task)
+        {
+            proposed.push((task, result));
         }
+    }
+
+    /// Returns how many tasks of the last bolt have finished the request.
+    pub fn task_finished(&self, id: i64, task: TaskId, had_tuples: bool) -> usize {
+        self.inner.lock().open.get_mut(&id).map_or(0, |request| {
+            request.finished.insert(task, had_tuples);
+            request.finished.len()
+        })
     }
 
     pub fn confirm(&self, id: i64) {
@@ -72,8 +94,8 @@ impl Requests {
     }
 
     fn settle(&self, id: i64, answer: impl FnOnce(Option<String>) -> Answer) {
-        if let Some(Request { proposed, answer: kept @ None }) = self.inner.lock().open.get_mut(&id) {
-            *kept = Some(answer(proposed.take()));
+        if let Some(request @ Request { answer: None, .. }) = self.inner.lock().open.get_mut(&id) {
+            request.answer = Some(answer(request.take_result()));
         }
         self.answered.notify_all();
     }

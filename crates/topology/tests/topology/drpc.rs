@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use downpour_engine::Job;
-use downpour_engine::query::QueryError;
+use downpour_engine::query::{QueryError, Table};
 
 use crate::support::*;
 
@@ -64,6 +64,39 @@ fn every_task_finishes_each_batch_even_without_tuples() {
         assert_eq!(local.call("count", "a b a c d e").unwrap(), "6");
         assert_eq!(local.call("count", "").unwrap(), "0");
         assert_eq!((local.emitted("bolt1").len(), Arc::strong_count(&instances)), (2 * 4, 1));
+    }
+}
+
+#[test]
+fn a_task_without_tuples_does_not_answer_before_the_one_that_has_them() {
+    /// Takes its time, if it has something to say.
+    struct Ponder(i64);
+
+    impl BatchBolt for Ponder {
+        fn declare(&self, declarer: &mut Declarer) {
+            declarer.fields(["id", "count"]);
+        }
+
+        fn execute(&mut self, _: &Tuple, _: &mut BasicCollector) -> Result {
+            self.0 += 1;
+            Ok(())
+        }
+
+        fn finish_batch(&mut self, request: i64, out: &mut BasicCollector) -> Result {
+            std::thread::sleep(20 * self.0 as u32 * MILLISECOND);
+            out.emit(values![request, self.0]).map(drop)
+        }
+    }
+
+    for ackers in [1, 0] {
+        let mut builder = LinearDrpcBuilder::new("count");
+        builder.basic_bolt(|| Words);
+        builder.batch_bolt(|| Ponder(0)).parallelism(3).fields_grouping(["id"]);
+        let topology = builder.build("test", Config::new().with("topology.acker.executors", ackers)).unwrap();
+        let job = Job::start(topology.into_graph().unwrap(), threads(2)).unwrap();
+        for (words, count) in [("a b c", "3"), ("", "0"), ("a b", "2")] {
+            assert_eq!(job.handle().call("count", words, PATIENCE).unwrap(), Table::of_text(count.into()));
+        }
     }
 }
 
