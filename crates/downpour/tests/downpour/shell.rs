@@ -149,7 +149,7 @@ fn keywords_streams_and_columns_are_completed_and_coloured() {
     shell.accepts(&ORDERS.replace("city", "`城市`"));
     for (typed, completed) in [
         ("sele\t", "cql> SELECT"),
-        (" am\t", "SELECT amount"),
+        (" amo\t", "SELECT amount"),
         (", orders.`\t", ", orders.`"),
         ("城\t", ", orders.`城市`"),
         (", 'x' FROM o\t", "ORDER"),

@@ -32,8 +32,9 @@ fn amounts(rig: &Rig) -> Vec<u64> {
 fn abort_repeatedly(rig: &Rig, graph: impl Fn() -> Graph) {
     for round in 1..=12 {
         rig.grow_to(round * 10);
+        let enough = (rig.disk.manifest().ledger.read + 1).max(round as u64 * 250);
         let job = Job::start(graph(), rig.options(1 + round % 3)).unwrap();
-        wait_until("a checkpoint is taken", || rig.disk.manifest().ledger.read >= round as u64 * 250);
+        wait_until("a checkpoint is taken", || rig.disk.manifest().ledger.read >= enough);
         drop(job);
     }
     rig.input.complete();

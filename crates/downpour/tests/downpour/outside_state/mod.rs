@@ -99,7 +99,8 @@ impl Place for Database {
     }
 
     fn write_mark(&self) -> &'static str {
-        ",null]"
+        // How each value starts: the txids stay close to Storm's last.
+        "[471"
     }
 
     fn create(&self, table: &str, values: &Values) {

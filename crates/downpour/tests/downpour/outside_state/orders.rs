@@ -20,7 +20,7 @@ use crate::support::{BINARY, Process, Sandbox};
 const KILLS: usize = 30;
 /// Storm has committed the first so many orders, and has written the next so many for a few keys.
 const STORM_ORDERS: usize = 100;
-const STORM_TXID: u64 = 4711;
+const STORM_TXID: u64 = 471_000_000;
 
 /// The cents and the orders of each day, and of each place and hour, in Shanghai.
 fn recount(lines: &[&str]) -> BTreeMap<String, (u64, u64)> {
