@@ -144,6 +144,19 @@ pub trait Bolt: Send + 'static {
         Ok(())
     }
 
+    /// Called before the acks that [wait for a checkpoint](Collector::ack_at_checkpoint) are handed to one: the moment
+    /// to make other effects durable. `txid` rises, across restarts too. An error fails the job.
+    #[doc(alias = "prePrepare")]
+    fn before_checkpoint(&mut self, txid: i64) -> Result {
+        Ok(())
+    }
+
+    /// Called soon after that checkpoint is durable, unless the job ends first. An error fails the job.
+    #[doc(alias = "preCommit")]
+    fn after_checkpoint(&mut self, txid: i64) -> Result {
+        Ok(())
+    }
+
     /// Called last, when the job ends or is stopped; not after a crash.
     fn cleanup(&mut self) -> Result {
         Ok(())

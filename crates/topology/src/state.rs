@@ -47,6 +47,22 @@ pub trait StatefulBolt: Send + 'static {
         out: &mut BasicCollector<'_>,
     ) -> Result;
 
+    /// As [`Bolt::before_checkpoint`], with the state that is about to be saved.
+    #[doc(alias = "prePrepare")]
+    fn before_checkpoint(&mut self, txid: i64, state: &KeyValueState<Self::Key, Self::Value>) -> Result {
+        Ok(())
+    }
+
+    /// As [`Bolt::after_checkpoint`].
+    #[doc(alias = "preCommit")]
+    fn after_checkpoint(&mut self, txid: i64) -> Result {
+        Ok(())
+    }
+
+    /// Called when `execute` has returned an error, before its changes are undone.
+    #[doc(alias = "preRollback")]
+    fn before_rollback(&mut self) {}
+
     /// Called last, when the job ends or is stopped; not after a crash.
     fn cleanup(&mut self, state: &KeyValueState<Self::Key, Self::Value>) -> Result {
         Ok(())
@@ -187,10 +203,21 @@ impl<B: StatefulBolt> Bolt for Stateful<B> {
     fn execute(&mut self, input: Tuple, out: &mut Collector) -> Result {
         let state = &mut *self.state.lock();
         let executed = self.bolt.execute(&input, state, &mut BasicCollector::new(out, std::slice::from_ref(&input)));
-        executed.inspect_err(|_| state.roll_back())?;
+        executed.inspect_err(|_| {
+            self.bolt.before_rollback();
+            state.roll_back();
+        })?;
         state.commit();
         out.ack_at_checkpoint(input);
         Ok(())
+    }
+
+    fn before_checkpoint(&mut self, txid: i64) -> Result {
+        self.bolt.before_checkpoint(txid, &self.state.lock())
+    }
+
+    fn after_checkpoint(&mut self, txid: i64) -> Result {
+        self.bolt.after_checkpoint(txid)
     }
 
     fn cleanup(&mut self) -> Result {

@@ -26,6 +26,9 @@ pub struct BoltTask<B> {
     has_tick_queued: bool,
     owes_end_of_input: bool,
     journal_due: Option<Duration>,
+    txid: i64,
+    /// What has gone to the journal and is not durable yet, each with its page.
+    unsaved: VecDeque<(i64, u64)>,
 }
 
 impl<B: Bolt> BoltTask<B> {
@@ -42,6 +45,8 @@ impl<B: Bolt> BoltTask<B> {
             has_tick_queued: false,
             owes_end_of_input: false,
             journal_due: None,
+            txid: 0,
+            unsaved: VecDeque::new(),
         }
     }
 
@@ -122,11 +127,25 @@ impl<B: Bolt> BoltTask<B> {
         self.journal_due = None;
         let acks = std::mem::take(&mut outlet.held);
         drop(outlet);
-        match guard(|| slot.state.get().map_or(Ok(Vec::new()), |state| state.take_changes())) {
-            Ok(changes) => shared.write_journal(self.context.task, changes, acks),
+        self.txid = downpour_engine::time::now().max(self.txid + 1);
+        let changes = guard(|| {
+            self.bolt.iter_mut().try_for_each(|bolt| bolt.before_checkpoint(self.txid))?;
+            slot.state.get().map_or(Ok(Vec::new()), |state| state.take_changes())
+        });
+        match changes {
+            Ok(changes) => self.unsaved.push_back((self.txid, shared.write_journal(self.context.task, changes, acks))),
             Err(error) => fail_job(&self.context, format!("its state cannot be stored: {error}").into()),
         }
         false
+    }
+
+    fn tell_of_checkpoints(&mut self) {
+        while let Some((txid, _)) = self.unsaved.pop_front_if(|(_, page)| self.context.shared.journal.has_saved(*page))
+        {
+            if let Err(error) = guard(|| self.bolt.iter_mut().try_for_each(|bolt| bolt.after_checkpoint(txid))) {
+                fail_job(&self.context, error);
+            }
+        }
     }
 }
 
@@ -151,6 +170,8 @@ impl<B: Bolt> Task for BoltTask<B> {
             }
         }
         let is_unsettled = self.finish_turn(now, orders.is_draining);
+        self.tell_of_checkpoints();
+        let saved_by = (!self.unsaved.is_empty()).then_some(now + JOURNAL_INTERVAL);
 
         let slot = self.context.slot();
         let load = self.bolt.as_ref().map_or(Load::Paused, |bolt| guard(|| Ok(bolt.load())).unwrap_or(Load::Idle));
@@ -159,7 +180,7 @@ impl<B: Bolt> Task for BoltTask<B> {
         let going_on = can_go_on.then(|| if is_journal_full { now + JOURNAL_INTERVAL } else { now });
         let alarm = if self.bolt.is_some() { slot.alarm() } else { Some(self.restarts.due) };
         Standing {
-            next_turn: [going_on, alarm, self.next_tick, self.journal_due].into_iter().flatten().min(),
+            next_turn: [going_on, alarm, self.next_tick, self.journal_due, saved_by].into_iter().flatten().min(),
             calls,
             is_working: has_input || load != Load::Idle,
             is_busy: matches!(load, Load::Busy | Load::Full),
@@ -171,6 +192,7 @@ impl<B: Bolt> Task for BoltTask<B> {
     fn close(&mut self, is_orderly: bool) {
         if is_orderly {
             self.finish_turn(Duration::ZERO, true);
+            self.tell_of_checkpoints();
         }
         dispose(&self.context, self.bolt.take(), |bolt| if is_orderly { bolt.cleanup() } else { Ok(()) });
     }

@@ -41,6 +41,7 @@ pub struct Journal {
 struct Inner {
     page: Page,
     pages_taken: u64,
+    pages_durable: u64,
     /// Each with the page that must be durable first.
     acks: VecDeque<(u64, Vec<Edge>)>,
     restored: BTreeMap<TaskId, Vec<Entry>>,
@@ -84,6 +85,10 @@ impl Journal {
         })
     }
 
+    pub fn has_saved(&self, page: u64) -> bool {
+        page <= self.inner.lock().pages_durable
+    }
+
     pub fn holds_acks(&self) -> bool {
         !self.inner.lock().acks.is_empty()
     }
@@ -94,9 +99,11 @@ impl Journal {
 }
 
 impl Shared {
-    pub fn write_journal(&self, task: TaskId, changes: Vec<Change>, acks: Vec<Edge>) {
+    /// Returns the page to wait for.
+    pub fn write_journal(&self, task: TaskId, changes: Vec<Change>, acks: Vec<Edge>) -> u64 {
         if !self.journal.is_durable() {
-            return self.send_acks(acks);
+            self.send_acks(acks);
+            return 0;
         }
         let inner = &mut *self.journal.inner.lock();
         if !changes.is_empty() {
@@ -107,11 +114,13 @@ impl Shared {
         if !acks.is_empty() {
             inner.acks.push_back((inner.pages_taken + 1, acks));
         }
+        inner.pages_taken + 1
     }
 
     /// Releases the acks that waited for the pages up to `durable`.
     pub fn release_acks(&self, durable: u64) {
-        let acks = &mut self.journal.inner.lock().acks;
+        let Inner { acks, pages_durable, .. } = &mut *self.journal.inner.lock();
+        *pages_durable = durable;
         while let Some((_, released)) = acks.pop_front_if(|(page, _)| *page <= durable) {
             self.send_acks(released);
         }

@@ -137,6 +137,54 @@ fn no_acked_update_is_lost_in_any_abort() {
     assert_eq!(last_state(folder.path()).len(), 1500);
 }
 
+/// Logs each hook with its txid. The number 13 fails.
+struct Hooked(Log<(&'static str, i64)>);
+
+impl StatefulBolt for Hooked {
+    type Key = i64;
+    type Value = ();
+
+    fn execute(&mut self, input: &Tuple, state: &mut KeyValueState<i64, ()>, _: &mut BasicCollector) -> Result {
+        state.put(input.get(0)?, ());
+        if input.get::<i64>(0)? == 13 { Err(Failed.into()) } else { Ok(()) }
+    }
+
+    fn before_checkpoint(&mut self, txid: i64, state: &KeyValueState<i64, ()>) -> Result {
+        assert_eq!(Vec::from_iter(state.iter().map(|(key, ())| *key)), [1]);
+        self.0.push(("before", txid));
+        Ok(())
+    }
+
+    fn after_checkpoint(&mut self, txid: i64) -> Result {
+        self.0.push(("after", txid));
+        Ok(())
+    }
+
+    fn before_rollback(&mut self) {
+        self.0.push(("rollback", 0));
+    }
+}
+
+#[test]
+fn the_hooks_come_before_a_rollback_and_on_both_sides_of_a_checkpoint() {
+    for (interval, expected) in
+        [(PATIENCE, &["rollback", "before"][..]), (MILLISECOND, &["rollback", "before", "after"])]
+    {
+        let (folder, mut builder, hooks) = (tempfile::tempdir().unwrap(), TopologyBuilder::new(), Log::new());
+        let (mut numbers, log) = ([13, 1].into_iter(), hooks.clone());
+        let next =
+            move |out: &mut SpoutCollector<i64>| numbers.try_for_each(|n| out.emit(values![n], Some(n)).map(drop));
+        builder.spout("in", emitting(&Log::new(), next));
+        builder.stateful_bolt("hooked", move || Hooked(log.clone())).shuffle_grouping("in");
+        let _running = start(builder, Config::new(), durable(folder.path(), interval, 1));
+        wait_until("the hooks are called", || hooks.len() >= expected.len());
+        std::thread::sleep(100 * MILLISECOND);
+        let (names, txids): (Vec<_>, Vec<_>) = hooks.take().into_iter().unzip();
+        assert_eq!(names, expected);
+        assert!(txids[1..].iter().all(|&txid| txid > 0 && txid == txids[1]), "{txids:?}");
+    }
+}
+
 fn copy(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
     for entry in std::fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
