@@ -6,9 +6,11 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.generated.KillOptions;
@@ -30,7 +32,7 @@ import org.apache.storm.tuple.Values;
  * <p>Each line of standard input is the JSON of one run. All runs share the JVM, so that its compiler stays warm.
  */
 public class StormWordCount {
-  static final int SPOUTS = 5;
+  static final int SPOUTS = 5, STALL_SECONDS = 90;
 
   static class Run {
     String[] lines;
@@ -178,7 +180,16 @@ public class StormWordCount {
     LocalCluster cluster = new LocalCluster.Builder().withDaemonConf(prompt).build();
     java.util.Scanner orders = new java.util.Scanner(System.in);
     for (int number = 0; orders.hasNextLine(); number++) {
-      run(cluster, "words" + number, (Map<String, Object>) JSONValue.parse(orders.nextLine()));
+      Map<String, Object> order = (Map<String, Object>) JSONValue.parse(orders.nextLine());
+      long patience = STALL_SECONDS + ((Number) order.get("seconds")).longValue();
+      CompletableFuture<Void> ended = new CompletableFuture<>();
+      ended.orTimeout(patience, TimeUnit.SECONDS).exceptionally(late -> {
+        System.out.println("The LocalCluster has stalled for " + STALL_SECONDS + " s. Run the benchmark again.");
+        Runtime.getRuntime().halt(1);
+        return null;
+      });
+      run(cluster, "words" + number, order);
+      ended.complete(null);
     }
     Runtime.getRuntime().halt(0);
   }
