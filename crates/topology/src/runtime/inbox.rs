@@ -69,9 +69,6 @@ impl Shared {
         let (slot, bytes) = (self.slot(receiver), std::mem::take(&mut outbox.bytes));
         let mut queue = slot.inbox.queue.lock();
         queue.reports.append(&mut outbox.reports);
-        if queue.tuples.is_empty() && bytes > 0 {
-            std::mem::swap(&mut queue.tuples, &mut outbox.tuples);
-        }
         queue.tuples.append(&mut outbox.tuples);
         let must_wait = bytes > 0 && self.charge(slot, &mut queue, sender, bytes);
         drop(queue);
