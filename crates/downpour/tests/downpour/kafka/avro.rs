@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::broker::{LIVE, SHARED, dead_letters, hex, until_saved};
@@ -17,6 +18,8 @@ use crate::suites::{OUTAGE, with_dead_address};
 use crate::support::Sandbox;
 
 static REGISTRY: LazyLock<Server> = LazyLock::new(|| Server::new("schema-registry"));
+/// One test at a time: a new registry may answer 500 to schemas that are registered at once.
+static TURN: Mutex<()> = Mutex::new(());
 
 /// Each value as Java encodes it, in hexadecimal.
 fn in_java<const N: usize>(values: [(&str, &str); N]) -> [String; N] {
@@ -83,6 +86,7 @@ const ORDER: &str = r#"{"unread": {"a": [null, {"double": 1.5}, {"bytes": "x"}]}
 fn what_java_writes_is_read_by_field_name_and_tombstones_delete() {
     const KEY: &str = r#"{"type": "record", "name": "Key", "fields": [{"name": "id", "type": "int"}]}"#;
     const PAIR: &str = r#"{"type": "record", "name": "Pair", "fields": [{"name": "id", "type": "int"}, {"name": "v", "type": "string"}]}"#;
+    let _turn = TURN.lock();
     let [old, new, key, one, two, three] = in_java([
         (OLD, r#"{"id": -1, "note": "", "weight": 0.1}"#),
         (NEW, ORDER),
@@ -126,6 +130,7 @@ fn what_java_writes_is_read_by_field_name_and_tombstones_delete() {
 
 #[test]
 fn the_example_writes_what_java_would_and_registers_its_schema() {
+    let _turn = TURN.lock();
     let (sandbox, script) = (Sandbox::new(), include_str!("../../../../../examples/kafka_avro.cql"));
     SHARED.ask("create payments 1");
     sandbox.write("payments.csv", "-300,键,-1.28,true,0.5,2024-03-01,2024-03-01 09:05:07.250\n7,,,,,,\n");
@@ -219,6 +224,7 @@ fn numbers(serde: &str, properties: &str) -> String {
 
 #[test]
 fn a_wrong_registry_fails_at_the_start_and_an_outage_is_waited_out() {
+    let _turn = TURN.lock();
     let (sandbox, gate) = (Sandbox::new(), Gate::new());
     SHARED.ask("create numbers 1");
     let login = |password| format!("registry = '{}', registryUser = 'ann', registryPassword = '{password}'", gate.url);
