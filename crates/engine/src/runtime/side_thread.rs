@@ -23,7 +23,10 @@ pub fn call(input: Edge<'_>, node: usize, local: Rc<Local>) -> Edge<'_> {
     let activator = scope.worker().sync_activator_for(builder.operator_info().address.to_vec());
     let ((requests, inbox), (outbox, answers)) = (channel::<Packet>(), channel());
     let thread = local.thread;
+    let (alive, dropped) = channel();
+    local.worker.calls.lock().push(dropped);
     local.worker.spawn("call", move |worker| {
+        let _alive = alive;
         let Kind::Call(build) = &worker.nodes[node].kind else { unreachable!("the node is a call") };
         let answer = |effects| {
             let _ = outbox.send(effects);

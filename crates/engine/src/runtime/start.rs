@@ -28,6 +28,8 @@ use crate::{Error, Graph, Result, dead_letter};
 
 /// How long a job that has failed waits for a sink. One that is stuck in a write is then left behind.
 const SINK_GRACE: Duration = Duration::from_secs(2);
+/// How long a job that has ended well waits for a call to clean up, such as for a child process to end.
+const CALL_GRACE: Duration = Duration::from_secs(10);
 /// A checkpoint is overdue after two intervals and this.
 const CHECKPOINT_GRACE: Duration = Duration::from_secs(1);
 
@@ -48,6 +50,10 @@ impl Running {
             self.threads.drain(..).for_each(|thread| _ = thread.join());
             let ended_well = self.worker.result().is_ok();
             let _ = self.sinks.recv_timeout(if ended_well { Duration::MAX } else { SINK_GRACE });
+            if ended_well {
+                let calls = std::mem::take(&mut *self.worker.calls.lock());
+                calls.iter().for_each(|call| _ = call.recv_timeout(CALL_GRACE));
+            }
             self.worker.intake.wait_for_sources();
             links.close(ended_well);
         }

@@ -81,6 +81,8 @@ pub struct Worker {
     next_read: AtomicU64,
     /// Whether anything has happened since the last checkpoint.
     pub dirty: AtomicBool,
+    /// Each is disconnected once its call has been dropped.
+    pub calls: Mutex<Vec<std::sync::mpsc::Receiver<()>>>,
 }
 
 impl std::ops::Deref for Worker {
@@ -101,6 +103,7 @@ impl Worker {
             exiting: AtomicBool::new(false),
             next_read: AtomicU64::new(0),
             dirty: AtomicBool::new(false),
+            calls: Mutex::default(),
         }
     }
 
