@@ -21,7 +21,7 @@ const MERGE_WIDTH: usize = 8;
 const TAKE_OVER_TRIES: usize = 100;
 
 /// What a checkpoint must agree with.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
     /// The job's name.
     pub job: String,

@@ -16,8 +16,12 @@ def raw(text): print(text + "\nend", flush=True)
 def send(command, **rest): raw(json.dumps(dict(command=command, **rest)))
 def emit(*values, **rest): send("emit", tuple=values, anchors=[t["id"]], need_task_ids=False, **rest)
 def read(): return json.loads("".join(iter(lambda: sys.stdin.readline() or sys.exit(), "end\n")))
+early = []
+def task_ids():
+    while not isinstance(message := read(), list): early.append(message)
+    return message
 hello = read(); raw('{{"pid": 1}}')
-while t := read():
+while t := early.pop(0) if early else read():
     if t["stream"] == "__heartbeat": send("sync"); continue
     {code}
     send("ack", id=t["id"])"#
@@ -60,7 +64,7 @@ fn the_child_is_told_its_place_and_settings() {
 
 #[test]
 fn emits_are_anchored_routed_and_answered_and_ticks_arrive() {
-    let code = "send('emit', tuple=t['tuple'], anchors=[t['id']]); emit(read(), stream='side', task=4)";
+    let code = "send('emit', tuple=t['tuple'], anchors=[t['id']]); emit(task_ids(), stream='side', task=4)";
     let mut local = start(python(code));
     ["good", "bad"].into_iter().for_each(|text| local.feed("in", values![text]));
     assert_eq!((local.acked("in"), local.failed("in")), (vec![values!["good"]], vec![values!["bad"]]));

@@ -1,0 +1,3 @@
+//! Runs jobs on many hosts. It knows a job only as an artifact to run.
+
+pub mod worker;
