@@ -1,3 +1,4 @@
 //! Runs jobs on many hosts. It knows a job only as an artifact to run.
 
+pub mod tls;
 pub mod worker;
