@@ -15,6 +15,7 @@
 //! # Ok::<(), downpour_engine::Error>(())
 //! ```
 
+pub mod auth;
 mod drpc;
 mod guard;
 mod listener;
