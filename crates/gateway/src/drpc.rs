@@ -3,7 +3,6 @@
 use std::io;
 use std::time::Duration;
 
-use downpour_engine::query::Table;
 use thrift::protocol::{
     TBinaryInputProtocol, TBinaryOutputProtocol, TFieldIdentifier, TInputProtocol, TMessageIdentifier, TMessageType,
     TOutputProtocol, TType,
@@ -14,7 +13,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::REQUEST_BYTES_MAX;
-use crate::routes::{Served, bare};
+use crate::api::queries::{self, bare};
+use crate::served::Served;
 use crate::wire::Refusal;
 
 const IDLE_TIME_MAX: Duration = Duration::from_secs(600);
@@ -64,10 +64,7 @@ fn read_call(frame: &[u8]) -> thrift::Result<(TMessageIdentifier, Result<[String
 async fn reply(frame: &[u8], served: &Served) -> thrift::Result<Vec<u8>> {
     let (call, arguments) = read_call(frame)?;
     let outcome = match arguments {
-        Ok([function, arguments]) => {
-            let render = |table: Table| bare(table).1;
-            Ok(served.clone().ask(render, move |job, time| job.call(&function, &arguments, time)).await)
-        }
+        Ok([function, arguments]) => Ok(queries::call(served, function, arguments, bare).await.map(|(_, text)| text)),
         Err(error) => Err(error),
     };
     let mut reply = Vec::new();

@@ -15,15 +15,24 @@
 //! # Ok::<(), downpour_engine::Error>(())
 //! ```
 
+mod api;
 pub mod auth;
+mod backend;
 mod drpc;
+mod extract;
 mod guard;
 mod listener;
-mod routes;
+#[allow(dead_code)]
+mod served;
 mod server;
+#[allow(dead_code)]
+mod table;
 mod wire;
 
+pub use auth::{Caller, Role};
+pub use backend::Backend;
+pub use extract::REQUEST_BYTES_MAX;
 pub use listener::Listener;
-pub use routes::REQUEST_BYTES_MAX;
 pub use server::Gateway;
+pub use table::{Route, routes};
 pub use wire::{Answer, Problem};

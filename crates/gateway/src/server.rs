@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use axum::Router;
-use downpour_engine::{Error, JobHandle, Result};
+use downpour_engine::{Error, Result};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -19,8 +19,8 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::guard::Hosts;
-use crate::routes::{self, Served};
-use crate::{Listener, drpc};
+use crate::served::Served;
+use crate::{Backend, Listener, drpc, table};
 
 /// On each port. More wait in the system's queue.
 const CONNECTIONS_MAX: usize = 128;
@@ -33,7 +33,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// Queries are planned by recursion. This is what the main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Answers HTTP requests about one job, until it is dropped.
+/// Answers HTTP requests about one job or a cluster, until it is dropped.
 pub struct Gateway {
     address: SocketAddr,
     served: Served,
@@ -43,14 +43,15 @@ pub struct Gateway {
 
 impl Gateway {
     /// Starts answering.
-    pub fn start(listener: Listener, job: JobHandle) -> Result<Self> {
-        Self::spawn(listener, job).map_err(|error| Error::new(format!("cannot start the HTTP server: {error}")))
+    pub fn start(listener: Listener, backend: impl Into<Backend>) -> Result<Self> {
+        Self::spawn(listener, backend.into())
+            .map_err(|error| Error::new(format!("cannot start the HTTP server: {error}")))
     }
 
-    fn spawn(Listener { socket, host }: Listener, job: JobHandle) -> io::Result<Self> {
+    fn spawn(Listener { socket, host }: Listener, backend: Backend) -> io::Result<Self> {
         let address = socket.local_addr()?;
-        let served = Served::new(job);
-        let router = routes::router(served.clone(), Hosts::new(host, address));
+        let served = Served::new(backend);
+        let router = table::router(served.clone(), Hosts::new(host, address));
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
         let handle = runtime.handle().clone();

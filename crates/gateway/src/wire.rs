@@ -68,12 +68,17 @@ pub struct Problem {
     pub error: String,
     /// What went wrong, for people.
     pub error_message: String,
+    /// What to do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 /// A request that gets no answer.
-pub(crate) struct Refusal {
-    status: StatusCode,
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
     pub message: String,
+    pub hint: Option<String>,
 }
 
 impl Refusal {
@@ -88,7 +93,12 @@ impl Refusal {
     }
 
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), hint: None }
+    }
+
+    /// The request itself is wrong.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
     }
 }
 
@@ -106,6 +116,7 @@ impl From<QueryError> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.status, Json(Problem { error: self.kind().0.to_owned(), error_message: self.message })).into_response()
+        let problem = Problem { error: self.kind().0.to_owned(), error_message: self.message, hint: self.hint };
+        (self.status, Json(problem)).into_response()
     }
 }
