@@ -6,7 +6,7 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Contracts | [`graph`], [`source`], [`operator`], [`call`], [`sink`], [`query`] |
+//! | Contracts | [`graph`], [`source`], [`mail`], [`operator`], [`call`], [`sink`], [`query`] |
 //! | What survives a crash | [`state`], [`checkpoint`], [`dead_letter`] |
 //! | Running | [`job`], [`metrics`], and the private `runtime`, the only module that names Timely |
 
@@ -16,6 +16,7 @@ pub mod dead_letter;
 mod error;
 pub mod graph;
 pub mod job;
+pub mod mail;
 pub mod metrics;
 pub mod operator;
 pub mod query;

@@ -92,7 +92,7 @@ pub struct CutPosition {
 }
 
 /// Why a query has no answer. The variant says whose fault it is.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum QueryError {
     /// There is no such view or function.
     #[error("{0}")]

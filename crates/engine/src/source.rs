@@ -162,6 +162,11 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.intake.is_stopping()
     }
 
+    /// Gives the job's sources `time`, if that is more than the usual second, to return from a later stop.
+    pub fn allow_for_stop(&self, time: Duration) {
+        self.worker.intake.allow_for_stop(time);
+    }
+
     /// Drops a partition that is not open and will never come back, so that checkpoints do not grow for ever.
     pub fn forget(&self, name: &str) {
         self.worker.intake.forget(self.source, name);

@@ -258,7 +258,7 @@ impl Runner {
         let mut names = state_names(&local.worker.nodes[node].name);
         logic.state(&mut |state| {
             segment::entries(restored, &names(), |entry| {
-                if entry.group.is_restored_by(local.thread) {
+                if state.restores(&entry, local.thread) {
                     state.load(entry);
                 }
             });

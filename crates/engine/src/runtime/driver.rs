@@ -208,6 +208,8 @@ impl Driver {
                 }
                 Mail::Share(share) => _ = worker.checkpointer.send(Message::Share(share)),
                 Mail::Committed(committed) => _ = worker.checkpointer.send(Message::Committed(committed)),
+                Mail::Hurry => _ = worker.checkpointer.send(Message::Hurry),
+                Mail::Letter { source, from, letter } => worker.addressees.deliver(source, from, letter),
                 Mail::Answer { id, answer } => worker.receive_answer(id, answer),
                 Mail::Positions { id, epoch, positions } => worker.receive_positions(id, epoch, positions),
                 Mail::Stop => worker.stop_here(),

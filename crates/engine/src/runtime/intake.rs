@@ -90,6 +90,7 @@ struct Inner {
     wake_at: Option<i64>,
     /// Not after the next moment at which a partition may become idle.
     idle_check: Option<Instant>,
+    stop_grace: Duration,
     stop_deadline: Option<Instant>,
     sources_running: usize,
     closed: bool,
@@ -133,6 +134,7 @@ impl Intake {
             wall: wall.saturating_add(1),
             wake_at: None,
             idle_check: None,
+            stop_grace: STOP_GRACE,
             stop_deadline: None,
             closed: false,
             stopped: false,
@@ -261,6 +263,11 @@ impl Intake {
         inner.stop_deadline.is_none()
     }
 
+    pub fn allow_for_stop(&self, time: Duration) {
+        let inner = &mut *self.inner.lock();
+        inner.stop_grace = inner.stop_grace.max(time);
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.inner.lock().stop_deadline.is_some()
     }
@@ -285,7 +292,7 @@ impl Intake {
     }
 
     pub fn stop(&self) {
-        self.change(|inner| _ = inner.stop_deadline.get_or_insert(Instant::now() + STOP_GRACE));
+        self.change(|inner| _ = inner.stop_deadline.get_or_insert(Instant::now() + inner.stop_grace));
         self.room.notify_all();
         self.lifecycle.notify_all();
     }

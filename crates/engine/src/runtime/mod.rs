@@ -27,4 +27,4 @@ mod worker;
 pub use erased::Packet;
 pub use partitions::PartitionId;
 pub use start::{Running, start};
-pub use worker::Worker;
+pub use worker::{Mail, Worker};

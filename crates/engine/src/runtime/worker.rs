@@ -30,6 +30,8 @@ pub enum Mail {
     Report(Report),
     Share(checkpointer::Share),
     Committed(checkpointer::Committed),
+    Hurry,
+    Letter { source: usize, from: usize, letter: Bytes },
     Answer { id: u64, answer: Bytes },
     Positions { id: u64, epoch: Epoch, positions: Vec<CutPosition> },
     Stop,
@@ -75,6 +77,7 @@ pub struct Worker {
     setup: Setup,
     /// Mail from threads that are not Timely's, each with the worker that it is for.
     outbox: Mutex<Vec<(usize, Mail)>>,
+    pub(crate) addressees: crate::mail::Addressees,
     life: Mutex<Life>,
     changed: Condvar,
     exiting: AtomicBool,
@@ -98,6 +101,7 @@ impl Worker {
         Self {
             setup,
             outbox: Mutex::default(),
+            addressees: Default::default(),
             life: Mutex::default(),
             changed: Condvar::new(),
             exiting: AtomicBool::new(false),
@@ -189,7 +193,7 @@ impl Worker {
     }
 
     pub fn hurry_checkpoint(&self) {
-        let _ = self.checkpointer.send(checkpointer::Message::Hurry);
+        self.post(0, Mail::Hurry);
     }
 
     pub fn set_event_time(&self, time: i64) {

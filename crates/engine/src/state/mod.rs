@@ -39,6 +39,11 @@ use crate::operator::ThreadId;
 
 /// A piece of an operator's state, as the engine sees it.
 pub trait State {
+    /// Whether an entry is this thread's to load. State that is placed by anything but its key group says so here.
+    fn restores(&self, entry: &Entry<'_>, thread: ThreadId) -> bool {
+        entry.group.is_restored_by(thread)
+    }
+
     /// Takes one entry of a checkpoint. Entries come sorted by pane, key group and key.
     fn load(&mut self, entry: Entry<'_>);
 
