@@ -83,6 +83,17 @@ port() {
   cat "$file"
 }
 
+# Servers form a cluster if the file `members` in each one's folder lists all of their folders. They are then ready only
+# once most of them run. This takes a name, as `port` does, and prints each member's port.
+member_ports() {
+  local member
+  members | while read -r member; do folder=$member port "$1"; done
+}
+
+members() { cat "$folder/members" 2>/dev/null || echo "$folder"; }
+
+member_number() { members | grep -nxF "$folder" | cut -d : -f 1; }
+
 # Runs a program that refuses to run as root. Root hands it, and $folder, to the user nobody.
 unprivileged() {
   if [ "$(id -u)" = 0 ]; then

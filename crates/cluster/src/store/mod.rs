@@ -4,13 +4,20 @@
 //! are no leases, as a lease proves nothing to a process that was paused: a writer fences itself by making each write
 //! conditional on the revision of a key that its successor would rewrite.
 
+mod address;
 mod embedded;
+mod etcd;
+mod replicated;
+#[cfg(feature = "zookeeper")]
+mod zookeeper;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use self::address::{Address, Kind};
 pub use self::embedded::Embedded;
+use self::replicated::Replicated;
 use crate::worker::TlsFiles;
 
 /// The longest key, in bytes.
@@ -143,9 +150,21 @@ pub trait Store: Send + Sync {
     }
 }
 
-/// Prepares to use `etcd://HOST:PORT,HOST:PORT/PREFIX` or `zk://…`, which need not be running yet.
-pub fn open(url: &str, _tls: Option<&TlsFiles>) -> Result<Arc<dyn Store>> {
-    Err(StoreError::Refused(format!("this build cannot use the store {url}")))
+/// Prepares to use `etcd://HOST:PORT,HOST:PORT/PREFIX` or `zk://…`, which need not be running yet. With `tls`, it speaks
+/// only TLS and shows the certificate.
+///
+/// The URL may end in `?timeout=SECONDS`, after which a call gives up, and for etcd in `history=SECONDS`, after which
+/// old revisions are compacted away, or `history=keep`.
+pub fn open(url: &str, tls: Option<&TlsFiles>) -> Result<Arc<dyn Store>> {
+    let address = Address::parse(url).map_err(StoreError::Refused)?;
+    let members = match address.kind {
+        Kind::Etcd => etcd::members(&address, tls),
+        #[cfg(feature = "zookeeper")]
+        Kind::ZooKeeper => zookeeper::members(&address, tls),
+        #[cfg(not(feature = "zookeeper"))]
+        Kind::ZooKeeper => return Err(StoreError::Refused("zk:// needs a build with the feature `zookeeper`".into())),
+    };
+    Ok(Arc::new(Replicated::new(address, members.map_err(|error| StoreError::Refused(error.to_string()))?)))
 }
 
 /// A key's folder and name.

@@ -4,6 +4,7 @@
 #[cfg(feature = "amqp")]
 mod amqp;
 mod cases;
+mod cluster_store;
 mod commands;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet"))]
 #[cfg(all(feature = "redis", feature = "s3", feature = "sql"))]

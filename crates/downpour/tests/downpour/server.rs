@@ -48,13 +48,30 @@ pub struct Server {
 impl Server {
     /// Starts the server of `scripts/servers.d/NAME.sh`, with no data.
     pub fn new(name: &str) -> Self {
+        let mut server = Self::prepare(name);
+        server.addresses = server.run();
+        server
+    }
+
+    /// Starts so many as one cluster.
+    pub fn cluster(name: &str, count: usize) -> Vec<Self> {
+        let mut servers: Vec<_> = (0..count).map(|_| Self::prepare(name)).collect();
+        let members: String = servers.iter().map(|server| format!("{}\n", server.folder.display())).collect();
+        std::thread::scope(|threads| {
+            for server in &mut servers {
+                fs::write(server.folder.join("members"), &members).unwrap();
+                threads.spawn(|| server.addresses = server.run());
+            }
+        });
+        servers
+    }
+
+    fn prepare(name: &str) -> Self {
         let folder = TempDir::with_prefix(format!("{name}-")).unwrap().keep();
         let mut janitor = Command::new("sh");
         janitor.args(["-c", r#"read _; flock --wait 60 "$0" rm -rf "$0""#]).arg(&folder).process_group(0);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let mut server = Self { addresses: Vec::new(), folder, name: name.into(), script: Mutex::new(None), janitor };
-        server.addresses = server.run();
-        server
+        Self { addresses: Vec::new(), folder, name: name.into(), script: Mutex::new(None), janitor }
     }
 
     /// Where it is installed, with its clients.
