@@ -12,6 +12,8 @@ pub struct Error {
     pub hint: Option<String>,
 }
 
+pub(crate) const LOST_WHILE_STARTING: &str = "the link to another worker was lost while the job was starting";
+
 /// The result of anything that can stop a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,6 +32,11 @@ impl Error {
     /// Fails the job from one of its threads where no error can be returned, as in [`crate::state::State::load`].
     pub fn raise(self) -> ! {
         std::panic::resume_unwind(Box::new(self))
+    }
+
+    /// Whether [`crate::Job::start`] failed only because another worker went away.
+    pub fn is_of_lost_link(&self) -> bool {
+        self.message.starts_with(LOST_WHILE_STARTING)
     }
 
     /// Says where the error arose, as in `input "orders": …`.

@@ -1,5 +1,6 @@
 //! Describes a job. Building a graph opens nothing and starts nothing.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -8,12 +9,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::checkpoint::Shape;
 use crate::operator::{Context, Operator, ThreadId};
-use crate::query::Queries;
+use crate::query::{Queries, View};
 use crate::runtime::erased::{self, AnySink, AnySource, Kind, Node};
 use crate::sink::Sink;
 use crate::source::{Decode, EventTime, Source};
 use crate::time::Batches;
+use crate::{Error, Result};
 
 /// A batch of rows on its way from one operator to the next. It is cloned for each extra reader.
 pub trait Data: Clone + Send + 'static {
@@ -100,6 +103,7 @@ pub struct Graph {
     pub(crate) advances_when_idle: bool,
     pub(crate) batches: Option<Batches>,
     pub(crate) queries: Option<Arc<dyn Queries>>,
+    workers: Option<usize>,
 }
 
 impl Graph {
@@ -113,12 +117,54 @@ impl Graph {
             advances_when_idle: false,
             batches: None,
             queries: None,
+            workers: None,
         }
     }
 
     /// The job's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Gives the job another name.
+    pub fn rename(&mut self, name: impl Into<String>) {
+        self.name = name.into();
+    }
+
+    /// Says how many workers a cluster should give the job, unless its submitter says otherwise.
+    pub fn prefer_workers(&mut self, count: usize) {
+        self.workers = Some(count);
+    }
+
+    /// What [`Graph::prefer_workers`] was told.
+    pub fn preferred_workers(&self) -> Option<usize> {
+        self.workers
+    }
+
+    /// The views that can be selected from and called.
+    pub fn views(&self) -> Vec<View> {
+        self.queries.as_ref().map_or_else(Vec::new, |queries| queries.views())
+    }
+
+    /// What the job keeps in a checkpoint. Fails if two of those parts have the same name.
+    pub fn shape(&self) -> Result<Shape> {
+        let sources = self.names(|node| matches!(node.kind, Kind::Source { .. }))?;
+        let stateful = self.names(|node| node.signature().is_some())?;
+        Ok(Shape {
+            job: self.name.clone(),
+            sources,
+            operators: stateful.into_iter().zip(self.nodes.iter().filter_map(Node::signature).cloned()).collect(),
+            sinks: self.names(|node| matches!(node.kind, Kind::Sink { .. }))?,
+        })
+    }
+
+    fn names(&self, is_wanted: impl Fn(&Node) -> bool) -> Result<Vec<String>> {
+        let names: Vec<_> = self.nodes.iter().filter(|node| is_wanted(node)).map(|node| node.name.clone()).collect();
+        let mut seen = BTreeSet::new();
+        match names.iter().find(|&name| !seen.insert(name)) {
+            Some(name) => Err(Error::new(format!("two parts of the job are named \"{name}\""))),
+            None => Ok(names),
+        }
     }
 
     /// Whether every input ends by itself.
@@ -145,7 +191,7 @@ impl Graph {
         self.add(name, Vec::new(), kind)
     }
 
-    /// Makes a source a table: each worker reads it to its present end before it takes anything from the other
+    /// Makes a source a table: the job reads it to its present end before it takes anything from the other
     /// sources, whose rows then come in later epochs. The end is reached when the source has returned, or is ready
     /// and each of its partitions has ended or [caught up](crate::source::Partition::caught_up).
     ///

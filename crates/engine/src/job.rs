@@ -1,5 +1,7 @@
 //! Starts, watches and stops a job.
 
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +28,14 @@ pub struct Options {
     pub stay: bool,
     /// Fails the job at a bad record, which would otherwise become a dead letter. Late ones still do.
     pub fails_on_bad: bool,
+    /// Reads nothing until [`JobHandle::resume`].
+    pub paused: bool,
+    /// State, inputs and outputs that the checkpoint holds and this job may do without. They are lost with its first
+    /// checkpoint. Any other such loss refuses the start.
+    pub discard: Vec<String>,
+    /// In a cluster, a number that rises each time that the job is assigned. The checkpoint refuses one below the
+    /// highest that it has seen, so workers that were cut off cannot take the job back.
+    pub term: Option<u64>,
     /// The job's other workers, if it has any.
     pub peers: Option<Peers>,
     /// Receives what sources and the engine have to tell the user.
@@ -39,6 +49,9 @@ impl Default for Options {
             durability: Durability::None { dead_letters: None },
             stay: false,
             fails_on_bad: false,
+            paused: false,
+            discard: Vec::new(),
+            term: None,
             peers: None,
             notify: Arc::new(|_| {}),
         }
@@ -68,7 +81,27 @@ pub enum Durability {
 pub struct Peers {
     /// A connection to each worker, by index, with `None` in this worker's own place.
     /// The engine trusts whoever is at the other end: authenticate first.
-    pub links: Vec<Option<TcpStream>>,
+    pub links: Vec<Option<Connection>>,
+}
+
+impl Peers {
+    /// Uses sockets as they are.
+    pub fn plain(sockets: Vec<Option<TcpStream>>) -> io::Result<Self> {
+        let plain = |socket: TcpStream| {
+            Ok(Connection { reader: Box::new(socket.try_clone()?), writer: Box::new(socket.try_clone()?), socket })
+        };
+        Ok(Self { links: sockets.into_iter().map(|socket| socket.map(plain).transpose()).collect::<io::Result<_>>()? })
+    }
+}
+
+/// A link to another worker, in halves that two threads can use at once. An error from either fails the job.
+pub struct Connection {
+    /// What the halves use in the end. The engine only shuts it down.
+    pub socket: TcpStream,
+    /// Gives what the other worker wrote.
+    pub reader: Box<dyn Read + Send>,
+    /// Sends at once.
+    pub writer: Box<dyn Write + Send>,
 }
 
 /// The checkpoint that a job went on from.
@@ -138,6 +171,46 @@ impl JobHandle {
     /// Stops reading, takes a last checkpoint and publishes its output. Open windows stay open, for the next start.
     pub fn stop(&self) {
         self.worker.stop();
+    }
+
+    /// Stops reading, in every worker. What has been read is still processed, and queries are answered.
+    pub fn pause(&self) {
+        self.worker.pause(true);
+    }
+
+    /// Goes on reading.
+    pub fn resume(&self) {
+        self.worker.pause(false);
+    }
+
+    /// Whether the job is paused.
+    pub fn is_paused(&self) -> bool {
+        self.worker.intake.is_halted()
+    }
+
+    /// Takes a checkpoint now, or at the end of the open batch, and returns its number once it is durable.
+    pub fn checkpoint(&self, timeout: Duration) -> Result<u64, QueryError> {
+        self.worker.checkpoint(timeout)
+    }
+
+    /// The number of the newest durable checkpoint.
+    pub fn newest_checkpoint(&self) -> Option<u64> {
+        self.worker.newest_checkpoint()
+    }
+
+    /// Whether every input has ended and all output is published.
+    pub fn is_finished(&self) -> bool {
+        self.worker.is_finished()
+    }
+
+    /// Where this worker's sources listen, by input.
+    pub fn addresses(&self) -> BTreeMap<String, String> {
+        self.worker.addresses()
+    }
+
+    /// Whether the job has failed because another worker did, or could not be reached.
+    pub fn has_failed_elsewhere(&self) -> bool {
+        self.worker.has_failed_elsewhere()
     }
 
     /// Ends the job at once, as a crash would. [`Job::wait`] then returns an error.

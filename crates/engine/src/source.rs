@@ -162,6 +162,16 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.intake.is_stopping()
     }
 
+    /// Whether the user has paused the job. No partition is then wanted, though what is pushed is still processed.
+    pub fn is_paused(&self) -> bool {
+        self.worker.intake.is_halted()
+    }
+
+    /// Has this source's partitions wanted even while the job is paused, for one that only passes on what is under way.
+    pub fn ignore_pause(&self) {
+        self.worker.intake.ignore_halt(self.source);
+    }
+
     /// Gives the job's sources `time`, if that is more than the usual second, to return from a later stop.
     pub fn allow_for_stop(&self, time: Duration) {
         self.worker.intake.allow_for_stop(time);
@@ -211,7 +221,13 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.metrics.set_progress(self.source, done, total);
     }
 
-    /// Tells the user something, such as the address that the source listens on.
+    /// Tells the user where the source listens, now and in the job's status.
+    pub fn listening_on(&self, address: &str) {
+        self.worker.set_address(self.source, address);
+        self.notify(&format!("listening on {address}"));
+    }
+
+    /// Tells the user something.
     pub fn notify(&self, message: &str) {
         (self.worker.notify)(message);
     }

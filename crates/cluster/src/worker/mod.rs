@@ -8,6 +8,11 @@
 //! | [`REPORT_FILE`] | the worker, every [`REPORT_EVERY`] and at each change of phase | [`Report`] |
 //! | [`LOCK_FILE`] | the worker, which holds its lock for as long as it lives | nothing |
 
+mod duty;
+mod meeting;
 mod orders;
+mod wire;
 
+pub use duty::Duty;
+pub use meeting::Meeting;
 pub use orders::*;

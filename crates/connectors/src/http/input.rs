@@ -123,7 +123,7 @@ impl Source<Chunk> for HttpInput {
         if let TokenSource::File(path) = &self.token {
             feed.notify(&format!("requests need the token in {}", path.display()));
         }
-        feed.notify(&format!("listening on {url}"));
+        feed.listening_on(&url);
 
         self.pump(&feed, &partition, bodies);
         drop(is_open);

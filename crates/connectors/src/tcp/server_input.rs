@@ -101,7 +101,7 @@ impl Source<Chunk> for TcpServerInput {
         let number = stream::forget_restored(&feed);
         feed.ready();
         if let Some(listener) = self.listener.take() {
-            feed.notify(&format!("listening on {}", self.address));
+            feed.listening_on(&self.address);
             self.accept_until_stopped(listener, &feed, number);
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use downpour_connectors::CheckpointUrl;
-use downpour_engine::checkpoint::ObjectStorage;
+use downpour_engine::checkpoint::{ObjectStorage, Storage};
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::state::KeyGroup;
 use downpour_engine::{Graph, Job, JobHandle, Options};
@@ -17,10 +17,11 @@ use super::interrupt::Interrupt;
 use super::print::{self, shell_word};
 use super::progress::Progress;
 use super::running::Announcement;
+use super::{resuming, worker};
 
 /// Holds a folder for each job, in the working directory.
 pub const DEFAULT_FOLDER: &str = ".downpour";
-const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The options of `downpour run` that apply to any job.
 #[derive(clap::Args, Clone, Default)]
@@ -44,6 +45,18 @@ pub struct Settings {
     #[arg(long)]
     pub fresh: bool,
 
+    /// Resume even though the job no longer has this state, input or output, and lose it; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub discard: Vec<String>,
+
+    /// List what the job would keep, start anew and drop of its checkpoint; start nothing
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Start from a copy of this savepoint, or of another job's checkpoint
+    #[arg(long, value_name = "PLACE", value_parser = place)]
+    pub from_savepoint: Option<PathBuf>,
+
     /// Answer queries over HTTP at HOST:PORT [default: 127.0.0.1:8080 or the next free port, if an input is endless]
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pub listen: Option<String>,
@@ -59,6 +72,14 @@ pub struct Settings {
     /// Stop with an error at a bad record, rather than keep it as a dead letter
     #[arg(long)]
     pub fail_on_bad: bool,
+
+    /// For a cluster: write what the job says of itself to this file, and start nothing.
+    #[arg(long, hide = true)]
+    pub(crate) describe: Option<PathBuf>,
+
+    /// For a cluster: be the worker of the slot in this folder.
+    #[arg(long, hide = true)]
+    pub(crate) worker: Option<PathBuf>,
 
     /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
     #[arg(skip)]
@@ -109,6 +130,42 @@ pub fn default_folder(job: &str) -> PathBuf {
     Path::new(DEFAULT_FOLDER).join(job.char_indices().map(safe).collect::<String>())
 }
 
+/// Opens a checkpoint that other processes may be using.
+pub fn shared_storage(place: &Path) -> Result<Arc<dyn Storage>, Failure> {
+    Ok(match remote(place)? {
+        Some(url) => url.open(Arc::new(|message| print::note(message)))?,
+        None => Arc::new(ObjectStorage::shared_folder(place)?),
+    })
+}
+
+/// Does with a job what the settings ask for, which is usually to run it to its end.
+pub fn execute(graph: Graph, settings: &Settings) -> Result<(), Failure> {
+    match (&settings.describe, &settings.worker) {
+        (Some(file), _) => worker::describe(&graph, file),
+        (_, Some(slot)) => worker::work(graph, slot, settings),
+        _ if settings.dry_run => resuming::dry_run(&graph, &settings.folder(&graph)),
+        _ => Started::new(graph, settings)?.finish().map(drop),
+    }
+}
+
+impl Settings {
+    fn folder(&self, graph: &Graph) -> PathBuf {
+        self.checkpoint.clone().unwrap_or_else(|| default_folder(graph.name()))
+    }
+
+    pub(super) fn options(&self, durability: Durability) -> Options {
+        Options {
+            threads: self.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
+            durability,
+            stay: self.stay,
+            fails_on_bad: self.fail_on_bad,
+            discard: self.discard.clone(),
+            notify: Arc::new(|message| print::note(message)),
+            ..Options::default()
+        }
+    }
+}
+
 /// A job under way, which Ctrl-C stops cleanly.
 pub struct Started {
     job: Job,
@@ -124,7 +181,7 @@ pub struct Started {
 impl Started {
     pub fn new(graph: Graph, settings: &Settings) -> Result<Self, Failure> {
         let is_service = !graph.is_bounded() && !settings.preview;
-        let is_checkpointed = is_service || settings.checkpoint.is_some();
+        let is_checkpointed = is_service || settings.checkpoint.is_some() || settings.from_savepoint.is_some();
         if !is_checkpointed && (settings.fresh || settings.checkpoint_interval.is_some()) {
             let flag = if settings.fresh { "--fresh" } else { "--checkpoint-interval" };
             print::note(format!("warning: {flag} has no effect: a job whose inputs all end needs --checkpoint for it"));
@@ -138,25 +195,21 @@ impl Started {
         let drpc = settings.drpc.as_ref().map(|address| Listener::bind_for("--drpc", address)).transpose()?;
 
         let name = graph.name().to_owned();
-        let folder = settings.checkpoint.clone().unwrap_or_else(|| default_folder(&name));
+        let folder = settings.folder(&graph);
         let durability = if is_checkpointed {
             let interval = settings.checkpoint_interval.unwrap_or(DEFAULT_INTERVAL);
             let storage = match remote(&folder)? {
-                Some(url) => url.open(Arc::new(|message| print::note(message)))?,
+                Some(_) => shared_storage(&folder)?,
                 None => Arc::new(ObjectStorage::folder(&folder)?),
             };
-            Durability::Checkpoints { storage, interval, fresh: settings.fresh }
+            if let Some(savepoint) = &settings.from_savepoint {
+                resuming::restore(savepoint, &*storage, &graph, settings)?;
+            }
+            Durability::Checkpoints { storage, interval, fresh: settings.fresh && settings.from_savepoint.is_none() }
         } else {
             Durability::None { dead_letters: Some(folder.clone()) }
         };
-        let options = Options {
-            threads: settings.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
-            durability,
-            stay: settings.stay,
-            fails_on_bad: settings.fail_on_bad,
-            peers: None,
-            notify: Arc::new(|message| print::note(message)),
-        };
+        let options = settings.options(durability);
 
         let (interrupt, progress) = (Interrupt::watch(), Progress::new());
         let job = Job::start(graph, options)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use downpour_engine::Error;
 use downpour_topology::flux::{self, Classes};
 
-use super::execute::{Settings, Started};
+use super::execute::{Settings, execute};
 use super::failure::Failure;
 use super::job_file::Variables;
 use super::print;
@@ -69,7 +69,7 @@ impl Arguments {
         let loaded = self.options(given, classes).and_then(|options| flux::load(job, &options, &mut warn));
         let flux::Loaded { topology, plan } = loaded.map_err(Failure::Usage)?;
         match settings {
-            Some(settings) => Started::new(topology.into_graph()?, settings)?.finish().map(drop),
+            Some(settings) => execute(topology.into_graph()?, settings),
             None => print::line(plan.trim_end()),
         }
     }

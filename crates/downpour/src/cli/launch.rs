@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser};
 use downpour_engine::{Error, Graph};
 
-use super::execute::{Settings, Started};
+use super::execute::{Settings, execute};
 use super::failure::{self, Failure};
 
 #[derive(Parser)]
@@ -66,6 +66,6 @@ impl Settings {
     /// command line by itself.
     pub fn run(&self, job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
         let graph = job.try_into().map_err(|error| Failure::Usage(error.into()));
-        failure::exit_code(graph.and_then(|graph| Started::new(graph, self)?.finish().map(drop)))
+        failure::exit_code(graph.and_then(|graph| execute(graph, self)))
     }
 }

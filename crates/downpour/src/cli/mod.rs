@@ -7,6 +7,8 @@
 //! | `job_file` | Reads a job's file, and `--set` |
 //! | `script`, `flux` | Compile a script or a topology |
 //! | `execute` | Runs a job to its end |
+//! | `resuming` | Dry runs of an edited job, and starts from a savepoint |
+//! | `worker` | Runs a job as one of its workers in a cluster |
 //! | `launch` | The options of `run`, for programs that build their own job |
 //! | `progress` | The progress bar and the ledger |
 //! | `interrupt` | Ctrl-C |
@@ -30,6 +32,7 @@ mod orders;
 mod print;
 mod progress;
 mod query;
+mod resuming;
 mod run;
 mod running;
 #[cfg(feature = "cql")]
@@ -38,6 +41,7 @@ mod script;
 mod shell;
 #[cfg(feature = "cql")]
 mod test;
+mod worker;
 
 use std::process::ExitCode;
 

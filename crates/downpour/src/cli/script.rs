@@ -3,7 +3,7 @@
 use downpour_cql::{Action, Compiled, Options, Registry};
 use downpour_engine::Error;
 
-use super::execute::{Settings, Started};
+use super::execute::{Settings, execute};
 use super::failure::Failure;
 pub use super::job_file::{Variables, read, read_from};
 use super::print;
@@ -26,7 +26,7 @@ pub fn compile(name: &str, text: &str, options: &Options) -> Result<Compiled, Fa
 /// Does what a script's last statement asks for.
 pub fn obey(compiled: Compiled, settings: &Settings) -> Result<(), Failure> {
     match compiled.action {
-        Action::Run => Started::new(compiled.graph, settings)?.finish().map(drop),
+        Action::Run => execute(compiled.graph, settings),
         Action::Explain => print::line(compiled.plan.trim_end()),
         Action::Save { path, contents } => {
             std::fs::write(&path, contents).map_err(|error| Error::new(format!("cannot write {path}: {error}")))?;

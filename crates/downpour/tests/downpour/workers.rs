@@ -23,7 +23,7 @@ fn work(folder: &Path, links: Vec<Option<TcpStream>>) -> Outcome {
     let compiled = cql::compile("order_stats.cql", shop::SCRIPT, &cql::Options { variables, ..Default::default() });
     let storage = Arc::new(ObjectStorage::shared_folder(&folder.join("checkpoint")).unwrap());
     let durability = Durability::Checkpoints { storage, interval: Duration::from_millis(20), fresh: false };
-    let options = Options { threads: 2, durability, peers: Some(Peers { links }), ..Options::default() };
+    let options = Options { threads: 2, durability, peers: Some(Peers::plain(links).unwrap()), ..Options::default() };
     let job = Job::start(compiled.unwrap().graph, options).unwrap();
     let handle = job.handle();
     let outcome = job.wait().unwrap();

@@ -26,6 +26,9 @@ pub struct Manifest {
     pub origin: u64,
     /// The number of the manifest with which this one's writer started.
     pub generation: u64,
+    /// The highest [`super::Intent::term`] that has claimed the checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub term: Option<u64>,
     /// This manifest's number.
     pub number: u64,
     /// The number under which this cut was first stored, or 0 before the run's first checkpoint.
@@ -126,9 +129,9 @@ impl Manifest {
         Ok(None)
     }
 
-    /// Reads the state, merged into one segment.
-    pub fn load_state(&self, storage: &dyn Storage) -> Result<Bytes> {
-        super::segment::merge_files(storage, &self.segments, true).map(|pieces| pieces.concat().into())
+    /// Reads the state, for [`super::segment::entries`].
+    pub fn load_state(&self, storage: &dyn Storage) -> Result<Vec<Bytes>> {
+        super::segment::read_files(storage, &self.segments)
     }
 
     /// Whether the object is part of this checkpoint or, for the log, still has to be replayed on top of it.

@@ -12,10 +12,13 @@ pub(crate) mod frame;
 mod manifest;
 mod object;
 mod protocol;
+pub mod savepoint;
 pub mod segment;
+mod shape;
 mod storage;
 
 pub use manifest::{Manifest, SegmentFile, SourceChanges, SourceState};
 pub use object::{Folder, Object};
-pub use protocol::{Checkpoints, Compaction, Part, Shape, Unpublished, inspect};
+pub use protocol::{Checkpoints, Compaction, Intent, Part, Unpublished, inspect};
+pub use shape::{Change, ChangeKind, Changes, Shape};
 pub use storage::{ObjectStorage, Storage};

@@ -74,6 +74,20 @@ impl Object {
         Ok(storage.list(folder.name())?.iter().filter_map(|name| Self::parse(name)).collect())
     }
 
+    /// The object of the highest [`Object::start`], in any folder.
+    pub(super) fn newest(storage: &dyn Storage) -> Result<Option<Self>> {
+        let mut objects = Vec::new();
+        for folder in Folder::ALL {
+            objects.extend(Self::list(storage, folder)?);
+        }
+        Ok(objects.into_iter().max_by_key(|object| object.start()))
+    }
+
+    /// The manifest's number that a new run must be above, for this object to count as left over.
+    pub(super) fn start(self) -> u64 {
+        if self.folder == Folder::Manifests { self.number } else { self.generation }
+    }
+
     /// The run of log entries that this object is part of.
     pub fn log_stream(&self) -> String {
         format!("{}-{}-{}", self.generation, self.worker, self.part)

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::object::fenced;
-use super::{Folder, Manifest, Object, SegmentFile, SourceChanges, Storage, frame, segment};
+use super::{Folder, Manifest, Object, SegmentFile, Shape, SourceChanges, Storage, frame, segment};
 use crate::dead_letter::{self, DeadLetter};
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
@@ -20,76 +20,46 @@ const MERGE_WIDTH: usize = 8;
 /// How often a start races a running process for the next manifest before it gives up.
 const TAKE_OVER_TRIES: usize = 100;
 
-/// What a checkpoint must agree with.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Shape {
-    /// The job's name.
-    pub job: String,
-    /// The sources' names.
-    pub sources: Vec<String>,
-    /// The signature of each operator with state.
-    pub operators: BTreeMap<String, String>,
-    /// The sinks' names.
-    pub sinks: Vec<String>,
-}
-
-impl Shape {
-    /// The first manifest of a new run.
-    pub(crate) fn new_run(&self, number: u64) -> Manifest {
-        Manifest {
-            job: self.job.clone(),
-            run: format!("{:08x}", fastrand::u32(..)),
-            origin: number,
-            generation: number,
-            number,
-            operators: self.operators.clone(),
-            ..Manifest::default()
-        }
-    }
-
-    fn mismatch(&self, stored: &Manifest) -> Option<String> {
-        if stored.job != self.job {
-            return Some(format!("it belongs to the job \"{}\", not to \"{}\"", stored.job, self.job));
-        }
-        if stored.checkpoint == 0 {
-            return None;
-        }
-        let state = stored.operators.iter().find_map(|(name, was)| match self.operators.get(name) {
-            None => Some(format!("it holds state for \"{name}\", which the job no longer has")),
-            Some(now) => (now != was).then(|| format!("the state of \"{name}\" was: {was}\n  but is now: {now}")),
-        });
-        // A renamed input would be read from its start, into state that already counts it.
-        let input = stored.sources.keys().find(|name| !self.sources.contains(name));
-        let input =
-            input.map(|name| format!("it holds positions for the input \"{name}\", which the job no longer has"));
-        let output = stored.prepared.keys().find(|name| !self.sinks.contains(name));
-        state
-            .or(input)
-            .or(output.map(|name| format!("it holds rows for the output \"{name}\", which the job no longer has")))
-    }
+/// How a process wants to start.
+#[derive(Clone, Debug, Default)]
+pub struct Intent {
+    /// Discards what is stored and starts a new run.
+    pub fresh: bool,
+    /// See [`crate::Options::term`].
+    pub term: Option<u64>,
+    /// See [`crate::Options::discard`].
+    pub discard: Vec<String>,
 }
 
 /// Decides where a start goes on from, and changes nothing. Returns the manifest to [`Checkpoints::claim`].
-pub fn inspect(storage: &dyn Storage, shape: &Shape, fresh: bool) -> Result<Manifest> {
-    let latest = if fresh { None } else { Manifest::latest(storage)? };
+pub fn inspect(storage: &dyn Storage, shape: &Shape, intent: &Intent) -> Result<Manifest> {
+    let latest = if intent.fresh { None } else { Manifest::latest(storage)? };
     let Some(stored) = latest else {
-        let mut highest = 0;
-        for folder in Folder::ALL {
-            for object in Object::list(storage, folder)? {
-                if !fresh {
-                    return Err(frame::damaged(storage, &object.to_string(), "no manifest describes it"));
-                }
-                highest = highest.max(if folder == Folder::Manifests { object.number } else { object.generation });
-            }
+        let newest = Object::newest(storage)?;
+        if let Some(object) = newest.filter(|_| !intent.fresh) {
+            return Err(frame::damaged(storage, &object.to_string(), "no manifest describes it"));
         }
-        return Ok(shape.new_run(highest + 1));
+        return Ok(Manifest { term: intent.term, ..shape.new_run(newest.map_or(0, Object::start) + 1) });
     };
-    if let Some(why) = shape.mismatch(&stored) {
-        return Err(Error::new(format!("cannot resume from the checkpoint {}: {why}", storage.location()))
-            .hint("undo the change, choose another --checkpoint, or discard this one with --fresh"));
+    let refusal = |why| Error::new(format!("cannot resume from the checkpoint {}: {why}", storage.location()));
+    if stored.job != shape.job {
+        let error = refusal(format!("it belongs to the job \"{}\", not to \"{}\"", stored.job, shape.job));
+        return Err(error.hint("undo the change, choose another --checkpoint, or discard this one with --fresh"));
+    }
+    if intent.term.is_some() && intent.term < stored.term {
+        return Err(refusal("the job has been given to other workers".into()));
+    }
+    let dropped = shape.changes_from(&Shape::held_by(&stored)).dropped;
+    let lost: Vec<_> = dropped.iter().filter(|change| !intent.discard.contains(&change.name)).collect();
+    if let Some(first) = lost.first() {
+        let why: Vec<_> = lost.iter().map(|change| change.why.as_str()).collect();
+        return Err(refusal(why.join("\n  and ")).hint(format!(
+            "undo the change, give each such part up by name, as in --discard {:?}, or discard everything with --fresh",
+            first.name
+        )));
     }
     let number = stored.number + 1;
-    Ok(Manifest { generation: number, number, operators: shape.operators.clone(), ..stored })
+    Ok(Manifest { generation: number, number, term: stored.term.max(intent.term), ..stored })
 }
 
 /// One worker's share of a checkpoint.
@@ -126,7 +96,7 @@ impl Part {
     }
 }
 
-fn store_segment(storage: &dyn Storage, object: Object, sections: Vec<Bytes>) -> Result<SegmentFile> {
+pub(super) fn store_segment(storage: &dyn Storage, object: Object, sections: Vec<Bytes>) -> Result<SegmentFile> {
     let bytes = sections.iter().map(|section| section.len() as u64).sum();
     object.create(storage, frame::seal(frame::STATE, sections))?;
     Ok(SegmentFile { name: object.to_string(), bytes })
@@ -138,12 +108,14 @@ pub struct Checkpoints {
     manifest: Manifest,
     compacting: Option<Object>,
     compacted: Option<(Range<usize>, SegmentFile)>,
+    /// The job as it now is, and a segment that erases the state that it has given up.
+    reshaped: Option<(Shape, Vec<Bytes>)>,
 }
 
 impl Checkpoints {
     /// Starts a generation with the manifest that [`inspect`] returned, which fences any earlier process.
     pub fn claim(storage: Arc<dyn Storage>, manifest: Manifest) -> Result<Self> {
-        let checkpoints = Self { storage, manifest, compacting: None, compacted: None };
+        let checkpoints = Self { storage, manifest, compacting: None, compacted: None, reshaped: None };
         checkpoints.write_manifest(None)?;
         Ok(checkpoints)
     }
@@ -153,7 +125,7 @@ impl Checkpoints {
     pub fn take_over(
         storage: &Arc<dyn Storage>,
         shape: &Shape,
-        fresh: bool,
+        intent: &Intent,
         inspected: &Manifest,
         mut error: Error,
     ) -> Result<Self> {
@@ -164,8 +136,8 @@ impl Checkpoints {
                 break;
             }
             // The sinks have been opened for the run that was inspected, so no other will do.
-            let next = inspect(&**storage, shape, fresh)?;
-            if !fresh && next.run != inspected.run {
+            let next = inspect(&**storage, shape, intent)?;
+            if !intent.fresh && next.run != inspected.run {
                 break;
             }
             number = next.number;
@@ -182,6 +154,14 @@ impl Checkpoints {
         &self.manifest
     }
 
+    /// Has the next checkpoint be one of an edited job, and lose what that no longer has. Until then the former job
+    /// can still resume. `state` is what [`Manifest::load_state`] returned.
+    pub fn reshape(&mut self, shape: Shape, state: &[Bytes]) {
+        let is_lost = |piece: &str| piece.rsplit_once('#').is_some_and(|(name, _)| !shape.keeps(&self.manifest, name));
+        let erasure = segment::erasure(state, is_lost);
+        self.reshaped = Some((shape, erasure));
+    }
+
     /// Makes the next checkpoint real. Only if this succeeds may its output be published; if not, the job must stop.
     pub fn commit(&mut self, parts: Vec<Part>, clocks: Clocks, finished: bool) -> Result<()> {
         let manifest = &mut self.manifest;
@@ -191,6 +171,15 @@ impl Checkpoints {
         if let Some((replaced, merged)) = self.compacted.take() {
             manifest.segments.splice(replaced, [merged]);
             self.compacting = None;
+        }
+        if let Some((shape, erasure)) = self.reshaped.take() {
+            manifest.sources.retain(|name, _| shape.sources.contains(name));
+            manifest.operators = shape.operators;
+            if !erasure.is_empty() {
+                let (number, generation) = (manifest.number, manifest.generation);
+                let object = Object { folder: Folder::State, number, generation, worker: 0, part: 2 };
+                manifest.segments.push(store_segment(&*self.storage, object, erasure)?);
+            }
         }
         for part in parts {
             for (name, changes) in part.sources {

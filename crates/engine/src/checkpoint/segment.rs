@@ -3,7 +3,7 @@
 //! A segment is a run of sections, each a name and a body. A body is a run of records, and each record is a tag, a
 //! key group, and whatever its tag calls for. Lengths are LEB128; all other numbers are little-endian.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -124,54 +124,119 @@ pub struct Entry<'a> {
 }
 
 enum Record<'a> {
-    Put(Entry<'a>),
-    Delete(Entry<'a>),
-    DropPane(i64, Range<u16>),
+    /// With its new value, unless it is removed.
+    Key(&'a [u8], Option<&'a [u8]>),
+    DropPane {
+        end: u16,
+    },
 }
 
-/// Returns `None` if the segment is malformed.
-fn parse<'a>(mut segment: &'a [u8], mut visit: impl FnMut(&'a str, Record<'a>)) -> Option<()> {
+/// Calls `visit` with each section's name and body. Returns `None` if the segment is malformed or `visit` does.
+fn sections<'a>(mut segment: &'a [u8], mut visit: impl FnMut(&'a str, &'a [u8]) -> Option<()>) -> Option<()> {
     while !segment.is_empty() {
-        let name = str::from_utf8(take_bytes(&mut segment)?).ok()?;
-        let body = &mut take_bytes(&mut segment)?;
-        let mut pane = 0;
-        while let Some([tag, low, high]) = take_array(body) {
-            let group = KeyGroup(u16::from_le_bytes([low, high]));
-            match tag {
-                PUT => {
-                    visit(name, Record::Put(Entry { pane, group, key: take_bytes(body)?, value: take_bytes(body)? }))
-                }
-                DELETE => visit(name, Record::Delete(Entry { pane, group, key: take_bytes(body)?, value: &[] })),
-                DROP_PANE => visit(name, Record::DropPane(pane, group.0..u16::from_le_bytes(take_array(body)?))),
-                ENTER_PANE => pane = i64::from_le_bytes(take_array(body)?),
-                _ => return None,
-            }
+        visit(str::from_utf8(take_bytes(&mut segment)?).ok()?, take_bytes(&mut segment)?)?;
+    }
+    Some(())
+}
+
+/// Returns `None` if the body is malformed.
+fn records<'a>(mut body: &'a [u8], mut visit: impl FnMut(i64, KeyGroup, Record<'a>)) -> Option<()> {
+    let (body, mut pane) = (&mut body, 0);
+    while let Some([tag, low, high]) = take_array(body) {
+        let group = KeyGroup(u16::from_le_bytes([low, high]));
+        match tag {
+            PUT => visit(pane, group, Record::Key(take_bytes(body)?, Some(take_bytes(body)?))),
+            DELETE => visit(pane, group, Record::Key(take_bytes(body)?, None)),
+            DROP_PANE => visit(pane, group, Record::DropPane { end: u16::from_le_bytes(take_array(body)?) }),
+            ENTER_PANE => pane = i64::from_le_bytes(take_array(body)?),
+            _ => return None,
         }
     }
     Some(())
 }
 
-/// Calls `visit` with each entry of the named state in a fully merged segment, by pane, key group and key.
-pub fn entries<'a>(mut merged: &'a [u8], name: &str, mut visit: impl FnMut(Entry<'a>)) {
-    while !merged.is_empty() {
-        let section = merged;
-        let found = take_bytes(&mut merged).filter(|_| take_bytes(&mut merged).is_some());
-        if found.expect("a merged segment is well formed") == name.as_bytes() {
-            parse(&section[..section.len() - merged.len()], |_, record| {
-                if let Record::Put(entry) = record {
-                    visit(entry);
-                }
-            });
+/// A key's first bytes, as a number that sorts as they do. Comparing the keys themselves would wait for memory.
+fn prefix(key: &[u8]) -> u128 {
+    let (mut prefix, length) = ([0; 16], key.len().min(16));
+    prefix[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(prefix)
+}
+
+type Version<'a> = (&'a [u8], Option<&'a [u8]>);
+
+/// The records of one piece of state, gathered from oldest to newest.
+#[derive(Default)]
+struct Gathered<'a> {
+    /// By pane and key group: few enough in each to be sorted within the cache.
+    versions: foldhash::HashMap<(i64, u16), Vec<Version<'a>>>,
+    drops: Vec<(i64, Range<u16>)>,
+}
+
+impl<'a> Gathered<'a> {
+    fn add(&mut self, body: &'a [u8], is_wanted: impl Fn(&Entry<'_>) -> bool) -> Option<()> {
+        records(body, |pane, group, record| match record {
+            Record::Key(key, value) if is_wanted(&Entry { pane, group, key, value: &[] }) => {
+                self.versions.entry((pane, group.0)).or_default().push((key, value));
+            }
+            Record::Key(..) => {}
+            Record::DropPane { end } => {
+                (group.0..end).for_each(|group| _ = self.versions.remove(&(pane, group)));
+                self.drops.push((pane, group.0..end));
+            }
+        })
+    }
+
+    /// Visits each key's newest version, by pane, key group and key.
+    fn newest(self, mut visit: impl FnMut(i64, KeyGroup, Version<'a>)) {
+        let (mut groups, mut order) = (Vec::from_iter(self.versions), Vec::new());
+        groups.sort_unstable_by_key(|(place, _)| *place);
+        for ((pane, group), versions) in groups {
+            order.clear();
+            order.extend(versions.iter().enumerate().map(|(age, (key, _))| (prefix(key), age)));
+            let key = |&(_, age): &(u128, usize)| versions[age].0;
+            order.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a).cmp(key(b))));
+            for same in order.chunk_by(|a, b| a.0 == b.0 && key(a) == key(b)) {
+                visit(pane, KeyGroup(group), versions[same[same.len() - 1].1]);
+            }
         }
     }
 }
 
-#[derive(Default)]
-struct Section<'a> {
-    /// Each with its age, and whether it is a put.
-    entries: Vec<(Entry<'a>, usize, bool)>,
-    /// By pane: the key groups dropped, and how many entries came before.
-    drops: BTreeMap<i64, Vec<(Range<u16>, usize)>>,
+/// Calls `visit` with each wanted entry of the named state, by pane, key group and key. `is_wanted` is shown no
+/// value. The segments go from oldest to newest. If one is malformed, returns its index.
+pub fn entries<'a>(
+    segments: &'a [Bytes],
+    name: &str,
+    is_wanted: impl Fn(&Entry<'_>) -> bool,
+    mut visit: impl FnMut(Entry<'a>),
+) -> Result<(), usize> {
+    let mut gathered = Gathered::default();
+    for (index, segment) in segments.iter().enumerate() {
+        sections(segment, |found, body| if found == name { gathered.add(body, &is_wanted) } else { Some(()) })
+            .ok_or(index)?;
+    }
+    gathered.newest(|pane, group, (key, value)| {
+        value.into_iter().for_each(|value| visit(Entry { pane, group, key, value }))
+    });
+    Ok(())
+}
+
+/// A segment that removes all that `segments` hold of the state with the chosen names.
+pub(super) fn erasure(segments: &[Bytes], is_chosen: impl Fn(&str) -> bool) -> Vec<Bytes> {
+    let mut panes = BTreeMap::<&str, BTreeSet<i64>>::new();
+    for segment in segments {
+        sections(segment, |name, body| match is_chosen(name) {
+            true => records(body, |pane, _, _| _ = panes.entry(name).or_default().insert(pane)),
+            false => Some(()),
+        });
+    }
+    let mut pieces = Vec::new();
+    for (name, panes) in panes {
+        let mut changes = Changes::default();
+        panes.into_iter().for_each(|pane| changes.drop_pane(pane, 0..KeyGroup::BROADCAST.0 + 1));
+        changes.finish(name, &mut pieces);
+    }
+    pieces
 }
 
 /// Merges segments, given from oldest to newest. With `whole`, nothing is older, so removals need not be kept.
@@ -180,57 +245,32 @@ pub fn merge(segments: &[Bytes], whole: bool) -> Result<Bytes, usize> {
     merge_to_pieces(segments, whole).map(|pieces| pieces.concat().into())
 }
 
-/// A key's first bytes, as a number that sorts as they do.
-fn prefix(key: &[u8]) -> u128 {
-    let mut prefix = [0; 16];
-    prefix.iter_mut().zip(key).for_each(|(to, from)| *to = *from);
-    u128::from_be_bytes(prefix)
-}
-
 fn merge_to_pieces(segments: &[Bytes], whole: bool) -> Result<Vec<Bytes>, usize> {
-    let mut sections = BTreeMap::<&str, Section<'_>>::new();
+    let mut states = BTreeMap::<&str, Gathered<'_>>::new();
     for (index, segment) in segments.iter().enumerate() {
-        let parsed = parse(segment, |name, record| {
-            let section = sections.entry(name).or_default();
-            let age = section.entries.len();
-            match record {
-                Record::Put(entry) => section.entries.push((entry, age, true)),
-                Record::Delete(entry) => section.entries.push((entry, age, false)),
-                Record::DropPane(pane, groups) => section.drops.entry(pane).or_default().push((groups, age)),
-            }
-        });
-        parsed.ok_or(index)?;
+        sections(segment, |name, body| states.entry(name).or_default().add(body, |_| true)).ok_or(index)?;
     }
     let mut pieces = Vec::new();
-    for (name, Section { mut entries, drops }) in sections {
+    for (name, gathered) in states {
         let mut changes = Changes::default();
-        for (&pane, drops) in drops.iter().filter(|_| !whole) {
-            drops.iter().for_each(|(groups, _)| changes.drop_pane(pane, groups.clone()));
+        for (pane, groups) in gathered.drops.iter().filter(|_| !whole) {
+            changes.drop_pane(*pane, groups.clone());
         }
-        entries.retain(|(entry, age, _)| {
-            let mut drops = drops.get(&entry.pane).into_iter().flatten();
-            !drops.any(|(groups, before)| age < before && groups.contains(&entry.group.0))
+        gathered.newest(|pane, group, (key, value)| match value {
+            Some(value) => changes.put(pane, group, key, value),
+            None if whole => {}
+            None => changes.delete(pane, group, key),
         });
-        // Comparing the keys themselves would wait for memory at each step.
-        entries.sort_unstable_by_key(|(entry, ..)| (entry.pane, entry.group));
-        for group in entries.chunk_by_mut(|(a, ..), (b, ..)| (a.pane, a.group) == (b.pane, b.group)) {
-            group.sort_by_cached_key(|(entry, age, _)| (prefix(entry.key), entry.key, std::cmp::Reverse(*age)));
-        }
-        entries.dedup_by_key(|(entry, ..)| (entry.pane, entry.group, entry.key));
-        for (Entry { pane, group, key, value }, _, is_put) in entries {
-            if is_put {
-                changes.put(pane, group, key, value);
-            } else if !whole {
-                changes.delete(pane, group, key);
-            }
-        }
         changes.finish(name, &mut pieces);
     }
     Ok(pieces)
 }
 
+pub(super) fn read_files(storage: &dyn Storage, files: &[SegmentFile]) -> Result<Vec<Bytes>> {
+    files.iter().map(|file| frame::read(storage, &file.name, frame::STATE)).collect()
+}
+
 pub(super) fn merge_files(storage: &dyn Storage, files: &[SegmentFile], whole: bool) -> Result<Vec<Bytes>> {
-    let segments =
-        files.iter().map(|file| frame::read(storage, &file.name, frame::STATE)).collect::<Result<Vec<_>>>()?;
-    merge_to_pieces(&segments, whole).map_err(|index| frame::damaged(storage, &files[index].name, "it is malformed"))
+    merge_to_pieces(&read_files(storage, files)?, whole)
+        .map_err(|index| frame::damaged(storage, &files[index].name, "it is malformed"))
 }

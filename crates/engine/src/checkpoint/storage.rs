@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 
 use crate::{Error, Result};
 
-/// The four things that the checkpoint protocol asks of a store. Names are `folder/file`. Every method blocks.
+/// What the checkpoint protocol asks of a store. Names are `folder/file`. Every method blocks.
 pub trait Storage: Send + Sync {
     /// The place, as the user knows it.
     fn location(&self) -> String;
@@ -29,6 +29,11 @@ pub trait Storage: Send + Sync {
 
     /// Removes an object, if it exists. A crash may bring it back.
     fn delete(&self, name: &str) -> Result<()>;
+
+    /// Removes what is left of writes that were cut short before the start of `generation`, if no listing shows it.
+    fn sweep(&self, generation: u64) {
+        let _ = generation;
+    }
 }
 
 /// [`Storage`] on any [`ObjectStore`].
@@ -36,6 +41,7 @@ pub struct ObjectStorage {
     store: Arc<dyn ObjectStore>,
     location: String,
     runtime: Runtime,
+    local: Option<PathBuf>,
     _lock: Option<File>,
 }
 
@@ -44,14 +50,17 @@ impl ObjectStorage {
     pub fn new(store: Arc<dyn ObjectStore>, location: impl Into<String>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::new(format!("cannot start an I/O runtime: {error}")))?;
-        Ok(Self { store, location: location.into(), runtime, _lock: None })
+        Ok(Self { store, location: location.into(), runtime, local: None, _lock: None })
     }
 
     /// Uses a local folder, made if missing, that others may be using: to read it, or as a job's second worker.
     pub fn shared_folder(path: &Path) -> Result<Self> {
         create_durably(path).map_err(|error| unusable(path, error))?;
         let store = LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(path, error))?;
-        Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())
+        Ok(Self {
+            local: Some(path.into()),
+            ..Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())?
+        })
     }
 
     /// Uses a local folder, made if missing, and refuses it if another process has done the same and still runs.
@@ -59,7 +68,7 @@ impl ObjectStorage {
         let storage = Self::shared_folder(path)?;
         let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
         match lock.try_lock() {
-            Ok(()) => remove_partial_writes(path),
+            Ok(()) => storage.sweep(u64::MAX),
             Err(TryLockError::WouldBlock) => {
                 let error = Error::new(format!("the checkpoint {} is in use by another process", path.display()));
                 return Err(error.hint("stop that process first, or give this one another --checkpoint"));
@@ -94,21 +103,23 @@ fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot use the folder {}: {error}", path.display()))
 }
 
-/// The local store stages a write as `name#1` and never lists it, so one that a crash cut short would stay for ever.
-fn remove_partial_writes(path: &Path) {
-    for folder in super::Folder::ALL.map(super::Folder::name) {
-        for file in fs::read_dir(path.join(folder)).into_iter().flatten().flatten() {
-            let name = format!("{folder}/{}", file.file_name().to_string_lossy());
-            if name.split_once('#').is_some_and(|(object, _)| super::Object::parse(object).is_some()) {
-                let _ = fs::remove_file(file.path());
-            }
-        }
-    }
-}
-
 impl Storage for ObjectStorage {
     fn location(&self) -> String {
         self.location.clone()
+    }
+
+    /// The local store stages a write as `name#1`.
+    fn sweep(&self, generation: u64) {
+        let Some(path) = &self.local else { return };
+        for folder in super::Folder::ALL.map(super::Folder::name) {
+            for file in fs::read_dir(path.join(folder)).into_iter().flatten().flatten() {
+                let name = format!("{folder}/{}", file.file_name().to_string_lossy());
+                let object = name.split_once('#').and_then(|(object, _)| super::Object::parse(object));
+                if object.is_some_and(|object| object.start() <= generation) {
+                    let _ = fs::remove_file(file.path());
+                }
+            }
+        }
     }
 
     fn create(&self, name: &str, pieces: Vec<Bytes>) -> Result<bool> {

@@ -213,6 +213,7 @@ impl Checkpointer {
                 Ok(())
             }
             Message::Hurry => {
+                self.worker.dirty.store(true, Ordering::Relaxed);
                 self.due = self.due.map(|_| Instant::now());
                 Ok(())
             }

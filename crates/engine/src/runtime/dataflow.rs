@@ -24,9 +24,9 @@ use crate::checkpoint::{Manifest, segment};
 use crate::dead_letter::DeadLetter;
 use crate::metrics::Ledger;
 use crate::operator::{Effects, ThreadId};
-use crate::state::{Changes, KeyGroup};
+use crate::state::{Changes, Entry, KeyGroup};
 use crate::time::{Clocks, Epoch};
-use crate::{Data, Routed};
+use crate::{Data, Error, Routed};
 
 pub type Edge<'scope> = timely::dataflow::Stream<'scope, Epoch, Vec<Packet>>;
 
@@ -93,13 +93,13 @@ pub struct Handles {
     pub probe: ProbeHandle<Epoch>,
 }
 
-pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &[u8]) -> Handles {
+pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &[Bytes]) -> Handles {
     let nodes = &local.worker.nodes;
     let mut handles = Handles::default();
     let mut edges: Vec<Edge<'_>> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         let inputs: Vec<Edge<'_>> = node.inputs.iter().map(|&input| edges[input].clone()).collect();
-        let runner = |logic| Runner::new(logic, index, Rc::clone(local), restored.clocks, state);
+        let runner = |logic| Runner::new(logic, index, Rc::clone(local), restored, state);
         edges.push(match &node.kind {
             Kind::Source { .. } => source(scope, &mut handles),
             Kind::Map(build) => map(scope.concatenate(inputs), build(local.thread), index, Rc::clone(local)),
@@ -254,15 +254,28 @@ struct Runner {
 }
 
 impl Runner {
-    fn new(mut logic: Box<dyn AnyOperator>, node: usize, local: Rc<Local>, clocks: Clocks, restored: &[u8]) -> Self {
-        let mut names = state_names(&local.worker.nodes[node].name);
-        logic.state(&mut |state| {
-            segment::entries(restored, &names(), |entry| {
-                if state.restores(&entry, local.thread) {
-                    state.load(entry);
+    fn new(
+        mut logic: Box<dyn AnyOperator>,
+        node: usize,
+        local: Rc<Local>,
+        restored: &Manifest,
+        segments: &[Bytes],
+    ) -> Self {
+        let (declared, clocks) = (&local.worker.nodes[node], restored.clocks);
+        let mut names = state_names(&declared.name);
+        // State that meant something else has been given up.
+        if restored.operators.get(&declared.name) == declared.signature() {
+            logic.state(&mut |state| {
+                let state = RefCell::new(state);
+                let is_ours = |entry: &Entry<'_>| state.borrow().restores(entry, local.thread);
+                if let Err(index) =
+                    segment::entries(segments, &names(), is_ours, |entry| state.borrow_mut().load(entry))
+                {
+                    let name = &restored.segments[index].name;
+                    Error::new(format!("the checkpoint is damaged: {name}: it is malformed")).raise();
                 }
             });
-        });
+        }
         logic.restored(&clocks);
         drop(names);
         Self { logic, node, local, clocks, state_bytes: 0 }

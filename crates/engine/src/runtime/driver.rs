@@ -61,7 +61,7 @@ pub fn run(
     timely: &mut timely::worker::Worker,
     worker: &Arc<Worker>,
     restored: &Manifest,
-    state: Bytes,
+    state: Vec<Bytes>,
     saves_state: bool,
 ) {
     let index = timely.index() % worker.threads;
@@ -208,12 +208,13 @@ impl Driver {
                 }
                 Mail::Share(share) => _ = worker.checkpointer.send(Message::Share(share)),
                 Mail::Committed(committed) => _ = worker.checkpointer.send(Message::Committed(committed)),
-                Mail::Hurry => _ = worker.checkpointer.send(Message::Hurry),
                 Mail::Letter { source, from, letter } => worker.addressees.deliver(source, from, letter),
                 Mail::Answer { id, answer } => worker.receive_answer(id, answer),
                 Mail::Positions { id, epoch, positions } => worker.receive_positions(id, epoch, positions),
                 Mail::Stop => worker.stop_here(),
-                Mail::Failed(error) => worker.fail(error),
+                Mail::Pause(is_paused) => worker.intake.halt(is_paused),
+                Mail::Hurry => worker.hurry_checkpoint_here(),
+                Mail::Failed(error) => worker.fail_elsewhere(error),
             }
         }
     }
@@ -255,6 +256,7 @@ impl Positions {
             worker.dirty.store(!step.checkpoint, Ordering::Relaxed);
         }
         if step.checkpoint {
+            worker.set_cut(step.tick.epoch, step.number);
             let mut changes = std::mem::take(&mut self.since_checkpoint);
             // Without storage there is only the last checkpoint, whose positions a source may still want to hear.
             for (name, source) in worker.source_names.iter().zip(&self.current).filter(|_| worker.log.is_none()) {

@@ -95,6 +95,7 @@ struct Inner {
     sources_running: usize,
     closed: bool,
     stopped: bool,
+    loaded: bool,
     /// Whether the last checkpoint has been cut, after which the clocks stand still.
     over: bool,
     threads: Vec<Option<Thread>>,
@@ -138,6 +139,7 @@ impl Intake {
             stop_deadline: None,
             closed: false,
             stopped: false,
+            loaded: false,
             over: false,
             threads: vec![None; threads],
         };
@@ -184,7 +186,7 @@ impl Intake {
                 }
                 None => inner.enqueue(Event::Ready { source }),
             }
-            inner.release_held();
+            inner.note_loaded();
         });
     }
 
@@ -239,14 +241,14 @@ impl Intake {
                 inner.wake_threads();
             }
         }
-        inner.release_held();
+        inner.note_loaded();
     }
 
     pub fn end_partition(&self, id: PartitionId, forget: bool) {
         self.change(|inner| {
             inner.partitions.get(id).reached_end = true;
             inner.enqueue(Event::Ended { id, forget, stopping: inner.stop_deadline.is_some() });
-            inner.release_held();
+            inner.note_loaded();
         });
     }
 
@@ -285,7 +287,7 @@ impl Intake {
             if inner.stop_deadline.is_none() {
                 inner.partitions.inputs[source].returned = true;
                 inner.enqueue(Event::Finished { source });
-                inner.release_held();
+                inner.note_loaded();
             }
         });
         self.lifecycle.notify_all();
@@ -309,8 +311,27 @@ impl Intake {
         self.inner.lock().partitions.loading
     }
 
-    pub fn request_checkpoint(&self) {
-        self.change(|inner| inner.open.checkpoint = true);
+    /// Returns the epoch at whose end it is asked for.
+    pub fn request_checkpoint(&self) -> Epoch {
+        self.change(|inner| {
+            inner.open.checkpoint = true;
+            inner.open.epoch
+        })
+    }
+
+    /// Has no partition be wanted, or lifts that.
+    pub fn halt(&self, is_halted: bool) {
+        self.inner.lock().partitions.is_halted = is_halted;
+        self.room.notify_all();
+    }
+
+    pub fn ignore_halt(&self, source: usize) {
+        self.inner.lock().partitions.inputs[source].ignores_halt = true;
+        self.room.notify_all();
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.inner.lock().partitions.is_halted
     }
 
     /// Has the next checkpoint taken when it is due, though no input has come.
@@ -351,12 +372,7 @@ impl Intake {
             && !inner.peer_congested;
         while has_room && task.is_none() {
             let Some(event) = inner.queue.pop_front() else { break };
-            if matches!(event, Event::Loaded) {
-                // Only epochs order the input of an operator.
-                inner.seal();
-            } else {
-                task = inner.admit(event, thread);
-            }
+            task = inner.admit(event, thread);
         }
         let is_old = |since: Instant| !has_room || inner.queue.is_empty() || since.elapsed() >= EPOCH_AGE_MAX;
         if inner.open_since.is_some_and(is_old) {
@@ -413,6 +429,7 @@ impl Intake {
                         news.warnings.extend(inner.partitions.settle_chunk(pushed, summary, watermark)?);
                     }
                     (Event::Stopped, _) => inner.stopped = true,
+                    (Event::Loaded, _) => inner.loaded = true,
                     (event, _) => inner.partitions.settle(event)?,
                 }
             }
@@ -422,7 +439,7 @@ impl Intake {
             }
             (report.held_at, report.highest_watermark) =
                 (inner.partitions.held_at(), inner.partitions.highest_watermark);
-            report.latest_event = inner.partitions.latest_event;
+            (report.latest_event, report.loaded) = (inner.partitions.latest_event, inner.loaded);
             if inner.partitions.all_finished() {
                 report.phase = Phase::Ended;
             } else if inner.stopped {
@@ -451,6 +468,12 @@ impl Intake {
             std::mem::replace(&mut inner.partitions.clock, step.tick.clocks.event.time) < step.tick.clocks.event.time;
         inner.wake_at = inner.wake_at.into_iter().chain(step.batch_due).min();
         inner.over = step.phase != Phase::Reading;
+        // Only epochs order the input of an operator, and every worker's tables are in this one or an earlier one.
+        if step.loaded && !inner.closed && std::mem::take(&mut inner.partitions.loading) {
+            let held = std::mem::take(&mut inner.held);
+            inner.queue.extend(held);
+            inner.wake_threads();
+        }
         if moved && (0..inner.partitions.inputs.len()).any(|source| inner.partitions.has_room(source)) {
             self.room.notify_all();
         }
@@ -484,10 +507,9 @@ impl Inner {
         }
     }
 
-    fn release_held(&mut self) {
+    fn note_loaded(&mut self) {
         if !self.closed && self.partitions.finish_loading() {
             self.queue.push_back(Event::Loaded);
-            self.queue.extend(std::mem::take(&mut self.held));
             self.wake_threads();
         }
     }

@@ -8,18 +8,33 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::networking::MessageHeader;
 
 use super::Worker;
 use crate::Error;
+use crate::job::Connection;
 
 const READ_BYTES: usize = 64 << 10;
 const GOODBYE: MessageHeader =
     MessageHeader { channel: 0, source: 0, target_lower: 0, target_upper: 0, length: 0, seqno: 0 };
 
+/// Timely clones a link, and then only reads one clone and only writes the other.
+pub struct Halves {
+    pub socket: TcpStream,
+    reader: Mutex<Box<dyn Read + Send>>,
+    writer: Mutex<Box<dyn Write + Send>>,
+}
+
+impl Halves {
+    pub fn share(Connection { socket, reader, writer }: Connection) -> Arc<Self> {
+        Arc::new(Self { socket, reader: reader.into(), writer: writer.into() })
+    }
+}
+
 pub struct Link {
-    socket: Arc<TcpStream>,
+    halves: Arc<Halves>,
     peer: usize,
     worker: Arc<Worker>,
     /// What was received. Up to `passed` Timely has it, up to `whole` it may have it, and after `filled` is room.
@@ -31,8 +46,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(socket: Arc<TcpStream>, peer: usize, worker: Arc<Worker>) -> Self {
-        Self { socket, peer, worker, buffer: Vec::new(), passed: 0, whole: 0, filled: 0, ended: false }
+    pub fn new(halves: Arc<Halves>, peer: usize, worker: Arc<Worker>) -> Self {
+        Self { halves, peer, worker, buffer: Vec::new(), passed: 0, whole: 0, filled: 0, ended: false }
     }
 
     /// Blocks until there is at least one more whole message.
@@ -41,7 +56,7 @@ impl Link {
         (self.passed, self.whole, self.filled) = (0, 0, self.filled - self.whole);
         while self.whole == 0 {
             self.buffer.resize(self.buffer.len().max(self.filled + READ_BYTES), 0);
-            self.filled += match (&*self.socket).read(&mut self.buffer[self.filled..]) {
+            self.filled += match self.halves.reader.lock().read(&mut self.buffer[self.filled..]) {
                 Ok(0) => return Err(io::Error::other("the connection was closed")),
                 Err(error) if error.kind() == ErrorKind::Interrupted => 0,
                 read => read?,
@@ -64,7 +79,7 @@ impl Read for Link {
             && let Err(cause) = self.receive()
         {
             let error = Error::new(format!("the link to worker {} was lost: {cause}", self.peer));
-            self.worker.fail(error.hint("start all of the job's workers again"));
+            self.worker.fail_elsewhere(error.hint("start all of the job's workers again"));
             self.buffer.clear();
             GOODBYE.write_to(&mut self.buffer)?;
             (self.whole, self.ended) = (self.buffer.len(), true);
@@ -78,8 +93,8 @@ impl Read for Link {
 impl Write for Link {
     /// Leaves a failure to the reading side to report, which may first find the other worker's own reason.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if (&*self.socket).write_all(bytes).is_err() {
-            let _ = self.socket.shutdown(Shutdown::Both);
+        if self.halves.writer.lock().write_all(bytes).is_err() {
+            let _ = self.halves.socket.shutdown(Shutdown::Both);
         }
         Ok(bytes.len())
     }
@@ -91,14 +106,14 @@ impl Write for Link {
 
 impl Stream for Link {
     fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self::new(Arc::clone(&self.socket), self.peer, Arc::clone(&self.worker)))
+        Ok(Self::new(Arc::clone(&self.halves), self.peer, Arc::clone(&self.worker)))
     }
 
     fn set_nonblocking(&self, nonblocking: bool) -> io::Result<()> {
-        self.socket.set_nonblocking(nonblocking)
+        self.halves.socket.set_nonblocking(nonblocking)
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        self.socket.shutdown(how).or(Ok(()))
+        self.halves.socket.shutdown(how).or(Ok(()))
     }
 }

@@ -1,7 +1,7 @@
 //! Links a worker's threads to each other and to other workers.
 
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -10,8 +10,10 @@ use timely::communication::allocator::{AllocatorBuilder, ProcessBuilder};
 use timely::communication::{Config, Hooks};
 
 use super::Worker;
-use super::link::Link;
+use super::link::{Halves, Link};
 use crate::checkpoint::Manifest;
+use crate::error::LOST_WHILE_STARTING;
+use crate::job::Connection;
 use crate::source::WorkerId;
 use crate::{Error, Result};
 
@@ -19,33 +21,33 @@ use crate::{Error, Result};
 const GOODBYE_GRACE: Duration = Duration::from_secs(1);
 
 pub struct Network {
-    links: Vec<Option<TcpStream>>,
+    links: Vec<Option<Connection>>,
     pub id: WorkerId,
 }
 
 fn broken(error: impl std::fmt::Display) -> Error {
-    Error::new(format!("the link to another worker was lost while the job was starting: {error}"))
+    Error::new(format!("{LOST_WHILE_STARTING}: {error}"))
 }
 
 impl Network {
-    pub fn new(links: Vec<Option<TcpStream>>) -> Result<Self> {
+    pub fn new(links: Vec<Option<Connection>>) -> Result<Self> {
         let index =
             links.iter().position(Option::is_none).filter(|_| links.iter().flatten().count() + 1 == links.len());
         let index = index.ok_or_else(|| Error::new("a worker needs a link to every worker but itself"))?;
-        links.iter().flatten().try_for_each(|link| link.set_nodelay(true)).map_err(broken)?;
+        links.iter().flatten().try_for_each(|link| link.socket.set_nodelay(true)).map_err(broken)?;
         Ok(Self { id: WorkerId { index, count: links.len() }, links })
     }
 
     /// On the first worker: tells the others where the job starts from.
-    pub fn announce(&self, manifest: &Manifest, threads: usize) -> Result<()> {
+    pub fn announce(&mut self, manifest: &Manifest, threads: usize) -> Result<()> {
         let json = manifest.to_json();
         let message = [&(threads as u64).to_le_bytes()[..], &(json.len() as u64).to_le_bytes(), &json].concat();
-        self.links.iter().flatten().try_for_each(|mut link| link.write_all(&message)).map_err(broken)
+        self.links.iter_mut().flatten().try_for_each(|link| link.writer.write_all(&message)).map_err(broken)
     }
 
     /// On any other worker: waits for that.
-    pub fn hear(&self, threads: usize) -> Result<Manifest> {
-        let mut link = self.links[0].as_ref().expect("only the first worker has no link to it");
+    pub fn hear(&mut self, threads: usize) -> Result<Manifest> {
+        let link = &mut self.links[0].as_mut().expect("only the first worker has no link to it").reader;
         let mut number = || -> io::Result<u64> {
             let mut bytes = [0; 8];
             link.read_exact(&mut bytes).map(|()| u64::from_le_bytes(bytes))
@@ -67,7 +69,7 @@ impl Network {
             let (builders, _) = Config::Process(threads).try_build().map_err(Error::new)?;
             return Ok((builders, Links::default()));
         }
-        let sockets: Vec<_> = self.links.into_iter().map(|link| link.map(Arc::new)).collect();
+        let sockets: Vec<_> = self.links.into_iter().map(|link| link.map(Halves::share)).collect();
         let link = |(peer, socket): (usize, &Option<_>)| Some(Link::new(socket.clone()?, peer, Arc::clone(worker)));
         let (links, hooks) = (sockets.iter().enumerate().map(link).collect(), Hooks::default());
         let local = ProcessBuilder::new_typed_vector(threads, hooks.refill.clone(), hooks.spill.clone());
@@ -81,7 +83,7 @@ impl Network {
 /// The connections of a running worker.
 #[derive(Default)]
 pub struct Links {
-    sockets: Vec<Arc<TcpStream>>,
+    sockets: Vec<Arc<Halves>>,
     /// Dropping it waits until every other worker has said goodbye.
     guard: Option<CommsGuard>,
 }
@@ -93,7 +95,7 @@ impl Links {
         if !ended_well && self.guard.is_some() {
             let _ = std::thread::Builder::new().name("goodbye".into()).spawn(move || {
                 let _ = is_closed.recv_timeout(GOODBYE_GRACE);
-                self.sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+                self.sockets.iter().for_each(|link| _ = link.socket.shutdown(Shutdown::Both));
             });
         }
         drop(self.guard);

@@ -103,6 +103,7 @@ pub struct Input {
     /// Chunks pushed in this process, and how many the source has asked to be held to.
     pub chunks: u64,
     pub chunks_max: u64,
+    pub ignores_halt: bool,
     /// Entries that this process has logged.
     pub logged: u64,
     /// A source with no partition yet holds the clock until then, as a quiet partition would.
@@ -130,6 +131,7 @@ impl Input {
             queued_bytes: 0,
             chunks: 0,
             chunks_max: u64::MAX,
+            ignores_halt: false,
             logged: 0,
             ready_at: None,
             had_partitions: false,
@@ -163,8 +165,11 @@ pub struct Partitions {
     pub open: BTreeMap<PartitionId, Partition>,
     next_id: PartitionId,
     threads: usize,
-    /// Whether the sources that load first are still doing so.
+    /// Whether the sources that load first are still doing so, in any worker.
     pub loading: bool,
+    has_loaded: bool,
+    /// Whether the user has paused the job.
+    pub is_halted: bool,
     /// The job's event clock, as last heard.
     pub clock: i64,
     /// The least watermark among the partitions that ended while the job was stopping.
@@ -192,6 +197,8 @@ impl Partitions {
             next_id: 0,
             threads,
             loading,
+            has_loaded: !loading,
+            is_halted: false,
             clock,
             stopped_at: None,
             highest_watermark,
@@ -258,7 +265,7 @@ impl Partitions {
         let can_wait = input.said_ready && !(self.loading && input.loads_first);
         let is_ahead = can_wait && partition.ahead_bytes >= AHEAD_BYTES_MAX * self.threads;
         let is_full = input.queued_bytes >= QUEUED_BYTES_MAX * self.threads || input.chunks >= input.chunks_max;
-        partition.set_paused(is_ahead || is_full);
+        partition.set_paused(is_ahead || is_full || self.is_halted && !input.ignores_halt);
         Some(partition)
     }
 
@@ -285,6 +292,9 @@ impl Partitions {
             }
         }
         for (source, input) in self.inputs.iter_mut().enumerate() {
+            if let Some(event_time) = input.event_time.filter(|_| self.is_halted && input.ready_at.is_some()) {
+                input.ready_at = now.checked_add(event_time.idle_timeout.max(PAUSED_CHECK_MIN));
+            }
             if is_due(input.ready_at) {
                 input.ready_at = None;
                 events.push(Event::Ready { source });
@@ -306,7 +316,7 @@ impl Partitions {
         !self.inputs[source].loads_first
     }
 
-    /// Whether the sources that load first have reached their present ends just now.
+    /// Whether this worker's sources that load first have reached their present ends just now.
     pub fn finish_loading(&mut self) -> bool {
         let is_loaded = |(source, input): (usize, &Input)| {
             let mut partitions = self.open.values().filter(|partition| partition.source == source);
@@ -314,8 +324,8 @@ impl Partitions {
                 || input.returned
                 || input.said_ready && partitions.all(|partition| partition.reached_end)
         };
-        let finished = self.loading && self.inputs.iter().enumerate().all(is_loaded);
-        self.loading &= !finished;
+        let finished = !self.has_loaded && self.inputs.iter().enumerate().all(is_loaded);
+        self.has_loaded |= finished;
         finished
     }
 

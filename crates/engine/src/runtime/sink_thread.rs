@@ -121,6 +121,9 @@ pub fn run(
                 let bytes = packet.bytes() + ITEM_OVERHEAD_BYTES;
                 sink.write(packet)?;
                 unsaved.add(bytes, worker);
+                if worker.hurries_first_output.swap(false, Ordering::Relaxed) {
+                    worker.hurry_checkpoint();
+                }
             }
             Message::Barrier(number, is_last) => {
                 barriers += 1;

@@ -1,6 +1,5 @@
 //! Starts a worker's threads, and waits for them.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
@@ -12,14 +11,14 @@ use parking_lot::Mutex;
 use timely::communication::WorkerGuards;
 
 use super::checkpointer::{Checkpointer, Store};
-use super::erased::{Kind, Node};
+use super::erased::Kind;
 use super::input_log::{self, Appender};
 use super::intake::Intake;
 use super::network::{Links, Network};
 use super::partitions::{Input, Partitions};
 use super::worker::Setup;
 use super::{Worker, driver, sink_thread};
-use crate::checkpoint::{self, Checkpoints, Manifest, Shape};
+use crate::checkpoint::{self, Checkpoints, Intent, Manifest, Shape};
 use crate::job::{Durability, Options, Outcome, Resumed};
 use crate::metrics::Metrics;
 use crate::sink::Run;
@@ -68,15 +67,6 @@ impl Drop for Running {
     }
 }
 
-fn names(nodes: &[Node], is_wanted: impl Fn(&Node) -> bool) -> Result<Vec<String>> {
-    let names: Vec<String> = nodes.iter().filter(|node| is_wanted(node)).map(|node| node.name.clone()).collect();
-    let mut seen = BTreeSet::new();
-    match names.iter().find(|&name| !seen.insert(name)) {
-        Some(name) => Err(Error::new(format!("two parts of the job are named \"{name}\""))),
-        None => Ok(names),
-    }
-}
-
 fn in_input(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format!("input \"{name}\""))
 }
@@ -88,17 +78,19 @@ fn in_output(name: &str) -> impl Fn(Error) -> Error {
 /// What a worker starts from.
 struct Recovered {
     manifest: Manifest,
-    state: Bytes,
+    state: Vec<Bytes>,
     store: Store,
     replays: Vec<Vec<input_log::Replay>>,
 }
 
 /// Everything that can refuse the start comes before the claim, so a refused start leaves storage as it was.
-fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &Network) -> Result<Recovered> {
+fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &mut Network) -> Result<Recovered> {
     let (is_first, sources) = (network.id.index == 0, &shape.sources);
+    let fresh = matches!(options.durability, Durability::Checkpoints { fresh: true, .. });
+    let intent = Intent { fresh, term: options.term, discard: options.discard.clone() };
     let mut manifest = match &options.durability {
         _ if !is_first => network.hear(options.threads)?,
-        Durability::Checkpoints { storage, fresh, .. } => checkpoint::inspect(&**storage, shape, *fresh)?,
+        Durability::Checkpoints { storage, .. } => checkpoint::inspect(&**storage, shape, &intent)?,
         Durability::None { .. } => shape.new_run(0),
     };
     let checkpointed = matches!(options.durability, Durability::Checkpoints { .. });
@@ -111,9 +103,9 @@ fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &Networ
         sink.open(&run).map_err(in_output(name))?;
     }
 
-    let (mut state, mut replays) = (Bytes::new(), Vec::new());
+    let (mut state, mut replays) = (Vec::new(), Vec::new());
     let store = match &options.durability {
-        Durability::Checkpoints { storage, interval, fresh } => {
+        Durability::Checkpoints { storage, interval, .. } => {
             let mut checkpoints = None;
             if is_first {
                 let mut load = |manifest: &Manifest| {
@@ -122,11 +114,13 @@ fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &Networ
                     Ok(())
                 };
                 let claimed = load(&manifest).and_then(|()| Checkpoints::claim(Arc::clone(storage), manifest.clone()));
-                let claimed = claimed.or_else(|error| {
-                    let claimed = Checkpoints::take_over(storage, shape, *fresh, &manifest, error)?;
+                let mut claimed = claimed.or_else(|error| {
+                    let claimed = Checkpoints::take_over(storage, shape, &intent, &manifest, error)?;
                     load(claimed.manifest()).map(|()| claimed)
                 })?;
+                claimed.reshape(shape.clone(), &state);
                 manifest = claimed.manifest().clone();
+                storage.sweep(manifest.generation);
                 checkpoints = Some(Box::new(claimed));
                 storage.list(dead_letter::LATEST_RUN)?.iter().try_for_each(|name| storage.delete(name))?;
             } else {
@@ -160,20 +154,14 @@ fn clear_dead_letters(folder: &Path) -> Result<()> {
 }
 
 pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
-    let network = Network::new(options.peers.take().map_or_else(|| vec![None], |peers| peers.links))?;
+    let mut network = Network::new(options.peers.take().map_or_else(|| vec![None], |peers| peers.links))?;
     let (id, threads) = (network.id, options.threads);
     if !(1..=KeyGroup::COUNT).contains(&threads.saturating_mul(id.count)) {
         return Err(Error::new(format!("a job needs from 1 to {} threads in all", KeyGroup::COUNT)));
     }
-    let source_names = names(&graph.nodes, |node| matches!(node.kind, Kind::Source { .. }))?;
-    let stateful = names(&graph.nodes, |node| node.signature().is_some())?;
-    let shape = Shape {
-        job: graph.name.clone(),
-        sources: source_names.clone(),
-        operators: stateful.into_iter().zip(graph.nodes.iter().filter_map(Node::signature).cloned()).collect(),
-        sinks: names(&graph.nodes, |node| matches!(node.kind, Kind::Sink { .. }))?,
-    };
-    let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &options, &network)?;
+    let shape = graph.shape()?;
+    let source_names = shape.sources.clone();
+    let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &options, &mut network)?;
 
     let inputs = graph.nodes.iter().filter_map(|node| {
         let Kind::Source { event_time, loads_first, .. } = node.kind else { return None };
@@ -181,7 +169,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         Some(Input::new(node.name.clone(), event_time, loads_first, restored))
     });
     let mut partitions = Partitions::new(inputs.collect(), manifest.clocks.event.time, threads);
-    partitions.advances_when_idle = graph.advances_when_idle;
+    (partitions.advances_when_idle, partitions.is_halted) = (graph.advances_when_idle, options.paused);
     let storage = if let Store::Durable { storage, .. } = &store { Some(Arc::clone(storage)) } else { None };
     let checkpoint_overdue_after = match (&store, graph.batches) {
         (Store::Transient { .. }, _) => Duration::MAX,
@@ -201,6 +189,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         source_names,
         notify: options.notify,
         stay: options.stay,
+        hurries_first_output: options.term.is_some().into(),
         checkpoint_overdue_after,
         fails_on_bad: options.fails_on_bad,
         batches: graph.batches,

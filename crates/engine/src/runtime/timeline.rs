@@ -41,6 +41,8 @@ pub struct Report {
     pub active: bool,
     /// Whether the worker's sinks are behind, so that nobody should take more input.
     pub congested: bool,
+    /// Whether the worker has read the sources that load first.
+    pub loaded: bool,
     pub checkpoint: bool,
     pub reads: Vec<Read>,
 }
@@ -56,6 +58,7 @@ pub struct Step {
     pub phase: Phase,
     pub active: bool,
     pub congested: bool,
+    pub loaded: bool,
     pub reads: Vec<Read>,
     /// When the open batch ends.
     pub batch_due: Option<i64>,
@@ -132,6 +135,7 @@ impl Timeline {
             phase,
             active: any(|report| report.active),
             congested: any(|report| report.congested),
+            loaded: reports.iter().all(|report| report.loaded),
             reads,
             batch_due: self.open_batch().map(|batch| batch.time),
         });

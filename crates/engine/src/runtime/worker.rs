@@ -1,6 +1,6 @@
 //! What all threads of one worker share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -30,11 +30,12 @@ pub enum Mail {
     Report(Report),
     Share(checkpointer::Share),
     Committed(checkpointer::Committed),
-    Hurry,
-    Letter { source: usize, from: usize, letter: Bytes },
     Answer { id: u64, answer: Bytes },
     Positions { id: u64, epoch: Epoch, positions: Vec<CutPosition> },
     Stop,
+    Pause(bool),
+    Hurry,
+    Letter { source: usize, from: usize, letter: Bytes },
     Failed(Error),
 }
 
@@ -48,8 +49,12 @@ struct Answers {
 #[derive(Default)]
 struct Life {
     failure: Option<Error>,
+    failed_elsewhere: bool,
     outcome: Option<Outcome>,
     checkpoint: Option<u64>,
+    /// The epoch and number of the newest checkpoint that has been cut, though it may not be durable.
+    cut: Option<(Epoch, u64)>,
+    addresses: BTreeMap<String, String>,
     event_time: Option<i64>,
     reads: HashMap<u64, Answers>,
 }
@@ -65,6 +70,8 @@ pub struct Setup {
     pub metrics: Metrics,
     pub notify: Notify,
     pub stay: bool,
+    /// Whether a checkpoint should follow the next output at once, so that a restart interrupts it only briefly.
+    pub hurries_first_output: AtomicBool,
     pub checkpoint_overdue_after: Duration,
     pub fails_on_bad: bool,
     pub batches: Option<Batches>,
@@ -186,14 +193,55 @@ impl Worker {
 
     pub fn set_checkpoint(&self, number: u64) {
         self.life.lock().checkpoint = Some(number);
+        self.changed.notify_all();
+    }
+
+    pub fn newest_checkpoint(&self) -> Option<u64> {
+        self.life.lock().checkpoint
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.life.lock().outcome.is_some_and(|outcome| outcome.finished)
+    }
+
+    pub fn set_cut(&self, epoch: Epoch, number: u64) {
+        self.life.lock().cut = Some((epoch, number));
+        self.changed.notify_all();
+    }
+
+    /// Takes a checkpoint now, and waits until it is durable.
+    pub fn checkpoint(&self, timeout: Duration) -> Result<u64, QueryError> {
+        if self.log.is_none() {
+            return Err(QueryError::Invalid("this job takes no checkpoints: run it with --checkpoint".into()));
+        }
+        let (asked_in, mut wanted, mut life) = (self.intake.request_checkpoint(), None, self.life.lock());
+        let mut durable = |life: &Life| {
+            wanted = wanted.or(life.cut.filter(|&(epoch, _)| epoch >= asked_in).map(|(_, number)| number));
+            life.checkpoint.filter(|&newest| life.outcome.is_some() || wanted.is_some_and(|wanted| newest >= wanted))
+        };
+        self.changed.wait_while_for(&mut life, |life| durable(life).is_none() && !self.is_exiting(), timeout);
+        durable(&life).ok_or(if self.is_exiting() { QueryError::NotRunning } else { QueryError::Deadline(timeout) })
+    }
+
+    pub fn set_address(&self, source: usize, address: &str) {
+        self.life.lock().addresses.insert(self.source_names[source].clone(), address.into());
+    }
+
+    pub fn addresses(&self) -> BTreeMap<String, String> {
+        self.life.lock().addresses.clone()
     }
 
     pub fn listen(&self, source: usize, listener: checkpointer::Listener) {
         let _ = self.checkpointer.send(checkpointer::Message::Listen(self.source_names[source].clone(), listener));
     }
 
+    /// The first worker decides when to take one.
     pub fn hurry_checkpoint(&self) {
-        self.post(0, Mail::Hurry);
+        if self.id.index == 0 { self.hurry_checkpoint_here() } else { self.post(0, Mail::Hurry) }
+    }
+
+    pub fn hurry_checkpoint_here(&self) {
+        let _ = self.checkpointer.send(checkpointer::Message::Hurry);
     }
 
     pub fn set_event_time(&self, time: i64) {
@@ -206,6 +254,12 @@ impl Worker {
         self.post_to_all(&Mail::Stop);
     }
 
+    pub fn pause(&self, is_paused: bool) {
+        self.intake.halt(is_paused);
+        let others = (0..self.id.count).filter(|&worker| worker != self.id.index);
+        others.for_each(|worker| self.post(worker, Mail::Pause(is_paused)));
+    }
+
     pub fn stop_here(&self) {
         self.intake.stop();
         if self.life.lock().outcome.is_some() {
@@ -216,6 +270,7 @@ impl Worker {
     /// Notes that the last checkpoint's output is published.
     pub fn finish(&self, outcome: Outcome) {
         self.life.lock().outcome = Some(outcome);
+        self.changed.notify_all();
         if !self.stay || self.intake.is_stopping() {
             self.exit();
         }
@@ -226,11 +281,24 @@ impl Worker {
     }
 
     pub fn fail(&self, error: Error) {
+        self.end_with(error, false);
+    }
+
+    /// Fails because another worker has, or cannot be reached.
+    pub fn fail_elsewhere(&self, error: Error) {
+        self.end_with(error, true);
+    }
+
+    pub fn has_failed_elsewhere(&self) -> bool {
+        self.life.lock().failed_elsewhere
+    }
+
+    fn end_with(&self, error: Error, is_elsewhere: bool) {
         let mut life = self.life.lock();
         if life.failure.is_some() || life.outcome.is_some() && self.is_exiting() {
             return;
         }
-        life.failure = Some(error.clone());
+        (life.failure, life.failed_elsewhere) = (Some(error.clone()), is_elsewhere);
         drop(life);
         self.post_to_all(&Mail::Failed(error));
         self.exit();

@@ -40,6 +40,7 @@ use crate::operator::ThreadId;
 /// A piece of an operator's state, as the engine sees it.
 pub trait State {
     /// Whether an entry is this thread's to load. State that is placed by anything but its key group says so here.
+    /// It is shown no value.
     fn restores(&self, entry: &Entry<'_>, thread: ThreadId) -> bool {
         entry.group.is_restored_by(thread)
     }

@@ -162,7 +162,7 @@ impl Operator<Vec<i64>, Vec<usize>> for Lookup {
     }
 }
 
-fn lookups(rig: &Rig, table: &Input, output: &Output<usize>, options: Options) -> Job {
+fn lookup_graph(rig: &Rig, table: &Input, output: &Output<usize>) -> Graph {
     let mut graph = Graph::new("lookups");
     let sources = [("stream", &rig.input), ("table", table)]
         .map(|(name, input)| graph.source(name, Box::new(input.clone()), Some(rig.event_time), || Rows));
@@ -177,7 +177,27 @@ fn lookups(rig: &Rig, table: &Input, output: &Output<usize>, options: Options) -
     });
     let found = graph.operator("lookup", None, &inputs, |_| Lookup::default());
     graph.sink("found", found, output.sink());
-    Job::start(graph, options).unwrap()
+    graph
+}
+
+fn lookups(rig: &Rig, table: &Input, output: &Output<usize>, options: Options) -> Job {
+    Job::start(lookup_graph(rig, table, output), options).unwrap()
+}
+
+#[test]
+fn no_worker_takes_other_input_until_every_worker_has_loaded_its_part_of_a_table() {
+    let (rig, table, output) = (Rig::default(), Input::default(), Output::default());
+    rig.input.add_times(0, &[1, 2]);
+    rig.input.complete();
+    table.add_times(1, &[1, 2, 3]);
+    table.complete();
+    table.script().lanes.get_mut(&1).unwrap().unreachable = true;
+    let jobs = crate::workers::start_all(2, || (lookup_graph(&rig, &table, &output), rig.options(1)));
+    wait_until("the stream has pushed", || rig.input.pushed(0) == 1);
+    assert_eq!(settled(|| output.written().len()), 0);
+    table.script().lanes.get_mut(&1).unwrap().unreachable = false;
+    jobs.into_iter().for_each(|job| assert!(job.wait().unwrap().finished));
+    assert_eq!(output.published(), [3, 3]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests of `downpour-engine`.
 
 mod clocks;
+mod edits;
 mod faults;
 mod flow;
 mod format;

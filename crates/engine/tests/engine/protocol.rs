@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use downpour_engine::checkpoint::{
-    Checkpoints, Compaction, Folder, Manifest, Object, Part, Shape, Unpublished, inspect, segment,
+    Checkpoints, Compaction, Folder, Intent, Manifest, Object, Part, Shape, Unpublished, inspect, segment,
 };
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::sink::Run;
@@ -55,11 +55,12 @@ impl World {
     fn start(&self, fresh: bool) -> Result<Process<'_>> {
         let shape = Shape { job: "count".into(), sinks: vec!["numbers".into()], ..Shape::default() };
         let (disk, storage) = (&self.disk, self.disk.storage());
-        let inspected = inspect(disk, &shape, fresh)?;
+        let intent = Intent { fresh, ..Intent::default() };
+        let inspected = inspect(disk, &shape, &intent)?;
         let checkpoints = inspected
             .load_state(disk)
             .and_then(|_| Checkpoints::claim(Arc::clone(&storage), inspected.clone()))
-            .or_else(|error| Checkpoints::take_over(&storage, &shape, fresh, &inspected, error))?;
+            .or_else(|error| Checkpoints::take_over(&storage, &shape, &intent, &inspected, error))?;
         let (manifest, mut sinks) = (checkpoints.manifest(), Vec::new());
         for index in 0..WORKERS {
             let run = Run { id: manifest.run.clone(), worker: WorkerId { index, count: WORKERS }, checkpointed: true };
@@ -89,8 +90,14 @@ impl World {
     fn check(&self, case: &str) -> u64 {
         let manifest = self.disk.manifest();
         let (count, mut state) = (manifest.ledger.read, BTreeMap::new());
-        let merged = manifest.load_state(&self.disk).unwrap_or_else(|error| panic!("{case}: {error}"));
-        segment::entries(&merged, "state", |entry| _ = state.insert(entry.key.to_vec(), entry.value.to_vec()));
+        let segments = manifest.load_state(&self.disk).unwrap_or_else(|error| panic!("{case}: {error}"));
+        segment::entries(
+            &segments,
+            "state",
+            |_| true,
+            |entry| _ = state.insert(entry.key.to_vec(), entry.value.to_vec()),
+        )
+        .unwrap();
         assert_eq!(state, state_after(count), "{case}");
         let mut letters: Vec<_> = self.disk.dead_letters().into_iter().map(|letter| letter.origin.unwrap().1).collect();
         letters.sort_unstable();

@@ -47,8 +47,10 @@ fn save_all(threads: &mut [Box<dyn Subject>]) -> Bytes {
 
 fn restore(kind: &StateKind, grouping: &Grouping, segments: &[Bytes], count: usize) -> Vec<Box<dyn Subject>> {
     let mut threads: Vec<_> = (0..count).map(|_| (kind.new)(grouping.clone())).collect();
-    let merged = segment::merge(segments, true).unwrap();
-    segment::entries(&merged, "state", |entry| threads[entry.group.thread(count)].load(entry));
+    for (index, thread) in threads.iter_mut().enumerate() {
+        segment::entries(segments, "state", |entry| entry.group.thread(count) == index, |entry| thread.load(entry))
+            .unwrap();
+    }
     threads
 }
 
@@ -149,7 +151,7 @@ fn a_thread_drops_only_its_own_share_of_a_pane() {
             segments.push(save(panes, thread(index, count)).into());
         }
         let mut left = 0;
-        segment::entries(&segment::merge(&segments, true).unwrap(), "state", |_| left += 1);
+        segment::entries(&segments, "state", |_| true, |_| left += 1).unwrap();
         assert_eq!(left, keys().filter(|key| grouping.group(key).thread(count) % 2 == 1).count());
     }
 }
@@ -246,7 +248,7 @@ fn long_lists_with_rows_of_any_length_survive_saves_and_restores() {
             segments.push(save(&mut lists, thread(0, 1)).into());
             if round % 2 == 1 {
                 lists = Lists::new(grouping.clone());
-                segment::entries(&segment::merge(&segments, true).unwrap(), "state", |entry| lists.load(entry));
+                segment::entries(&segments, "state", |_| true, |entry| lists.load(entry)).unwrap();
             }
         }
         assert!(lists.is_cold());

@@ -14,7 +14,7 @@ fn connected() -> (TcpStream, TcpStream) {
 }
 
 fn start_linked(graph: Graph, options: Options, links: Vec<Option<TcpStream>>) -> Result<Job> {
-    Job::start(graph, Options { peers: Some(Peers { links }), ..options })
+    Job::start(graph, Options { peers: Some(Peers::plain(links).unwrap()), ..options })
 }
 
 pub fn start_all(count: usize, worker: impl Fn() -> (Graph, Options)) -> Vec<Job> {

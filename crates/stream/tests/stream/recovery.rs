@@ -230,7 +230,7 @@ fn two_workers(declare: impl Fn() -> Pipeline) -> [Job; 2] {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (near, far) = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
     [vec![None, Some(near)], vec![Some(far), None]]
-        .map(|links| start(declare(), Options { peers: Some(Peers { links }), ..options(2) }))
+        .map(|links| start(declare(), Options { peers: Some(Peers::plain(links).unwrap()), ..options(2) }))
 }
 
 #[test]

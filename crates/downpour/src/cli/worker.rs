@@ -1,0 +1,60 @@
+//! What a cluster asks of a job's executable: to describe the job, or to be one of its workers.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use downpour_cluster::worker::{self, Description, Duty, Orders};
+use downpour_engine::checkpoint::Storage;
+use downpour_engine::job::Durability;
+use downpour_engine::{Error, Graph, Job};
+use downpour_gateway::{Gateway, Listener};
+
+use super::execute::{DEFAULT_INTERVAL, Settings, shared_storage};
+use super::failure::Failure;
+use super::interrupt::Interrupt;
+use super::print;
+
+pub fn describe(graph: &Graph, file: &Path) -> Result<(), Failure> {
+    let description = Description {
+        version: worker::VERSION,
+        shape: graph.shape().map_err(Failure::Usage)?,
+        guarantee: graph.guarantee().to_string(),
+        views: graph.views(),
+        workers: graph.preferred_workers(),
+    };
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
+    let written = worker::write_json(&file, &description);
+    Ok(written.map_err(|error| Error::new(format!("cannot write {}: {error}", file.display())))?)
+}
+
+pub fn work(graph: Graph, slot: &Path, settings: &Settings) -> Result<(), Failure> {
+    let (interrupt, duty) = (Interrupt::watch(), Duty::take(slot)?);
+    let interrupted = Arc::clone(&duty);
+    interrupt.then(move || interrupted.stop());
+
+    let orders = &duty.orders;
+    let (storage, listener) = open(orders).inspect_err(|failure| {
+        if let Failure::Failed(error) | Failure::Usage(error) = failure {
+            duty.fail(error);
+        }
+    })?;
+    let interval = orders.checkpoint_interval_ms.map(Duration::from_millis).or(settings.checkpoint_interval);
+    let durability = Durability::Checkpoints { storage, interval: interval.unwrap_or(DEFAULT_INTERVAL), fresh: false };
+    let who = format!("worker {} of {} (of {})", orders.index, orders.job, orders.links.len().max(1));
+    let serve = |job: &Job| {
+        print::note(match job.resumed() {
+            Some(at) => format!("{who} resumes from checkpoint {}, after {} records", at.checkpoint, at.ledger.read),
+            None => format!("{who} starts"),
+        });
+        Gateway::start(listener, job.handle())
+    };
+    let outcome = duty.perform(graph, settings.options(durability), serve)?;
+    let read = outcome.map(|outcome| format!(", after {} records in all", outcome.ledger.read));
+    print::note(format!("{who} has stopped{}", read.unwrap_or_default()));
+    Ok(())
+}
+
+fn open(orders: &Orders) -> Result<(Arc<dyn Storage>, Listener), Failure> {
+    Ok((shared_storage(Path::new(&orders.checkpoint))?, Listener::bind(&orders.listen)?))
+}
