@@ -12,17 +12,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::REQUEST_BYTES_MAX;
 use crate::api::queries::{self, bare};
+use crate::auth::sasl;
 use crate::served::Served;
 use crate::wire::Refusal;
+use crate::{Caller, REQUEST_BYTES_MAX, Role};
 
 const IDLE_TIME_MAX: Duration = Duration::from_secs(600);
 /// For a frame to arrive once it has begun, and for an answer to be taken.
 const FRAME_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// Answers calls one after another. Anything that is not a call ends the connection, as it leaves no way to answer.
-pub async fn converse(mut stream: TcpStream, served: Served) -> io::Result<()> {
+pub async fn converse(stream: TcpStream, served: Served, anonymous: Role) -> io::Result<()> {
+    let (mut stream, client) = timeout(IDLE_TIME_MAX, sasl::greet(stream, &served, anonymous)).await??;
     loop {
         let length = timeout(IDLE_TIME_MAX, stream.read_u32()).await?? as usize;
         if length > REQUEST_BYTES_MAX {
@@ -30,9 +32,10 @@ pub async fn converse(mut stream: TcpStream, served: Served) -> io::Result<()> {
         }
         let mut frame = vec![0; length];
         timeout(FRAME_TIME_MAX, stream.read_exact(&mut frame)).await??;
-        let reply = reply(&frame, &served).await.map_err(io::Error::other)?;
+        let reply = reply(&frame, &client.caller(&served), &served).await.map_err(io::Error::other)?;
         let framed = [&(reply.len() as u32).to_be_bytes(), &reply[..]].concat();
         timeout(FRAME_TIME_MAX, stream.write_all(&framed)).await??;
+        timeout(FRAME_TIME_MAX, stream.flush()).await??;
     }
 }
 
@@ -61,10 +64,13 @@ fn read_call(frame: &[u8]) -> thrift::Result<(TMessageIdentifier, Result<[String
     Ok((call, read_arguments().map_err(unreadable)))
 }
 
-async fn reply(frame: &[u8], served: &Served) -> thrift::Result<Vec<u8>> {
+async fn reply(frame: &[u8], caller: &Caller, served: &Served) -> thrift::Result<Vec<u8>> {
     let (call, arguments) = read_call(frame)?;
     let outcome = match arguments {
-        Ok([function, arguments]) => Ok(queries::call(served, function, arguments, bare).await.map(|(_, text)| text)),
+        Ok([function, arguments]) => Ok(match caller.require(served.gate.role_for(&function)) {
+            Ok(()) => queries::call(served, function, arguments, bare).await.map(|(_, text)| text),
+            Err(refusal) => Err(refusal),
+        }),
         Err(error) => Err(error),
     };
     let mut reply = Vec::new();
@@ -78,7 +84,7 @@ async fn reply(frame: &[u8], served: &Served) -> thrift::Result<Vec<u8>> {
     Ok(reply)
 }
 
-/// The text in field 0, or a `DRPCExecutionException` in field 1.
+/// The text in field 0, or a `DRPCExecutionException` in field 1, or an `AuthorizationException` in field 2.
 fn write_result(output: &mut impl TOutputProtocol, answer: Result<String, Refusal>) -> thrift::Result<()> {
     let field = |ty, id: i16| TFieldIdentifier::new("", ty, id);
     match answer {
@@ -87,11 +93,14 @@ fn write_result(output: &mut impl TOutputProtocol, answer: Result<String, Refusa
             output.write_string(&text)?;
         }
         Err(refusal) => {
-            output.write_field_begin(&field(TType::Struct, 1))?;
+            let is_denied = matches!(refusal.status.as_u16(), 401 | 403);
+            output.write_field_begin(&field(TType::Struct, if is_denied { 2 } else { 1 }))?;
             output.write_field_begin(&field(TType::String, 1))?;
             output.write_string(&refusal.message)?;
-            output.write_field_begin(&field(TType::I32, 2))?;
-            output.write_i32(refusal.kind().1)?;
+            if !is_denied {
+                output.write_field_begin(&field(TType::I32, 2))?;
+                output.write_i32(refusal.kind().1)?;
+            }
             output.write_field_stop()?;
         }
     }

@@ -1,7 +1,7 @@
 //! The HTTP interface of a running job: its status, its views, one-off queries and DRPC. DRPC is also
 //! served on Storm's Thrift wire.
 //!
-//! No request changes anything, so none needs a token. A [`Listener`] is bound before the job starts, so that a busy
+//! [`auth::Access`] says who may ask. A [`Listener`] is bound before the job starts, so that a busy
 //! port costs nothing; [`Gateway::start`] then serves the job from one thread of its own.
 //!
 //! ```

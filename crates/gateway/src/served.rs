@@ -9,6 +9,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 use crate::Backend;
+use crate::auth::Gate;
 use crate::wire::Refusal;
 
 /// Each takes a thread and may copy a whole view. More wait their turn, within their deadline.
@@ -21,14 +22,15 @@ const CALLS_AT_ONCE_MAX: usize = 128;
 #[derive(Clone)]
 pub struct Served {
     pub backend: Backend,
+    pub gate: Arc<Gate>,
     queries: Arc<Semaphore>,
     calls: Arc<Semaphore>,
 }
 
 impl Served {
-    pub fn new(backend: Backend) -> Self {
+    pub fn new(backend: Backend, gate: Arc<Gate>) -> Self {
         let [queries, calls] = [QUERIES_AT_ONCE_MAX, CALLS_AT_ONCE_MAX].map(|turns| Arc::new(Semaphore::new(turns)));
-        Self { backend, queries, calls }
+        Self { backend, gate, queries, calls }
     }
 
     /// Does `work` on a thread that may block, as all of [`Backend`] does.

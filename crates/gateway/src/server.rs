@@ -2,7 +2,7 @@
 //! descriptors that the job needs for its checkpoints.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -10,17 +10,22 @@ use std::time::Duration;
 
 use axum::Router;
 use downpour_engine::{Error, Result};
+use hyper::Request;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
+use crate::auth::{Gate, Peer};
 use crate::guard::Hosts;
 use crate::served::Served;
-use crate::{Backend, Listener, drpc, table};
+use crate::{Backend, Listener, REQUEST_BYTES_MAX, drpc, table};
 
 /// On each port. More wait in the system's queue.
 const CONNECTIONS_MAX: usize = 128;
@@ -32,10 +37,20 @@ const CONNECTION_AGE_MAX: Duration = Duration::from_secs(120);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// Queries are planned by recursion. This is what the main thread has.
 const STACK_BYTES: usize = 8 << 20;
+/// The first byte that a client sends with TLS.
+pub const TLS_HANDSHAKE: u8 = 22;
+const USE_TLS: &str = r#"{"error":"FAILED_REQUEST","errorMessage":"this server speaks TLS; use https://"}"#;
+
+/// A connection, with or without TLS. What is written must be flushed.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// Answers HTTP requests about one job or a cluster, until it is dropped.
 pub struct Gateway {
     address: SocketAddr,
+    /// That of its certificate, as far as can be told.
+    name: Option<String>,
     served: Served,
     runtime: Handle,
     serving: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
@@ -48,28 +63,33 @@ impl Gateway {
             .map_err(|error| Error::new(format!("cannot start the HTTP server: {error}")))
     }
 
-    fn spawn(Listener { socket, host }: Listener, backend: Backend) -> io::Result<Self> {
+    fn spawn(Listener { socket, host, access, tls }: Listener, backend: Backend) -> io::Result<Self> {
         let address = socket.local_addr()?;
-        let served = Served::new(backend);
-        let router = table::router(served.clone(), Hosts::new(host, address));
+        let given: Arc<[String]> = [host].into_iter().chain(access.hosts.clone()).collect();
+        let is_name = |host: &&String| host.trim_matches(['[', ']']).parse::<IpAddr>().is_err();
+        let name = given.iter().find(is_name).filter(|_| tls.is_some()).cloned();
+        let served = Served::new(backend, Gate::open(access, tls.clone())?);
+        let router = table::router(served.clone(), Hosts { bound: address, given, has_tls: tls.is_some() });
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
         let handle = runtime.handle().clone();
-        serve(&handle, socket, move |stream| converse(stream, router.clone()))?;
+        serve(&handle, socket, move |stream| converse(stream, tls.clone(), router.clone()))?;
         let (alive, dropped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("gateway".into()).spawn(move || {
             let _ = runtime.block_on(dropped);
             // A query that is waiting for the job must not hold up the process's end.
             runtime.shutdown_background();
         })?;
-        Ok(Self { address, served, runtime: handle, serving: Some((alive, thread)) })
+        Ok(Self { address, name, served, runtime: handle, serving: Some((alive, thread)) })
     }
 
     /// Also answers Storm's DRPC clients, and returns where.
     pub fn serve_drpc(&self, Listener { socket, .. }: Listener) -> Result<SocketAddr> {
-        let served = self.served.clone();
-        let converse = move |stream| drpc::converse(stream, served.clone());
-        let started = socket.local_addr().and_then(|address| serve(&self.runtime, socket, converse).map(|()| address));
+        let started = socket.local_addr().and_then(|address| {
+            let (served, anonymous) = (self.served.clone(), self.served.gate.anonymous_role(address));
+            let converse = move |stream| drpc::converse(stream, served.clone(), anonymous);
+            serve(&self.runtime, socket, converse).map(|()| address)
+        });
         started.map_err(|error| Error::new(format!("cannot start the DRPC server: {error}")))
     }
 
@@ -84,7 +104,11 @@ impl Gateway {
         if address.ip().is_unspecified() {
             address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
         }
-        format!("http://{address}")
+        let scheme = if self.served.gate.tls.is_some() { "https" } else { "http" };
+        match &self.name {
+            Some(name) => format!("{scheme}://{name}:{}", address.port()),
+            None => format!("{scheme}://{address}"),
+        }
     }
 }
 
@@ -124,12 +148,37 @@ async fn accept<F: Future + Send + 'static>(socket: TcpListener, converse: impl 
     }
 }
 
-async fn converse(stream: TcpStream, router: Router) {
+/// Leads the client through the handshake, or tells it that there must be one.
+async fn secure(mut stream: TcpStream, tls: TlsAcceptor) -> io::Result<Box<dyn Stream>> {
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    if first == [TLS_HANDSHAKE] {
+        return Ok(Box::new(tls.accept(stream).await?));
+    }
+    let head = format!("HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-length: {}", USE_TLS.len());
+    stream.write_all(format!("{head}\r\ncontent-type: application/json\r\n\r\n{USE_TLS}").as_bytes()).await?;
+    stream.shutdown().await?;
+    // Closing with the request unread could cost the client this answer.
+    tokio::io::copy(&mut stream.take(REQUEST_BYTES_MAX as u64), &mut tokio::io::sink()).await?;
+    Err(io::ErrorKind::InvalidData.into())
+}
+
+async fn converse(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router) -> io::Result<()> {
+    let (peer, router) = (Peer(stream.peer_addr()?), TowerToHyperService::new(router));
+    let stream = match tls {
+        Some(tls) => timeout(HEAD_TIME_MAX, secure(stream, tls)).await??,
+        None => Box::new(stream),
+    };
+    let service = service_fn(move |mut request: Request<_>| {
+        request.extensions_mut().insert(peer);
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME_MAX).max_buf_size(HEAD_BYTES_MAX).half_close(true);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     if timeout(CONNECTION_AGE_MAX, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         let _ = timeout(CONNECTION_AGE_MAX, connection).await;
     }
+    Ok(())
 }

@@ -46,7 +46,7 @@ impl Content {
 
 /// Every route that a gateway serves.
 pub fn routes() -> Vec<Route> {
-    let modules: &[fn() -> Vec<Route>] = &[api::routes];
+    let modules: &[fn() -> Vec<Route>] = &[api::routes, auth::routes];
     modules.iter().flat_map(|routes| routes()).collect()
 }
 
@@ -94,14 +94,17 @@ impl Route {
 }
 
 pub(crate) fn router(served: Served, hosts: Hosts) -> Router {
+    let admit = |role| {
+        middleware::from_fn_with_state(auth::Need { served: served.clone(), hosts: hosts.clone(), role }, auth::admit)
+    };
     let add = |router: Router<Served>, Route { path, role, handler, .. }| {
-        router.route(path, handler.route_layer(middleware::from_fn_with_state((served.clone(), role), auth::admit)))
+        router.route(path, handler.route_layer(admit(role)))
     };
     let unknown = "no such route; /api/openapi.json lists them all, such as /api/jobs, /api/views and /drpc/VIEW/KEYS";
     let wrong_method = async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method");
     (routes().into_iter().fold(Router::new(), add))
-        .fallback(async move || Refusal::new(StatusCode::NOT_FOUND, unknown))
-        .method_not_allowed_fallback(wrong_method)
-        .layer(middleware::from_fn_with_state(hosts, guard::screen))
+        .fallback((async move || Refusal::new(StatusCode::NOT_FOUND, unknown)).layer(admit(Role::Read)))
+        .method_not_allowed_fallback(wrong_method.layer(admit(Role::Read)))
+        .layer(middleware::map_response(guard::harden))
         .with_state(served)
 }

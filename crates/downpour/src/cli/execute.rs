@@ -17,6 +17,7 @@ use super::interrupt::Interrupt;
 use super::print::{self, shell_word};
 use super::progress::Progress;
 use super::running::Announcement;
+use super::security::{self, LocalKeys};
 use super::{resuming, worker};
 
 /// Holds a folder for each job, in the working directory.
@@ -72,6 +73,9 @@ pub struct Settings {
     /// Stop with an error at a bad record, rather than keep it as a dead letter
     #[arg(long)]
     pub fail_on_bad: bool,
+
+    #[command(flatten)]
+    pub(crate) security: security::Options,
 
     /// For a cluster: write what the job says of itself to this file, and start nothing.
     #[arg(long, hide = true)]
@@ -192,6 +196,7 @@ impl Started {
                 (is_service || settings.stay || settings.drpc.is_some()).then(Listener::bind_default).transpose()?
             }
         };
+        let listener = listener.map(|listener| settings.security.guard_job(listener)).transpose()?;
         let drpc = settings.drpc.as_ref().map(|address| Listener::bind_for("--drpc", address)).transpose()?;
 
         let name = graph.name().to_owned();
@@ -286,19 +291,19 @@ impl Started {
 }
 
 fn serve(
-    listener: Listener,
+    (listener, keys): (Listener, LocalKeys),
     drpc: Option<Listener>,
     name: &str,
     job: JobHandle,
 ) -> Result<(Option<Announcement>, Gateway), Failure> {
     let views = job.views().into_iter().map(|view| view.name).collect();
     let gateway = Gateway::start(listener, job)?;
-    let announcement = Announcement::make(name, &gateway.url(), views).inspect_err(|error| {
+    let announcement = Announcement::make(name, &gateway.url(), views, keys).inspect_err(|error| {
         print::note(format!("warning: other commands will need --server, as this job cannot be listed: {error}"));
     });
     let drpc = drpc.map(|drpc| gateway.serve_drpc(drpc)).transpose()?;
-    for address in drpc.into_iter().chain([gateway.address()]).filter(|address| !address.ip().is_loopback()) {
-        print::note(format!("warning: anyone who can reach {address} can read this job's views"));
+    if let Some(address) = drpc.filter(|address| !address.ip().is_loopback()) {
+        print::note(format!("calls to {address} need a login, except to the functions that --open-drpc names"));
     }
     drpc.into_iter().for_each(|address| print::note(format!("answering DRPC over Thrift at {address}")));
     print::note(format!("answering queries at {}", gateway.url()));

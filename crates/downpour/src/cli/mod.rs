@@ -14,9 +14,11 @@
 //! | `interrupt` | Ctrl-C |
 //! | `print`, `failure` | Output that is safe on a terminal; errors and exit statuses |
 //! | `running` | Lets other commands find a job's address |
+//! | `security`, `credentials` | Who may reach a server; how a command proves who runs it |
 //! | `orders` | Sample data |
 #![cfg_attr(not(feature = "cql"), allow(dead_code, reason = "some shared parts serve only the commands for CQL"))]
 
+mod credentials;
 mod dead_letters;
 #[cfg(feature = "cql")]
 mod demo;
@@ -37,6 +39,7 @@ mod run;
 mod running;
 #[cfg(feature = "cql")]
 mod script;
+mod security;
 #[cfg(feature = "cql")]
 mod shell;
 #[cfg(feature = "cql")]

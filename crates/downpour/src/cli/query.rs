@@ -7,6 +7,7 @@ use downpour_engine::query::Table;
 use downpour_gateway::{Answer, Problem, REQUEST_BYTES_MAX};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::credentials::Credentials;
 use super::failure::Failure;
 use super::{print, running};
 
@@ -72,7 +73,7 @@ impl Asking {
         }
         let server = match self.server.as_deref().map(|server| server.trim_end_matches('/')) {
             None | Some("") => running::find(views)?,
-            Some(url) if url.starts_with("http://") => url.to_owned(),
+            Some(url) if url.starts_with("http://") || url.starts_with("https://") => url.to_owned(),
             Some(address) => match super::execute::address(address) {
                 Ok(address) => format!("http://{address}"),
                 Err(_) => return Err(Failure::Usage(Error::new("--server takes http://HOST:PORT or HOST:PORT"))),
@@ -91,16 +92,17 @@ impl Asking {
 }
 
 fn post(server: &str, route: &str, body: &str) -> Result<(String, Answer), Failure> {
+    let credentials = Credentials::for_server(server)?;
     let unanswered = |error: ureq::Error| {
-        Error::new(format!("no answer from {server}: {error}")).hint("is the job still running, and at this address?")
+        let silent = Error::new(format!("no answer from {server}: {error}"));
+        credentials.distrust(&error).unwrap_or(silent.hint("is the job still running, and at this address?"))
     };
-    let config = ureq::Agent::config_builder()
-        .proxy(None)
-        .max_redirects(0)
-        .http_status_as_error(false)
-        .timeout_connect(Some(CONNECT_TIME_MAX))
-        .timeout_global(Some(ANSWER_TIME_MAX));
-    let request = config.build().new_agent().post(format!("{server}/api/{route}"));
+    let config = credentials.agent()?.timeout_connect(Some(CONNECT_TIME_MAX)).timeout_global(Some(ANSWER_TIME_MAX));
+    let agent = config.build().new_agent();
+    let mut request = agent.post(format!("{server}/api/{route}"));
+    if let Some(authorization) = credentials.authorization(&agent) {
+        request = request.header("Authorization", authorization);
+    }
     let mut response = request.send(body).map_err(unanswered)?;
     let text = response.body_mut().with_config().read_to_string().map_err(unanswered)?;
 
@@ -111,6 +113,9 @@ fn post(server: &str, route: &str, body: &str) -> Result<(String, Answer), Failu
         return Ok((text, answer));
     }
     let error = Error::new(serde_json::from_str::<Problem>(&text).map_err(foreign)?.error_message);
+    if status == 401 {
+        return Err(credentials.refusal(error.message).into());
+    }
     Err(if status.is_client_error() { Failure::Usage(error) } else { Failure::Failed(error) })
 }
 

@@ -11,6 +11,8 @@ use downpour_engine::Error;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use super::security::LocalKeys;
+
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +22,8 @@ struct Entry {
     url: String,
     working_directory: String,
     views: Vec<String>,
+    #[serde(default)]
+    keys: LocalKeys,
 }
 
 /// Where downpour keeps what belongs to the user rather than to a job. It may not exist yet.
@@ -44,13 +48,19 @@ pub struct Announcement {
 }
 
 impl Announcement {
-    pub fn make(job: &str, url: &str, views: Vec<String>) -> io::Result<Self> {
+    pub fn make(job: &str, url: &str, views: Vec<String>, keys: LocalKeys) -> io::Result<Self> {
         let folder = folder()?;
         fs::create_dir_all(&folder)?;
         // Sweeps away what crashes have left, even if nobody ever asks a question.
         live_entries();
-        let entry =
-            Entry { version: VERSION, job: job.into(), url: url.into(), working_directory: working_directory(), views };
+        let entry = Entry {
+            version: VERSION,
+            job: job.into(),
+            url: url.into(),
+            working_directory: working_directory(),
+            views,
+            keys,
+        };
         // It gets its name only when it is locked and whole.
         let mut file = NamedTempFile::new_in(&folder)?;
         file.as_file().lock()?;
@@ -77,6 +87,13 @@ fn live_entries() -> Vec<Entry> {
     };
     let paths = folder().and_then(fs::read_dir).into_iter().flatten().flatten().map(|file| file.path());
     paths.filter(|path| path.extension().is_some_and(|end| end == "json")).filter_map(|path| read(&path)).collect()
+}
+
+/// The files of this user's job or server at this very URL. No other is shown their token.
+pub fn keys_for(url: &str) -> LocalKeys {
+    let spelt =
+        |url: &str| url.replacen("://localhost:", "://127.0.0.1:", 1).replacen("://0.0.0.0:", "://127.0.0.1:", 1);
+    live_entries().into_iter().find(|entry| spelt(&entry.url) == spelt(url)).map(|entry| entry.keys).unwrap_or_default()
 }
 
 /// The URL of the job that a question about one of `names` is meant for: the only job, or else the only one with

@@ -8,6 +8,7 @@ use downpour_cluster::worker::{self, Description, Duty, Orders};
 use downpour_engine::checkpoint::Storage;
 use downpour_engine::job::Durability;
 use downpour_engine::{Error, Graph, Job};
+use downpour_gateway::auth::Access;
 use downpour_gateway::{Gateway, Listener};
 
 use super::execute::{DEFAULT_INTERVAL, Settings, shared_storage};
@@ -56,5 +57,7 @@ pub fn work(graph: Graph, slot: &Path, settings: &Settings) -> Result<(), Failur
 }
 
 fn open(orders: &Orders) -> Result<(Arc<dyn Storage>, Listener), Failure> {
-    Ok((shared_storage(Path::new(&orders.checkpoint))?, Listener::bind(&orders.listen)?))
+    let listener =
+        Listener::bind(&orders.listen)?.tls(orders.tls.as_ref())?.access(Access::with_secret(&orders.secret));
+    Ok((shared_storage(Path::new(&orders.checkpoint))?, listener))
 }

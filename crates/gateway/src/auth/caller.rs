@@ -58,6 +58,9 @@ impl Caller {
     /// The name of whoever shows no credential. No token can have it.
     pub const ANONYMOUS: &str = "anonymous";
 
+    /// The name of whoever shows the server's own token. No other can have it.
+    pub const ADMIN: &str = "admin";
+
     /// Someone who showed no credential.
     pub fn anonymous(role: Role) -> Self {
         Self { name: Self::ANONYMOUS.into(), role }
