@@ -115,7 +115,7 @@ pub struct Report {
 }
 
 /// What a job says of itself when it is run with `--describe FILE`, which starts nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Description {
     /// [`VERSION`].
