@@ -9,9 +9,9 @@ use downpour_engine::{Graph, Result};
 use crate::component::Basic;
 use crate::config::{PENDING_MAX, TASKS, TICK};
 use crate::plan::Plan;
-use crate::runtime::Task;
 use crate::runtime::bolt_task::BoltTask;
 use crate::runtime::spout_task::SpoutTask;
+use crate::runtime::{Shared, Task};
 use crate::state::Stateful;
 use crate::window::Windowed;
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub(crate) type MakeTask = Arc<dyn Fn(Context) -> Box<dyn Task> + Send + Sync>;
-pub(crate) type Extension = Box<dyn FnOnce(&mut Graph) -> Result<()> + Send>;
+pub(crate) type Extension = Box<dyn FnOnce(&mut Graph, &Arc<Shared>) -> Result<()> + Send>;
 
 /// A component as the builder has it, before anything is checked.
 pub(crate) struct Draft {
@@ -39,7 +39,7 @@ pub(crate) struct Draft {
 #[derive(Default)]
 pub struct TopologyBuilder {
     pub(crate) drafts: Vec<Draft>,
-    extensions: Vec<Extension>,
+    pub(crate) extensions: Vec<Extension>,
 }
 
 impl TopologyBuilder {
@@ -100,7 +100,7 @@ impl TopologyBuilder {
     /// Has `extend` add nodes of its own to the graph that the topology becomes, for components that use the engine's
     /// sources and sinks. [`Local`](crate::Local) mode has no graph, and does not call it.
     pub fn extend_graph(&mut self, extend: impl FnOnce(&mut Graph) -> Result<()> + Send + 'static) {
-        self.extensions.push(Box::new(extend));
+        self.extensions.push(Box::new(|graph, _| extend(graph)));
     }
 
     /// Checks the whole topology. Nothing is opened or started.

@@ -97,9 +97,10 @@ impl Collector {
     /// Deals with the suspects of one crash, as after a panic: they are failed, but for those that no spout tracks or
     /// that are blamed for the third time, which are [rejected](Self::reject).
     pub fn blame(&mut self, suspects: impl IntoIterator<Item = Tuple>, reason: impl Display) {
-        let crash = self.troubles().new_crash();
+        let component = self.context.slot().component;
+        let crash = self.context.shared.troubles[component].new_crash();
         for tuple in suspects.into_iter().filter(|tuple| !tuple.is_tick()) {
-            if tuple.edges.is_empty() || self.troubles().is_hopeless(&tuple, crash) {
+            if tuple.edges.is_empty() || self.context.shared.is_hopeless(component, &tuple, crash) {
                 self.reject(tuple, &reason);
             } else {
                 self.fail(tuple);
@@ -124,13 +125,8 @@ impl Collector {
     #[inline]
     fn settle(&mut self, input: &mut Tuple, ack: impl FnOnce(&mut Outlet, &Tuple)) {
         input.call = 0;
-        self.troubles().acquit(input);
+        self.context.shared.acquit(self.context.slot().component, input);
         self.with_outlet(|outlet| ack(outlet, input));
-    }
-
-    #[inline]
-    fn troubles(&self) -> &crate::runtime::troubles::Troubles {
-        &self.context.shared.troubles[self.context.slot().component]
     }
 
     /// Held acks are handed to the journal in the task's own turns.

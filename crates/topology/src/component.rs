@@ -25,8 +25,8 @@ pub struct Declarer {
     pub(crate) is_bounded: bool,
     /// The DRPC function that a spout serves.
     pub(crate) function: Option<String>,
-    /// Whether the ledger has counted a spout's tuples as read before it emits them.
-    pub(crate) is_counted_by_source: bool,
+    /// Whether a spout's tuples come from one of the engine's sources, which has counted them as read.
+    pub(crate) is_connector: bool,
 }
 
 impl Declarer {

@@ -11,6 +11,7 @@ pub(crate) const NAME: &str = "topology.name";
 pub(crate) const ACKERS: &str = "topology.acker.executors";
 pub(crate) const CALL_TIMEOUT: &str = "drpc.request.timeout.secs";
 pub(crate) const DEBUG: &str = "topology.debug";
+pub(crate) const DRAIN_TIMEOUT: &str = "topology.drain.timeout.secs";
 pub(crate) const TIMEOUTS: &str = "topology.enable.message.timeouts";
 pub(crate) const TIMEOUT: &str = "topology.message.timeout.secs";
 pub(crate) const PENDING_MAX: &str = "topology.max.spout.pending";

@@ -16,7 +16,7 @@ use crate::{Context, Input, Result, Stream, TaskId, Value};
 pub enum Grouping {
     /// Each task in turn, passing over those that have fallen behind.
     Shuffle,
-    /// As `Shuffle`, among the tasks in the sender's worker.
+    /// As `Shuffle`, among the tasks in the sender's worker if it has any.
     LocalOrShuffle,
     /// A task at random.
     None,
@@ -70,6 +70,10 @@ impl Router {
         let rule = match input.grouping() {
             Grouping::Shuffle | Grouping::LocalOrShuffle => {
                 let mut order: Vec<TaskId> = targets.clone().collect();
+                let is_here = |&task: &TaskId| context.shared.is_here(task);
+                if matches!(input.grouping(), Grouping::LocalOrShuffle) && order.iter().any(is_here) {
+                    order.retain(is_here);
+                }
                 random.shuffle(&mut order);
                 Rule::Shuffle { order, next: 0, heeds_load: context.shared.plan.heeds_load }
             }

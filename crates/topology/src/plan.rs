@@ -8,7 +8,8 @@ use downpour_engine::{Error, Result};
 
 use crate::builder::{Draft, MakeTask};
 use crate::config::{
-    ACKERS, CALL_TIMEOUT, DEBUG, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT, TIMEOUTS,
+    ACKERS, CALL_TIMEOUT, DEBUG, DRAIN_TIMEOUT, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT,
+    TIMEOUTS,
 };
 use crate::{Config, Grouping, Stream, StreamId, TaskId};
 
@@ -27,7 +28,7 @@ pub struct Component {
     is_spout: bool,
     pub(crate) is_stateful: bool,
     pub(crate) is_bounded: bool,
-    pub(crate) is_counted_by_source: bool,
+    pub(crate) is_connector: bool,
     pub(crate) is_debugged: bool,
     pub(crate) pending_max: Option<usize>,
     pub(crate) function: Option<String>,
@@ -103,6 +104,8 @@ pub(crate) struct Plan {
     pub heeds_load: bool,
     pub timeout: Option<Duration>,
     pub call_timeout: Duration,
+    /// How long tuples in flight have after a stop.
+    pub drain_time: Duration,
     /// For each component, those from which tuples can reach it.
     pub upstream: Vec<BTreeSet<usize>>,
 }
@@ -149,11 +152,17 @@ impl Plan {
             heeds_load: !config.flag(EVEN_SHUFFLE)?,
             timeout,
             call_timeout: config.seconds(CALL_TIMEOUT)?.unwrap_or(Duration::from_secs(600)),
+            drain_time: config.seconds(DRAIN_TIMEOUT)?.unwrap_or(Duration::from_millis(600)),
             upstream: Vec::new(),
             config,
         };
         plan.upstream = (0..plan.components.len()).map(|index| plan.find_upstream(index)).collect();
         Ok(plan)
+    }
+
+    /// How long after a stop the tasks must have made their last calls.
+    pub fn stop_time(&self) -> Duration {
+        self.drain_time + (self.drain_time / 2).max(Duration::from_millis(300))
     }
 
     pub fn position(&self, id: &str) -> Option<usize> {
@@ -171,6 +180,13 @@ impl Plan {
 
     pub fn share_a_cycle(&self, a: usize, b: usize) -> bool {
         self.upstream[a].contains(&b) && self.upstream[b].contains(&a)
+    }
+
+    /// Each component after those that send to it, as far as cycles allow.
+    pub fn upstream_first(&self) -> impl DoubleEndedIterator<Item = &Component> {
+        let mut order: Vec<usize> = (0..self.components.len()).collect();
+        order.sort_by_key(|&index| self.upstream[index].iter().filter(|&&other| other != index).count());
+        order.into_iter().map(|index| &self.components[index])
     }
 
     /// One more than the highest task id.
@@ -229,7 +245,7 @@ fn check(draft: &Draft, topology: &Config, tasks_before: usize, skipped_ids: usi
         is_spout: draft.is_spout,
         is_stateful: draft.is_stateful,
         is_bounded: draft.declared.is_bounded,
-        is_counted_by_source: draft.declared.is_counted_by_source,
+        is_connector: draft.declared.is_connector,
         is_debugged: config.flag(DEBUG)?,
         pending_max: config.count(PENDING_MAX, 1)?,
         function: draft.declared.function.clone(),

@@ -46,13 +46,13 @@ impl Topology {
     /// The graph to give to [`Job::start`](downpour_engine::Job::start).
     #[doc(alias = "submitTopology")]
     pub fn into_graph(self) -> Result<Graph> {
-        let mut graph = runtime::job::graph(self.shared);
-        self.extensions.into_iter().try_for_each(|extend| extend(&mut graph))?;
+        let mut graph = runtime::job::graph(Arc::clone(&self.shared));
+        self.extensions.into_iter().try_for_each(|extend| extend(&mut graph, &self.shared))?;
         Ok(graph)
     }
 }
 
-/// Pauses and watches a topology, from any thread.
+/// Pauses and watches the tasks that a topology has in this worker, from any thread.
 #[derive(Clone)]
 pub struct TopologyHandle(pub(crate) Arc<Shared>);
 

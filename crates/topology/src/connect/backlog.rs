@@ -2,6 +2,8 @@
 //!
 //! They are kept by the chunk that they were read in. One that outlives a checkpoint is stored once, under its number
 //! and a 0, and from then on only a bit for each tuple that is done, under its number and a 1.
+//!
+//! Each worker that reads the source has a backlog, with the numbers that leave its index as their remainder.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 use downpour_engine::DeadLetter;
 use downpour_engine::dead_letter::Kind;
+use downpour_engine::source::WorkerId;
 use serde::{Deserialize, Serialize};
 
 use crate::Values;
@@ -52,6 +55,8 @@ pub enum Next {
 #[derive(Default)]
 pub struct Backlog {
     chunks: BTreeMap<u64, Chunk>,
+    /// `None` in a worker that does not read the source.
+    reader: Option<WorkerId>,
     next_number: u64,
     /// The chunks with tuples that have not been emitted, each with the first of those.
     fresh: VecDeque<(u64, u32)>,
@@ -67,6 +72,17 @@ fn key(number: u64, part: u8) -> Vec<u8> {
 }
 
 impl Backlog {
+    /// Says which of the source's readers this is, before anything is loaded.
+    pub fn belong_to(&mut self, reader: WorkerId) {
+        (self.reader, self.next_number) = (Some(reader), reader.index as u64);
+    }
+
+    /// Whether a stored entry is this backlog's to load.
+    pub fn owns(&self, key: &[u8]) -> bool {
+        let number = key.first_chunk().copied().map_or(0, u64::from_be_bytes);
+        self.reader.is_some_and(|reader| number % reader.count as u64 == reader.index as u64)
+    }
+
     pub fn add(&mut self, tuples: Tuples) {
         self.insert(self.next_number, tuples, false);
     }
@@ -76,7 +92,7 @@ impl Backlog {
         if open > 0 {
             self.chunks.insert(number, Chunk { tuples, open, is_stored, has_changed: false });
             self.fresh.push_back((number, 0));
-            self.next_number = number + 1;
+            self.next_number = number + self.reader.map_or(1, |reader| reader.count as u64);
         }
     }
 

@@ -1,5 +1,6 @@
 //! A sink as a bolt. The tasks encode their tuples and push them into the graph, through a source of their own.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -17,15 +18,14 @@ use parking_lot::Mutex;
 
 use super::order::{self, Ticketed};
 use super::{Connector, refused};
-use crate::{Bolt, BoltDeclarer, Collector, Context, Load, Result, TopologyBuilder, Tuple, Value};
+use crate::runtime::Shared;
+use crate::{Bolt, BoltDeclarer, Collector, Context, Load, Result, TaskId, TopologyBuilder, Tuple, Value};
 
 const BATCH_TUPLES_MAX: usize = 2048;
 const BATCH_BYTES_MAX: usize = 1 << 20;
 /// How soon a task looks again whether the sink has caught up.
 const RETRY_AFTER: Duration = Duration::from_millis(5);
 const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(250);
-/// The engine takes nothing from a source that has been stopping for this long.
-const STOP_TIME: Duration = Duration::from_secs(1);
 
 /// [`Records`], in a form that can cross an exchange.
 type Rows = (Bytes, Vec<u32>);
@@ -34,8 +34,8 @@ struct Link {
     is_in_graph: AtomicBool,
     /// While the source runs.
     inlet: Mutex<Option<(Feed<Rows>, Partition<Rows>)>>,
-    /// Each task sends the number of tasks when it is done.
-    done: Sender<usize>,
+    /// Each task says when it is done.
+    done: Sender<()>,
 }
 
 impl TopologyBuilder {
@@ -45,15 +45,17 @@ impl TopologyBuilder {
         let (sink, encoder) = output(id, &connector).map_err(refused("bolt", id))?;
         let (done, all_done) = channel();
         let link = Arc::new(Link { is_in_graph: AtomicBool::new(false), inlet: Mutex::new(None), done });
-        let (inlet, name) = (Inlet { link: Arc::clone(&link), all_done }, id.to_owned());
-        self.extend_graph(move |graph| {
+        let (inlet_link, name) = (Arc::clone(&link), id.to_owned());
+        self.extensions.push(Box::new(move |graph, shared| {
+            let tasks = shared.plan.find(&name).map_or(0..0, |bolt| bolt.tasks());
+            let inlet = Inlet { link: inlet_link, all_done, shared: Arc::clone(shared), tasks };
             inlet.link.is_in_graph.store(true, Relaxed);
             let rows = graph.source(&format!("rows of {name}"), Box::new(inlet), None, || Stamper);
             let rows = order::gather(graph, rows);
             let records = graph.operator("", None, &[rows], |_| InOrder(Vec::new()));
             graph.sink(&name, records, sink);
             Ok(())
-        });
+        }));
         let connector = Arc::new(connector);
         Ok(self.bolt(id, move || ConnectorBolt {
             rows: JsonRows::new(&connector.columns, &connector.zone).expect("the fields were checked"),
@@ -63,7 +65,6 @@ impl TopologyBuilder {
             link: Arc::clone(&link),
             batch: Vec::new(),
             batch_bytes: 0,
-            tasks: 0,
         }))
     }
 }
@@ -96,7 +97,6 @@ struct ConnectorBolt {
     encoder: Option<Box<dyn Encoder>>,
     batch: Vec<Tuple>,
     batch_bytes: usize,
-    tasks: usize,
 }
 
 impl ConnectorBolt {
@@ -120,7 +120,6 @@ impl ConnectorBolt {
 impl Bolt for ConnectorBolt {
     fn prepare(&mut self, context: &Context) -> Result {
         self.encoder = self.link.is_in_graph.load(Relaxed).then(&*self.make_encoder);
-        self.tasks = context.component().tasks().len();
         let required = &self.connector.columns[usize::from(self.connector.is_key_and_message)..];
         for stream in context.component().inputs().iter().map(|input| input.stream()) {
             if let Some(column) = required.iter().find(|column| !stream.fields().contains(&column.name)) {
@@ -192,15 +191,17 @@ impl Bolt for ConnectorBolt {
     }
 
     fn cleanup(&mut self) -> Result {
-        let _ = self.link.done.send(self.tasks);
+        let _ = self.link.done.send(());
         Ok(())
     }
 }
 
-/// Keeps a partition open for the tasks until they are all done.
+/// Keeps a partition open for this worker's tasks until they are all done.
 struct Inlet {
     link: Arc<Link>,
-    all_done: Receiver<usize>,
+    all_done: Receiver<()>,
+    shared: Arc<Shared>,
+    tasks: Range<TaskId>,
 }
 
 impl Source<Rows> for Inlet {
@@ -219,14 +220,10 @@ impl Source<Rows> for Inlet {
     fn run(self: Box<Self>, feed: Feed<Rows>) -> engine::Result<()> {
         *self.link.inlet.lock() = Some((feed.clone(), feed.open("tuples", 0)));
         feed.ready();
-        let (mut done, mut stopped_at) = (0, None);
-        while !feed.is_abandoned() && stopped_at.is_none_or(|at: Instant| at.elapsed() < STOP_TIME) {
-            if let Ok(tasks) = self.all_done.recv_timeout(LOOK_FOR_STOP_EVERY) {
-                done += 1;
-                if done == tasks {
-                    break;
-                }
-            }
+        let mut running = self.tasks.filter(|&task| self.shared.is_here(task)).count();
+        let (stop_time, mut stopped_at) = (self.shared.plan.stop_time(), None);
+        while running > 0 && !feed.is_abandoned() && stopped_at.is_none_or(|at: Instant| at.elapsed() < stop_time) {
+            running -= usize::from(self.all_done.recv_timeout(LOOK_FOR_STOP_EVERY).is_ok());
             stopped_at = stopped_at.or_else(|| feed.is_stopping().then(Instant::now));
         }
         self.link.inlet.lock().take().into_iter().for_each(|(_, partition)| partition.close());

@@ -1,12 +1,8 @@
-//! Any thread may take a source's next chunk. This brings the chunks back together, in the order of their pushing.
+//! Any thread may take a source's next chunk. This brings a worker's chunks to its first thread, in their order.
 
-use downpour_engine::state::KeyGroup;
 use downpour_engine::{Context, Data, Graph, Routed, Stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-/// Its thread gathers.
-pub const GROUP: KeyGroup = KeyGroup(0);
 
 /// What has been made of one chunk.
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,7 +28,7 @@ where
     T: Clone + Send + Serialize + DeserializeOwned + 'static,
 {
     let routed = graph.map("", &[chunks], |thread| {
-        move |data, context: &mut Context<'_, _>| context.send(Routed { thread: GROUP.thread(thread.count), data })
+        move |data, context: &mut Context<'_, _>| context.send(Routed { thread: thread.worker_first, data })
     });
     graph.exchange(routed)
 }

@@ -1,4 +1,6 @@
 //! A source as a spout. The source, the operator that checkpoints the backlog, and the spout's tasks share a [`Link`].
+//!
+//! Each worker has its own. The source is divided among the workers that have one of the spout's tasks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use downpour_connectors::Input;
 use downpour_engine::operator::ThreadId;
 use downpour_engine::source::{Decode, Feed, LogCodec, WorkerId};
-use downpour_engine::state::{Changes, Entry, State};
+use downpour_engine::state::{Changes, Entry, KeyGroup, State};
 use downpour_engine::time::{Clocks, Tick};
 use downpour_engine::{self as engine, Error, Graph, Guarantee, Operator, Source};
 use downpour_formats::Type;
@@ -16,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::backlog::{Attempt, Backlog, Next, SIGNATURE, Tuples};
 use super::input::{Layout, Records};
-use super::order::{self, GROUP, Ticketed};
+use super::order::{self, Ticketed};
 use super::{Connector, LINES, refused};
 use crate::runtime::troubles::fail_job;
 use crate::{Context, Declarer, Result, Spout, SpoutCollector, SpoutDeclarer, TaskId, TopologyBuilder, Values};
@@ -25,6 +27,8 @@ use crate::{Context, Declarer, Result, Spout, SpoutCollector, SpoutDeclarer, Tas
 const CHUNKS_AHEAD: u64 = 4;
 /// While there is a backlog, it is looked at this often, so that acks and dead letters reach a checkpoint.
 const LOOK_EVERY_MS: i64 = 100;
+/// Of all stored entries. Their keys say which worker loads them.
+const GROUP: KeyGroup = KeyGroup(0);
 
 #[derive(Default)]
 struct Link {
@@ -82,15 +86,16 @@ impl TopologyBuilder {
             attempts: connector.attempts,
             retry_delay: connector.retry_delay,
         };
-        self.extend_graph(move |graph| {
+        self.extensions.push(Box::new(move |graph, shared| {
+            let tasks = shared.plan.find(&name).map_or(0, |spout| spout.tasks().len());
             match input {
-                Input::Rows(source) => add(graph, name, link, source, move || layout.clone()),
+                Input::Rows(source) => add(graph, name, tasks, link, source, move || layout.clone()),
                 Input::Bytes(source) => {
-                    add(graph, name, link, source, move || Records::new(layout.clone(), Arc::clone(&format)));
+                    add(graph, name, tasks, link, source, move || Records::new(layout.clone(), Arc::clone(&format)));
                 }
             }
             Ok(())
-        });
+        }));
         Ok(self.spout(id, move || spout.clone()))
     }
 }
@@ -98,16 +103,17 @@ impl TopologyBuilder {
 fn add<C: Send + 'static, D: Decode<C, Output = Ticketed<Tuples>>>(
     graph: &mut Graph,
     spout: String,
+    tasks: usize,
     link: Shared,
     source: Box<dyn Source<C>>,
     decoder: impl Fn() -> D + Send + Sync + 'static,
 ) {
     link.lock().is_in_graph = true;
-    let paced = Box::new(Paced { source, link: Arc::clone(&link) });
+    let paced = Box::new(Paced { source, link: Arc::clone(&link), tasks, is_read_here: true });
     let chunks = graph.source(&format!("source of {spout}"), paced, None, decoder);
     let chunks = order::gather(graph, chunks);
     graph.operator(&format!("backlog of {spout}"), Some(SIGNATURE.into()), &[chunks], move |thread| Keeper {
-        link: (GROUP.thread(thread.count) == thread.index).then(|| Arc::clone(&link)),
+        link: (thread.index == thread.worker_first).then(|| Arc::clone(&link)),
         spout: spout.clone(),
         arrived: Vec::new(),
     });
@@ -117,6 +123,9 @@ fn add<C: Send + 'static, D: Decode<C, Output = Ticketed<Tuples>>>(
 struct Paced<C> {
     source: Box<dyn Source<C>>,
     link: Shared,
+    /// The spout's, in all workers. They are dealt out from the first worker on.
+    tasks: usize,
+    is_read_here: bool,
 }
 
 impl<C: Send + 'static> Source<C> for Paced<C> {
@@ -133,10 +142,20 @@ impl<C: Send + 'static> Source<C> for Paced<C> {
     }
 
     fn open(&mut self, worker: WorkerId) -> engine::Result<()> {
-        self.source.open(worker)
+        let reader = WorkerId { count: worker.count.min(self.tasks), ..worker };
+        self.is_read_here = reader.index < reader.count;
+        if !self.is_read_here {
+            return Ok(());
+        }
+        self.link.lock().backlog.belong_to(reader);
+        self.source.open(reader)
     }
 
     fn run(self: Box<Self>, feed: Feed<C>) -> engine::Result<()> {
+        if !self.is_read_here {
+            feed.ready();
+            return Ok(());
+        }
         let (mut link, limited) = (self.link.lock(), feed.clone());
         link.limit = Some(Box::new(move |total| limited.limit_chunks(total)));
         link.let_read();
@@ -190,6 +209,10 @@ impl Operator<Ticketed<Tuples>, Vec<()>> for Keeper {
 }
 
 impl State for Keeper {
+    fn restores(&self, entry: &Entry<'_>, _: ThreadId) -> bool {
+        self.link.as_ref().is_some_and(|link| link.lock().backlog.owns(entry.key))
+    }
+
     fn load(&mut self, entry: Entry<'_>) {
         if let Some(mut link) = self.link.as_ref().map(|link| link.lock()) {
             link.is_damaged |= link.backlog.load(entry.key, entry.value).is_none();
@@ -223,7 +246,7 @@ impl Spout for ConnectorSpout {
 
     fn declare(&self, declarer: &mut Declarer) {
         declarer.fields(&self.fields);
-        (declarer.is_bounded, declarer.is_counted_by_source) = (self.is_bounded, true);
+        (declarer.is_bounded, declarer.is_connector) = (self.is_bounded, true);
     }
 
     fn open(&mut self, context: &Context) -> Result {

@@ -200,7 +200,8 @@ impl<S: Step> Bolt for Coordinated<S> {
 
     fn woken(&mut self, out: &mut Collector) -> Result {
         let context = out.context().clone();
-        for (_, batch) in self.batches.extract_if(.., |&request, _| !context.shared.requests.is_wanted(request)) {
+        let unwanted = context.shared.unwanted(context.task, self.batches.keys().copied());
+        for (_, batch) in self.batches.extract_if(.., |request, _| unwanted.contains(request)) {
             out.fail(batch.held);
         }
         self.is_pruning = false;

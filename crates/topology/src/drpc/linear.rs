@@ -5,8 +5,7 @@ use std::sync::Arc;
 use downpour_engine::Error;
 
 use super::batch::{Coordinated, EachRequest, EachTuple, MARKS, Step};
-use super::{BatchBolt, DrpcSpout, java_text};
-use crate::runtime::Shared;
+use super::{BatchBolt, DrpcSpout, News, java_text};
 use crate::{
     BasicBolt, BasicCollector, BoltDeclarer, Config, DEFAULT_STREAM, Declarer, Grouping, Result, Topology,
     TopologyBuilder, Tuple, values,
@@ -142,15 +141,14 @@ impl BasicBolt for ProposeResult {
             return Ok(());
         }
         let (context, request, task) = (out.context(), input.get(0)?, input.source_task());
-        let Shared { requests, plan, .. } = &*context.shared;
-        if input.source_stream() != MARKS {
-            requests.propose(request, task, java_text(input.get(1)?));
-            return Ok(());
-        }
-        let finished = requests.task_finished(request, task, input.get(1)?);
-        if !plan.is_acking && finished == context.tasks_of(input.source_component()).len() {
-            requests.confirm(request);
-        }
+        let news = if input.source_stream() == MARKS {
+            let confirms_at =
+                (!context.shared.plan.is_acking).then(|| context.tasks_of(input.source_component()).len());
+            News::Finished { task, had_tuples: input.get(1)?, confirms_at }
+        } else {
+            News::Proposed(task, java_text(input.get(1)?))
+        };
+        context.shared.tell_of_request(request, news);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use downpour_engine::query::QueryError;
 
 pub use self::batch::BatchBolt;
 pub use self::linear::{LinearBoltDeclarer, LinearDrpcBuilder};
-pub(crate) use self::requests::{Functions, Requests};
+pub(crate) use self::requests::{Functions, News, Requests};
 use crate::{BasicBolt, BasicCollector, Declarer, Result, Spout, SpoutCollector, Tuple, Value, values};
 
 /// Emits each call of a function as the fields `args` and `return-info`. If the tuple's tree fails or times out, so
@@ -50,7 +50,7 @@ impl Spout for DrpcSpout {
     fn ack(&mut self, id: i64, out: &mut SpoutCollector<i64>) -> Result {
         let shared = &out.context().shared;
         if self.is_linear && shared.plan.is_acking {
-            shared.requests.confirm(id);
+            shared.tell_of_request(id, News::Confirmed);
         }
         Ok(())
     }
@@ -59,7 +59,7 @@ impl Spout for DrpcSpout {
         let shared = &out.context().shared;
         let timeout = shared.plan.timeout.filter(|_| out.has_timed_out);
         let error = timeout.map_or_else(|| QueryError::Invalid("Request failed".into()), QueryError::Deadline);
-        shared.requests.answer(id, Err(error));
+        shared.tell_of_request(id, News::Answered(Err(error)));
         Ok(())
     }
 }
@@ -74,7 +74,7 @@ impl BasicBolt for ReturnResults {
             let return_info: serde_json::Value = serde_json::from_str(input.get(1)?).unwrap_or_default();
             let id = return_info["id"].as_str().and_then(|id| id.parse().ok());
             let id = id.ok_or("the second field is not the return-info of a DRPC spout")?;
-            out.context().shared.requests.answer(id, Ok(java_text(input.get(0)?)));
+            out.context().shared.tell_of_request(id, News::Answered(Ok(java_text(input.get(0)?))));
         }
         Ok(())
     }

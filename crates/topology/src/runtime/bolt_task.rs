@@ -12,6 +12,8 @@ use crate::{Bolt, Collector, Context, Error, Failed, Load, Result, Tuple, Value,
 
 /// How long changes and held acks gather before they go to the journal.
 const JOURNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// Several workers end only at a moment when no tuple is between them, so quicker ticks slow down as they drain.
+const DRAINING_TICK_MIN: Duration = Duration::from_millis(200);
 
 pub struct BoltTask<B> {
     context: Context,
@@ -51,12 +53,14 @@ impl<B: Bolt> BoltTask<B> {
     }
 
     /// Ticks do not pile up behind a bolt that is slow.
-    fn tick(&mut self, now: Duration) {
+    fn tick(&mut self, Orders { now, is_draining, .. }: Orders) {
         let Some((due, interval)) = self.next_tick.zip(self.context.component().tick) else { return };
         if due > now {
             return;
         }
-        self.next_tick = Some(if due + interval > now { due + interval } else { now + interval });
+        let must_leave_lulls = is_draining && self.context.shared.has_peers();
+        let pause = if must_leave_lulls { interval.max(DRAINING_TICK_MIN) } else { interval };
+        self.next_tick = Some(if due + pause > now { due + pause } else { now + pause });
         if !std::mem::replace(&mut self.has_tick_queued, true) {
             let is_whole = interval.subsec_nanos() == 0;
             let seconds = if is_whole { Value::from(interval.as_secs()) } else { interval.as_secs_f64().into() };
@@ -75,7 +79,7 @@ impl<B: Bolt> BoltTask<B> {
             guard(|| bolt.end_of_input(&mut self.out)).map_err(|error| (error, 0))?;
         }
         if self.batch.is_empty() && !slot.is_stalled() {
-            shared.take_batch(slot, &mut self.batch);
+            shared.take_batch(self.context.task, &mut self.batch);
         }
         let mut executed = 0;
         let result = guard(|| {
@@ -153,7 +157,7 @@ impl<B: Bolt> Task for BoltTask<B> {
     fn turn(&mut self, mut orders: Orders) -> Standing {
         let (now, mut calls) = (orders.now, 0);
         self.owes_end_of_input |= orders.is_end_of_input;
-        self.tick(now);
+        self.tick(orders);
         let is_journal_full = self.context.shared.journal.is_full();
         if is_journal_full {
             orders.budget = 0;

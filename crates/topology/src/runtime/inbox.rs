@@ -3,8 +3,10 @@
 //! Each edge from one task to another has a credit of bytes, which comes back when the receiver takes its queue. A
 //! sender with an edge out of credit takes no input, so a slow bolt slows the spouts. Tasks on a cycle would wait for
 //! each other, so an edge within a cycle holds back the tasks that feed the cycle instead.
+//!
+//! Credit is kept in the sender's worker. For an edge between workers it comes back by mail, once it is worth a letter.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -12,12 +14,17 @@ use downpour_engine::Error;
 use parking_lot::Mutex;
 
 use super::outlet::Outbox;
+use super::peers::{Courier, Note};
 use super::trees::{Report, Root};
 use super::{Shared, Slot};
 use crate::plan::Plan;
 use crate::{TaskId, Tuple};
 
 pub const CREDIT_BYTES: usize = 64 << 10;
+/// An edge between workers must last for a round trip.
+const CREDIT_BYTES_ELSEWHERE: usize = 4 * CREDIT_BYTES;
+/// Less than this stays owed to a worker. It must not make a task look crowded there, or use up any credit.
+const REFUND_BYTES_MIN: usize = CREDIT_BYTES / 4;
 /// One call may emit past the credit, but blocks at this much.
 const OVERDRAFT_BYTES_MAX: usize = 16 * CREDIT_BYTES;
 /// Nothing can slow a cycle that multiplies its own tuples, so that fails the job.
@@ -35,10 +42,28 @@ pub struct Inbox {
 struct Queue {
     tuples: VecDeque<Tuple>,
     reports: Vec<Report>,
-    /// The credit that each sender has used.
-    used: Vec<(TaskId, usize)>,
+    /// The credit that each sender in this worker has used.
+    used: BySender,
+    /// By worker, the credit that its senders have yet to get back.
+    owed: BTreeMap<usize, BySender>,
     /// The trees of the batch that the task has taken, each with the position of its last tuple there.
     taken: Vec<(usize, Root)>,
+}
+
+type BySender = Vec<(TaskId, usize)>;
+
+fn bytes_of(senders: &mut BySender, sender: TaskId) -> &mut usize {
+    let index = senders.iter().position(|&(task, _)| task == sender).unwrap_or_else(|| {
+        senders.push((sender, 0));
+        senders.len() - 1
+    });
+    &mut senders[index].1
+}
+
+impl Slot {
+    fn credit(&self) -> usize {
+        if self.elsewhere.get().is_some() { CREDIT_BYTES_ELSEWHERE } else { CREDIT_BYTES }
+    }
 }
 
 impl Inbox {
@@ -76,21 +101,76 @@ impl Shared {
         must_wait
     }
 
+    /// Takes an outbox that has come from another worker.
+    pub fn deliver_from(&self, worker: usize, sender: TaskId, receiver: TaskId, mut outbox: Outbox) {
+        let inbox = &self.slot(receiver).inbox;
+        let mut queue = inbox.queue.lock();
+        queue.reports.append(&mut outbox.reports);
+        queue.tuples.append(&mut outbox.tuples);
+        if outbox.bytes > 0 {
+            inbox.backlog_bytes.fetch_add(outbox.bytes, Relaxed);
+            *bytes_of(queue.owed.entry(worker).or_default(), sender) += outbox.bytes;
+        }
+        drop(queue);
+        self.wake(receiver);
+    }
+
+    /// Sends reports that are in no outlet to their spouts.
+    pub fn send_reports(&self, reports: impl Iterator<Item = Report>) {
+        let (mut outboxes, mut courier) = (BTreeMap::<TaskId, Outbox>::new(), Courier::new(self));
+        reports.for_each(|report| outboxes.entry(report.root().task()).or_default().reports.push(report));
+        outboxes.into_iter().for_each(|(spout, mut outbox)| _ = courier.take(spout, spout, &mut outbox));
+    }
+
+    /// Uses the credit of an edge to another worker. Returns whether the sender must now wait for more.
+    pub fn charge_elsewhere(&self, sender: TaskId, receiver: TaskId, bytes: usize) -> bool {
+        let slot = self.slot(receiver);
+        self.charge(slot, &mut slot.inbox.queue.lock(), sender, bytes)
+    }
+
+    /// Takes credit back from a task in another worker.
+    pub fn refund(&self, receiver: TaskId, senders: &[(TaskId, usize)]) {
+        let slot = self.slot(receiver);
+        let queue = &mut *slot.inbox.queue.lock();
+        for (sender, bytes) in senders {
+            slot.inbox.backlog_bytes.fetch_sub(*bytes, Relaxed);
+            let used = bytes_of(&mut queue.used, *sender);
+            let had_run_out = *used >= slot.credit();
+            *used -= bytes;
+            if had_run_out && *used < slot.credit() {
+                self.held_back(slot, sender).iter().for_each(|&task| self.unstall(task));
+            }
+        }
+    }
+
+    pub fn stall(&self, task: TaskId) {
+        match self.slot(task).elsewhere.get() {
+            Some(&worker) => self.tell(worker, &Note::Stall(task)),
+            None => _ = self.slot(task).stalls.fetch_add(1, SeqCst),
+        }
+    }
+
+    pub fn unstall(&self, task: TaskId) {
+        if let Some(&worker) = self.slot(task).elsewhere.get() {
+            self.tell(worker, &Note::Unstall(task));
+        } else if self.slot(task).stalls.fetch_sub(1, SeqCst) == 1 {
+            self.wake(task);
+            self.announce_credit();
+        }
+    }
+
     fn charge(&self, slot: &Slot, queue: &mut Queue, sender: TaskId, bytes: usize) -> bool {
         let backlog = slot.inbox.backlog_bytes.load(Relaxed) + bytes;
         slot.inbox.backlog_bytes.store(backlog, Relaxed);
-        let edge = queue.used.iter().position(|&(task, _)| task == sender).unwrap_or_else(|| {
-            queue.used.push((sender, 0));
-            queue.used.len() - 1
-        });
-        let before = queue.used[edge].1;
-        queue.used[edge].1 += bytes;
-        if before + bytes < CREDIT_BYTES {
+        let used = bytes_of(&mut queue.used, sender);
+        let before = *used;
+        *used += bytes;
+        if before + bytes < slot.credit() {
             return false;
         }
         let held_back = self.held_back(slot, &sender);
-        if before < CREDIT_BYTES {
-            held_back.iter().for_each(|&task| _ = self.slot(task).stalls.fetch_add(1, SeqCst));
+        if before < slot.credit() {
+            held_back.iter().for_each(|&task| self.stall(task));
         }
         let is_on_cycle = held_back != [sender];
         if is_on_cycle && backlog > CYCLE_BYTES_MAX {
@@ -108,7 +188,8 @@ impl Shared {
     }
 
     /// Swaps a task's queue for an empty batch, and gives the senders their credit back.
-    pub fn take_batch(&self, slot: &Slot, batch: &mut VecDeque<Tuple>) {
+    pub fn take_batch(&self, task: TaskId, batch: &mut VecDeque<Tuple>) {
+        let slot = self.slot(task);
         let queue = &mut *slot.inbox.queue.lock();
         // Starts the ring at its beginning again, which is still in the cache.
         batch.clear();
@@ -120,22 +201,17 @@ impl Shared {
             queue.taken.extend(tuple.edges.iter().map(|edge| (position, edge.root)));
         }
         for (sender, _) in queue.used.drain(..).filter(|&(_, used)| used >= CREDIT_BYTES) {
-            for &task in self.held_back(slot, &sender) {
-                if self.slot(task).stalls.fetch_sub(1, SeqCst) == 1 {
-                    self.wake(task);
-                    self.announce_credit();
-                }
+            self.held_back(slot, &sender).iter().for_each(|&task| self.unstall(task));
+        }
+        for (&worker, owed) in &mut queue.owed {
+            if owed.iter().map(|&(_, bytes)| bytes).sum::<usize>() >= REFUND_BYTES_MIN {
+                self.tell(worker, &Note::Credit(task, std::mem::take(owed)));
             }
         }
     }
 
-    /// Shows the trees of a spout task that wait for a bolt, for credit or for a checkpoint, and so must not time out.
-    pub fn visit_waiting(&self, spout: TaskId, mut visit: impl FnMut(Root)) {
-        let mut visit = |root: Root| {
-            if root.task() == spout {
-                visit(root);
-            }
-        };
+    /// Shows the trees that wait in this worker for a bolt, for credit or for a checkpoint, and so must not time out.
+    pub fn visit_waiting(&self, mut visit: impl FnMut(Root)) {
         for slot in self.tasks().map(|task| self.slot(task)) {
             let queue = slot.inbox.queue.lock();
             let started = slot.progress.load(Relaxed).saturating_sub(slot.waits_for_credit.load(SeqCst).into());

@@ -6,24 +6,27 @@ use std::time::{Duration, Instant};
 
 use downpour_engine::metrics::OperatorStatus;
 use downpour_engine::source::{Decode, Feed, Partition, Position, Stamp, Summary, WorkerId};
-use downpour_engine::{Context, Error, Graph, Guarantee, Result, Source};
+use downpour_engine::{Context, Graph, Guarantee, Result, Source};
 
 use super::Shared;
 use super::journal::Page;
+use super::peers::{Account, Note};
 use super::pool::Pool;
 use super::stored::{self, Update};
+use super::trees::SWEEPS;
 use crate::TopologyHandle;
 use crate::drpc::Functions;
 
-/// The name of the source and of its one partition. Checkpoints depend on it.
+/// The name of the source and of the first worker's partition. Checkpoints depend on it.
 const NAME: &str = "topology";
 /// How often the journal and the counters are passed on.
 const VISIT_INTERVAL: Duration = Duration::from_millis(50);
 /// The same while the topology drains, or the journal is full.
 const URGENT_VISIT_INTERVAL: Duration = Duration::from_millis(5);
-/// After a stop, tuples in flight have this long, and the tasks' last calls until `STOP_TIME`. The engine waits 1 s.
-const DRAIN_TIME: Duration = Duration::from_millis(600);
-const STOP_TIME: Duration = Duration::from_millis(900);
+/// How long the tasks of a job that has failed have to let go of what they hold.
+const ABANDON_TIME: Duration = Duration::from_millis(900);
+/// For the last page, after the tasks' last calls.
+const LAST_PAGE_TIME: Duration = Duration::from_millis(100);
 
 pub fn graph(shared: Arc<Shared>) -> Graph {
     let mut graph = Graph::new(&shared.plan.name);
@@ -57,14 +60,13 @@ impl Source<Chunk> for Tasks {
     }
 
     fn open(&mut self, worker: WorkerId) -> Result<()> {
-        if worker.count > 1 {
-            return Err(Error::new("a topology runs in one worker").hint("give that worker more threads instead"));
-        }
+        self.shared.place_tasks(worker);
         Ok(())
     }
 
     fn run(self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
         let Self { shared, restored } = *self;
+        feed.allow_for_stop(shared.plan.stop_time() + LAST_PAGE_TIME);
         let stateful = shared.plan.components.iter().filter(|component| component.is_stateful).count();
         for _ in 0..stateful * feed.threads() {
             while restored.recv_timeout(VISIT_INTERVAL).is_err() {
@@ -77,17 +79,23 @@ impl Source<Chunk> for Tasks {
         // The feed holds the whole job, which holds `shared`: the link back is cut when this source returns.
         *shared.notify.lock() = Some(Arc::new(move |message| teller.notify(message)));
         shared.journal.set_durable(feed.is_checkpointed());
+        let worker = shared.worker().index;
+        let name = if worker == 0 { NAME.to_owned() } else { format!("{NAME} in worker {worker}") };
         // A checkpoint may repeat the restored position, which must not pass for one of this process's pages.
-        let first_offset = feed.restored().get(NAME).map_or(0, |restored| restored.position.offset);
+        let first_offset = feed.restored().get(&name).map_or(0, |restored| restored.position.offset);
+        let partition = feed.open(&name, worker as u32);
         feed.on_checkpoint(move |positions, _| {
-            if let Some((shared, position)) = released.upgrade().zip(positions.get(NAME)) {
+            if let Some((shared, position)) = released.upgrade().zip(positions.get(&name)) {
                 shared.release_acks(position.offset.saturating_sub(first_offset));
             }
         });
-        let partition = feed.open(NAME, 0);
         feed.ready();
+        shared.link(&feed);
+        shared.requests.open();
         Pool::start(&shared, feed.threads());
-        Host { shared: &shared, feed: &feed, partition, first_offset, emitted: 0, stopped_at: None }.run();
+        let (stopped_at, account, spared_at) = (None, None, Instant::now());
+        Host { shared: &shared, feed: &feed, partition, first_offset, emitted: 0, stopped_at, account, spared_at }
+            .run();
         *shared.notify.lock() = None;
         shared.failure.get().cloned().map_or(Ok(()), Err)
     }
@@ -101,18 +109,23 @@ struct Host<'a> {
     first_offset: u64,
     emitted: u64,
     stopped_at: Option<Instant>,
+    /// What the referee was told last.
+    account: Option<Account>,
+    /// When the other workers' spouts were last told which of their trees wait here.
+    spared_at: Instant,
 }
 
 impl Host<'_> {
     fn run(mut self) {
         let (shared, scheduler) = (self.shared, &self.shared.scheduler);
-        while !scheduler.lock().is_done && !self.is_abandoned() && !self.has_been_stopping(DRAIN_TIME) {
+        while !scheduler.lock().is_done && !self.is_abandoned() && !self.has_been_stopping(shared.plan.drain_time) {
             let is_draining = scheduler.lock().is_draining();
             let is_urgent = is_draining || shared.journal.is_full();
             self.sleep(if is_urgent { URGENT_VISIT_INTERVAL } else { VISIT_INTERVAL });
             if self.stopped_at.is_some() || self.feed.wait_for([&self.partition], Duration::ZERO).is_some() {
                 self.pass_on();
             }
+            self.tell_peers();
             if is_draining && shared.journal.holds_acks() {
                 self.feed.hurry_checkpoint();
             }
@@ -124,10 +137,22 @@ impl Host<'_> {
         if !is_orderly {
             self.stopped_at.get_or_insert_with(Instant::now);
         }
-        while !scheduler.lock().is_closed() && !self.has_been_stopping(STOP_TIME) {
+        let time = if is_orderly { shared.plan.stop_time() } else { ABANDON_TIME };
+        while !scheduler.lock().is_closed() && !self.has_been_stopping(time) {
             self.sleep(Duration::from_millis(1));
         }
         self.pass_on();
+    }
+
+    fn tell_peers(&mut self) {
+        let Some(account) = self.shared.account() else { return };
+        if self.account.replace(account.clone()).as_ref() != Some(&account) {
+            self.shared.tell(0, &Note::Account(account));
+        }
+        if self.shared.plan.timeout.is_some_and(|timeout| self.spared_at.elapsed() >= timeout / SWEEPS) {
+            self.spared_at = Instant::now();
+            self.shared.spare_waiting_trees();
+        }
     }
 
     fn is_abandoned(&self) -> bool {
@@ -153,7 +178,7 @@ impl Host<'_> {
         let (handle, mut parts, mut emitted) = (TopologyHandle(Arc::clone(self.shared)), Vec::new(), 0);
         for component in &self.shared.plan.components {
             let stats = handle.stats(component.id()).unwrap_or_default();
-            emitted += if component.is_spout() && !component.is_counted_by_source { stats.emitted } else { 0 };
+            emitted += if component.is_spout() && !component.is_connector { stats.emitted } else { 0 };
             parts.push(OperatorStatus {
                 name: component.id().into(),
                 rows_in: stats.executed,

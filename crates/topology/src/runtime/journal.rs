@@ -8,7 +8,6 @@ use downpour_engine::DeadLetter;
 use parking_lot::Mutex;
 
 use super::Shared;
-use super::outlet::Outbox;
 use super::trees::{Edge, Report, Root};
 use crate::TaskId;
 
@@ -102,7 +101,7 @@ impl Shared {
     /// Returns the page to wait for.
     pub fn write_journal(&self, task: TaskId, changes: Vec<Change>, acks: Vec<Edge>) -> u64 {
         if !self.journal.is_durable() {
-            self.send_acks(acks);
+            self.send_reports(acks.into_iter().map(Report::Acked));
             return 0;
         }
         let inner = &mut *self.journal.inner.lock();
@@ -122,14 +121,7 @@ impl Shared {
         let Inner { acks, pages_durable, .. } = &mut *self.journal.inner.lock();
         *pages_durable = durable;
         while let Some((_, released)) = acks.pop_front_if(|(page, _)| *page <= durable) {
-            self.send_acks(released);
+            self.send_reports(released.into_iter().map(Report::Acked));
         }
-    }
-
-    fn send_acks(&self, acks: Vec<Edge>) {
-        let mut outboxes = BTreeMap::<TaskId, Outbox>::new();
-        acks.into_iter()
-            .for_each(|edge| outboxes.entry(edge.root.task()).or_default().reports.push(Report::Acked(edge)));
-        outboxes.into_iter().for_each(|(spout, mut outbox)| _ = self.deliver(spout, spout, &mut outbox));
     }
 }

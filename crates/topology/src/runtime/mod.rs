@@ -3,14 +3,17 @@
 //! A task is a state machine that takes short turns. The [`scheduler`] says whose turn it is, and either the [`pool`]
 //! of threads or local mode gives it. In a turn a task takes all that waits in its [`inbox`] and fills its [`outlet`],
 //! which is sent on when the turn ends: batches are single tuples in a quiet topology and grow with the load.
+//! The tasks may be spread over several workers, the [`peers`].
 
 pub mod bolt_task;
 pub mod clock;
+mod ending;
 pub mod inbox;
 pub mod job;
 pub mod journal;
 mod latch;
 pub mod outlet;
+pub mod peers;
 pub mod pool;
 pub mod scheduler;
 pub mod spout_task;
@@ -32,6 +35,7 @@ use self::inbox::Inbox;
 use self::journal::Journal;
 use self::latch::Latch;
 use self::outlet::Outlet;
+use self::peers::Peers;
 use self::scheduler::Scheduler;
 use self::troubles::Troubles;
 use crate::drpc::Requests;
@@ -119,6 +123,8 @@ impl<T> std::ops::Deref for Padded<T> {
 /// The part of a task that other threads can reach.
 pub struct Slot {
     pub component: usize,
+    /// The worker that has the task, unless that is this one.
+    pub elsewhere: OnceLock<usize>,
     pub inbox: Padded<Inbox>,
     pub outlet: Padded<Latch<Outlet>>,
     /// How many tuples of its present batch the task has started on.
@@ -171,6 +177,7 @@ pub struct Shared {
     pub clock: Clock,
     pub notify: Mutex<Option<Notify>>,
     pub failure: OnceLock<Error>,
+    peers: OnceLock<Peers>,
     credit: (Mutex<()>, Condvar),
 }
 
@@ -180,6 +187,7 @@ impl Shared {
             let component = plan.components.partition_point(|component| component.tasks().end <= task);
             Slot {
                 component,
+                elsewhere: OnceLock::new(),
                 inbox: Padded(Inbox::new(&plan, component)),
                 outlet: Padded(Latch::new(Outlet::new(task))),
                 progress: Padded(AtomicUsize::new(0)),
@@ -201,6 +209,7 @@ impl Shared {
             clock: Clock::new(),
             notify: Mutex::new(None),
             failure: OnceLock::new(),
+            peers: OnceLock::new(),
             credit: Default::default(),
             plan,
         }
@@ -211,8 +220,13 @@ impl Shared {
         &self.slots[task as usize]
     }
 
-    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+    pub fn all_tasks(&self) -> impl Iterator<Item = TaskId> {
         self.plan.components.iter().flat_map(|component| component.tasks())
+    }
+
+    /// Those of this worker.
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        self.all_tasks().filter(|&task| self.is_here(task))
     }
 
     /// Makes the tasks, by id. None runs any user code before its first turn.

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Shared;
 use super::inbox::CREDIT_BYTES;
+use super::peers::Courier;
 use super::trees::{Edge, Report, Root};
 use crate::grouping::Router;
 use crate::{Context, DEFAULT_STREAM, Error, Result, Stream, TaskId, Tuple, Value, Values};
@@ -258,9 +259,9 @@ impl Outlet {
         counters.acked.add(std::mem::take(&mut self.acked));
         counters.failed.add(std::mem::take(&mut self.failed));
         self.bytes = 0;
-        let mut must_wait = false;
+        let (mut courier, mut must_wait) = (Courier::new(shared), false);
         for receiver in self.addressed.drain(..) {
-            must_wait |= shared.deliver(self.task, receiver, &mut self.outboxes[receiver as usize]);
+            must_wait |= courier.take(self.task, receiver, &mut self.outboxes[receiver as usize]);
         }
         must_wait
     }

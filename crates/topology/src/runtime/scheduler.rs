@@ -1,7 +1,6 @@
 //! Says whose turn it is, and when the topology has nothing left to do. It reads no clock and starts no thread.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::clock::NEVER;
+use super::ending::{Ending, Lull, Step};
 use super::pool::Crew;
 use super::{Orders, Padded, Standing};
 use crate::TaskId;
@@ -30,7 +30,7 @@ enum Place {
     Waiting,
     Queued,
     Running,
-    /// Closed, or an id that no task has.
+    /// Closed, in another worker, or an id that no task has.
     Gone,
 }
 
@@ -41,6 +41,16 @@ struct Entry {
     owes_end_of_input: bool,
 }
 
+/// Who decides on the steps towards the end.
+enum Judge {
+    Here(Ending),
+    /// The first of several workers, which also says whether all of their spouts have finished.
+    Referee {
+        is_draining: bool,
+        steps_taken: u64,
+    },
+}
+
 pub struct Agenda {
     entries: Vec<Entry>,
     queue: VecDeque<TaskId>,
@@ -49,9 +59,9 @@ pub struct Agenda {
     earliest: Duration,
     /// Spout tasks that may emit more.
     open_spouts: usize,
-    /// The bolts' tasks, upstream first, and how many of these have been told that the input has ended.
-    bolts: Vec<Range<TaskId>>,
-    bolts_ended: usize,
+    /// In how many turns spouts have emitted.
+    inputs: u64,
+    judge: Judge,
     is_active: bool,
     is_stopping: bool,
     /// Whether all is drained and settled.
@@ -67,11 +77,8 @@ impl Scheduler {
         let unused =
             || Entry { place: Place::Gone, is_spout: false, standing: Standing::default(), owes_end_of_input: false };
         let mut entries: Vec<Entry> = (0..plan.task_end()).map(|_| unused()).collect();
-        let mut order: Vec<usize> = (0..plan.components.len()).collect();
-        order.sort_by_key(|&index| plan.upstream[index].iter().filter(|&&other| other != index).count());
-        let components = order.iter().map(|&index| &plan.components[index]);
         let mut queue = VecDeque::new();
-        for component in components.clone().rev() {
+        for component in plan.upstream_first().rev() {
             for task in component.tasks() {
                 entries[task as usize] =
                     Entry { place: Place::Queued, is_spout: component.is_spout(), standing, ..unused() };
@@ -80,8 +87,8 @@ impl Scheduler {
         }
         let agenda = Agenda {
             open_spouts: entries.iter().filter(|entry| entry.is_spout).count(),
-            bolts: components.filter(|component| !component.is_spout()).map(|bolt| bolt.tasks()).collect(),
-            bolts_ended: 0,
+            inputs: 0,
+            judge: Judge::Here(Ending::new(plan)),
             entries,
             queue,
             running: 0,
@@ -105,6 +112,41 @@ impl Scheduler {
         self.agenda.lock()
     }
 
+    /// Leaves some tasks to other workers, before any turn.
+    pub fn share_out(&self, tasks: impl Iterator<Item = TaskId>) {
+        let agenda = &mut *self.lock();
+        agenda.judge = Judge::Referee { is_draining: false, steps_taken: 0 };
+        for task in tasks {
+            let entry = &mut agenda.entries[task as usize];
+            (entry.place, entry.standing) = (Place::Gone, Standing::default());
+            agenda.open_spouts -= usize::from(entry.is_spout);
+        }
+        agenda.queue.retain(|&task| agenda.entries[task as usize].place != Place::Gone);
+    }
+
+    /// This worker's lull, if it has one and no task is being woken.
+    pub fn lull(&self, agenda: &Agenda) -> Option<Lull> {
+        let is_woken = |(entry, woken): (&Entry, &AtomicBool)| entry.place != Place::Gone && woken.load(SeqCst);
+        agenda.lull().filter(|_| !agenda.entries.iter().zip(&self.woken).any(is_woken))
+    }
+
+    /// Takes the referee's word on whether all spouts have finished.
+    pub fn set_draining(&self, have_finished: bool) {
+        if let Judge::Referee { is_draining, .. } = &mut self.lock().judge {
+            *is_draining = have_finished;
+        }
+    }
+
+    /// Takes a step that the referee has ordered.
+    pub fn take_step(&self, step: Step) {
+        let agenda = &mut *self.lock();
+        if let Judge::Referee { steps_taken, .. } = &mut agenda.judge {
+            *steps_taken += 1;
+        }
+        agenda.take_step(step);
+        self.staff(agenda);
+    }
+
     /// Gives a task another turn, which begins after this call.
     pub fn wake(&self, task: TaskId) {
         if !self.woken[task as usize].swap(true, SeqCst) {
@@ -126,6 +168,8 @@ impl Scheduler {
     pub fn close(&self, is_orderly: bool) {
         self.is_closing.store(true, SeqCst);
         self.tell_all(|agenda| agenda.closing = Some(is_orderly));
+        // A worker may have no task whose last turn would end the monitor.
+        self.watch.notify_all();
     }
 
     pub fn is_closing(&self) -> bool {
@@ -147,8 +191,13 @@ impl Scheduler {
         if agenda.earliest <= now {
             agenda.ring_timers(now);
         }
-        if agenda.queue.is_empty() && agenda.running == 0 && agenda.is_draining() {
-            agenda.wind_down();
+        if let Some(lull) = agenda.lull()
+            && let Judge::Here(ending) = &mut agenda.judge
+        {
+            match ending.step(lull) {
+                Some(step) => agenda.take_step(step),
+                None => agenda.is_done = false,
+            }
         }
         let task = agenda.queue.pop_front()?;
         self.woken[task as usize].swap(false, SeqCst);
@@ -171,9 +220,7 @@ impl Scheduler {
             agenda.open_spouts -= usize::from(entry.standing.is_working);
         }
         entry.standing = standing;
-        if standing.brought_input {
-            agenda.bolts_ended = 0;
-        }
+        agenda.inputs += u64::from(standing.brought_input);
         match standing.next_turn.unwrap_or(NEVER) {
             due if due <= now || self.woken[task as usize].load(SeqCst) => {
                 self.woken[task as usize].store(true, SeqCst);
@@ -194,7 +241,18 @@ impl Agenda {
     }
 
     pub fn is_draining(&self) -> bool {
-        self.is_stopping || self.open_spouts == 0
+        match self.judge {
+            Judge::Here(_) => self.is_stopping || self.open_spouts == 0,
+            Judge::Referee { is_draining, .. } => self.is_stopping || is_draining,
+        }
+    }
+
+    pub fn has_open_spouts(&self) -> bool {
+        self.open_spouts > 0
+    }
+
+    pub fn steps_taken(&self) -> u64 {
+        if let Judge::Referee { steps_taken, .. } = self.judge { steps_taken } else { 0 }
     }
 
     pub fn is_closed(&self) -> bool {
@@ -224,20 +282,26 @@ impl Agenda {
         }
     }
 
-    /// Takes the next step towards the end, now that no input comes and no task runs.
-    fn wind_down(&mut self) {
-        if self.entries.iter().any(|entry| !entry.is_spout && entry.standing.is_working) {
-            return;
-        }
-        match self.bolts.get(self.bolts_ended).filter(|_| !self.is_stopping) {
-            Some(tasks) => {
-                self.bolts_ended += 1;
-                for task in tasks.clone() {
+    #[inline]
+    fn lull(&self) -> Option<Lull> {
+        let is_working = |entry: &Entry| !entry.is_spout && entry.standing.is_working;
+        let is_idle = self.queue.is_empty() && self.running == 0;
+        (is_idle && self.is_draining() && !self.entries.iter().any(is_working)).then(|| Lull {
+            inputs: self.inputs,
+            is_stopping: self.is_stopping,
+            is_unsettled: self.entries.iter().any(|entry| entry.standing.is_unsettled),
+        })
+    }
+
+    fn take_step(&mut self, step: Step) {
+        match step {
+            Step::EndInputOf(tasks) => {
+                for task in tasks {
                     self.entries[task as usize].owes_end_of_input = true;
                     self.enqueue(task);
                 }
             }
-            None => self.is_done = self.entries.iter().all(|entry| !entry.standing.is_unsettled),
+            Step::Done => self.is_done = true,
         }
     }
 }

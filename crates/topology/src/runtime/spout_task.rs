@@ -50,7 +50,11 @@ impl<S: Spout> SpoutTask<S> {
         self.reports.drain(..).for_each(|report| trees.hear(report));
         if is_sweep_due {
             trees.sweep();
-            shared.visit_waiting(self.context.task, |root| trees.hear(Report::Alive(root)));
+            shared.visit_waiting(|root| {
+                if root.task() == self.context.task {
+                    trees.hear(Report::Alive(root));
+                }
+            });
         }
     }
 

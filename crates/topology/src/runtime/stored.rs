@@ -1,7 +1,7 @@
 //! The operators that put the changes of stateful bolts into checkpoints, and hand the state back at a start.
 //!
 //! A stored key is the task's index within its bolt, as two big-endian bytes, and then the user's key. The key group is
-//! that index.
+//! that index. Each worker's first thread loads and saves the entries of that worker's tasks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,8 +46,7 @@ pub fn add(graph: &mut Graph, shared: &Arc<Shared>, updates: Stream<Update>, res
             let tasks = tasks.clone();
             move |update: Update, context: &mut Context<'_, Routed<Update>>| {
                 if tasks.contains(&update.task) {
-                    let thread = KeyGroup((update.task - first) as u16).thread(thread.count);
-                    context.send(Routed { thread, data: update });
+                    context.send(Routed { thread: thread.worker_first, data: update });
                 }
             }
         });
@@ -102,10 +101,19 @@ impl Operator<Update, Vec<()>> for Keeper {
     }
 }
 
+impl Keeper {
+    fn task_of(&self, entry: &Entry<'_>) -> TaskId {
+        self.first + TaskId::from(entry.group.0)
+    }
+}
+
 impl State for Keeper {
+    fn restores(&self, entry: &Entry<'_>, thread: ThreadId) -> bool {
+        thread.index == thread.worker_first && self.shared.is_here(self.task_of(entry))
+    }
+
     fn load(&mut self, entry: Entry<'_>) {
-        let task = self.first + TaskId::from(entry.group.0);
-        self.shared.journal.restore(task, (entry.key[2..].to_vec(), entry.value.to_vec()));
+        self.shared.journal.restore(self.task_of(&entry), (entry.key[2..].to_vec(), entry.value.to_vec()));
     }
 
     fn save(&mut self, changes: &mut Changes, _: ThreadId) {

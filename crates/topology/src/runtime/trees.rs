@@ -14,7 +14,7 @@ const GENERATION_BITS: u32 = 24;
 
 /// Names a tree: its spout task, its place in that task's table, and how many trees have failed in that place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Root(u64);
+pub struct Root(pub u64);
 
 impl Root {
     fn new(task: TaskId, index: usize, generation: u32) -> Self {

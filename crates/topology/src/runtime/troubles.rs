@@ -1,7 +1,7 @@
 //! What happens when user code goes wrong: the record of errors, restarts, and tuples that keep causing them.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +11,8 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
+use super::Shared;
+use super::peers::Note;
 use crate::{Context, Error, Result, Tuple, Value};
 
 const ERRORS_KEPT: usize = 10;
@@ -68,38 +70,68 @@ impl Troubles {
         self.crashes.fetch_add(1, Relaxed) + 1
     }
 
-    /// Blames a tuple. It stays a suspect when it is given up, or two bad tuples of one tree could take turns for ever.
-    pub fn is_hopeless(&self, tuple: &Tuple, crash: u64) -> bool {
-        let (fingerprint, suspects) = (fingerprint(tuple), &mut self.record.lock().suspects);
+    /// Changes how often a tuple was blamed and for which crash last, and returns the former.
+    fn suspect(&self, fingerprint: u64, change: impl FnOnce(&mut (u32, u64))) -> u32 {
+        let suspects = &mut self.record.lock().suspects;
         if suspects.len() == SUSPECTS_MAX {
             suspects.clear();
         }
         self.filter.fetch_or(1 << (fingerprint % 64), Relaxed);
-        let (blames, last) = suspects.entry(fingerprint).or_default();
-        *blames = blames.saturating_add((std::mem::replace(last, crash) != crash).into());
-        *blames >= BLAMES_MAX
+        let suspect = suspects.entry(fingerprint).or_default();
+        change(suspect);
+        suspect.0
+    }
+
+    /// Returns whether it was a suspect.
+    fn forget(&self, fingerprint: u64) -> bool {
+        if self.filter.load(Relaxed) & (1 << (fingerprint % 64)) == 0 {
+            return false;
+        }
+        let suspects = &mut self.record.lock().suspects;
+        let was_suspect = suspects.remove(&fingerprint).is_some();
+        if suspects.is_empty() {
+            self.filter.store(0, Relaxed);
+        }
+        was_suspect
+    }
+
+    /// Takes another worker's count, since a replay may go to any task.
+    pub fn hear(&self, fingerprint: u64, theirs: u32) {
+        match theirs {
+            0 => _ = self.forget(fingerprint),
+            _ => _ = self.suspect(fingerprint, |(blames, _)| *blames = theirs.max(*blames)),
+        }
+    }
+}
+
+impl Shared {
+    /// Blames a tuple. It stays a suspect when it is given up, or two bad tuples of one tree could take turns for ever.
+    pub fn is_hopeless(&self, component: usize, tuple: &Tuple, crash: u64) -> bool {
+        let fingerprint = fingerprint(tuple);
+        let blames = self.troubles[component].suspect(fingerprint, |(blames, last)| {
+            *blames = blames.saturating_add((std::mem::replace(last, crash) != crash).into());
+        });
+        self.tell_others(&Note::Blames(component, fingerprint, blames));
+        blames >= BLAMES_MAX
     }
 
     #[inline]
-    pub fn acquit(&self, tuple: &Tuple) {
-        if self.filter.load(Relaxed) != 0 {
-            self.acquit_suspect(fingerprint(tuple));
+    pub fn acquit(&self, component: usize, tuple: &Tuple) {
+        if self.troubles[component].filter.load(Relaxed) != 0 {
+            self.acquit_suspect(component, fingerprint(tuple));
         }
     }
 
-    fn acquit_suspect(&self, fingerprint: u64) {
-        if self.filter.load(Relaxed) & (1 << (fingerprint % 64)) != 0 {
-            let suspects = &mut self.record.lock().suspects;
-            if suspects.remove(&fingerprint).is_some() && suspects.is_empty() {
-                self.filter.store(0, Relaxed);
-            }
+    fn acquit_suspect(&self, component: usize, fingerprint: u64) {
+        if self.troubles[component].forget(fingerprint) {
+            self.tell_others(&Note::Blames(component, fingerprint, 0));
         }
     }
 }
 
 fn fingerprint(tuple: &Tuple) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
-    hasher.write_usize(std::ptr::from_ref(tuple.stream).addr());
+    (tuple.source_component(), tuple.source_stream()).hash(&mut hasher);
     for value in tuple.values.iter() {
         match value {
             Value::Text(text) => hasher.write(text.as_bytes()),

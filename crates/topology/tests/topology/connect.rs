@@ -2,19 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use downpour_engine::checkpoint::ObjectStorage;
-use downpour_engine::job::Durability;
-use downpour_engine::{DeadLetter, Job, Options, dead_letter};
+use downpour_engine::{DeadLetter, dead_letter};
 use downpour_topology::connect::{Connector, Type};
 use downpour_topology::*;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::support::wait_until;
+use crate::support::{Crew, Log, MILLISECOND, PATIENCE, durable, fixture, wait_until};
 
 type Seen = Arc<Mutex<Vec<Values>>>;
 
@@ -55,18 +52,30 @@ impl Bolt for Middle {
     }
 }
 
-/// `in.txt` → a bolt → the folder `out`, with checkpoints in `saved`.
+/// `in.txt` → a bolt → the folder `out`, with checkpoints.
 struct Pipe {
     folder: TempDir,
     columns: Vec<(&'static str, Type)>,
     config: Config,
+    workers: usize,
+    /// Of each component.
+    tasks: usize,
+    saved: TempDir,
 }
 
 impl Pipe {
     fn new(input: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("in.txt"), input).unwrap();
-        Self { folder, columns: vec![("n", Type::Long)], config: Config::new() }
+        let config = Config::new().with("topology.message.timeout.secs", PATIENCE.as_secs());
+        Self {
+            folder,
+            columns: vec![("n", Type::Long)],
+            config,
+            workers: 1,
+            tasks: 1,
+            saved: tempfile::tempdir().unwrap(),
+        }
     }
 
     fn connector(&self, name: &str, path: &str) -> Connector {
@@ -74,22 +83,26 @@ impl Pipe {
         self.columns.iter().fold(connector.serde("CSVSerDe"), |connector, &(name, ty)| connector.field(name, ty))
     }
 
-    fn start_with(&self, input: Connector, output: Connector, rule: Rule) -> (Job, Seen) {
-        let (mut builder, seen) = (TopologyBuilder::new(), Seen::default());
-        let (fields, record): (Vec<String>, _) =
-            (self.columns.iter().map(|it| it.0.into()).collect(), Arc::clone(&seen));
-        builder.connector_spout("in", input.attempts(3).retry_delay(Duration::from_millis(1))).unwrap();
-        let middle = move || Middle { fields: fields.clone(), rule, seen: record.clone(), counts: Default::default() };
-        builder.bolt("middle", middle).shuffle_grouping("in");
-        builder.connector_bolt("out", output).unwrap().shuffle_grouping("middle");
-        let storage = Arc::new(ObjectStorage::folder(&self.folder.path().join("saved")).unwrap());
-        let durability = Durability::Checkpoints { storage, interval: Duration::from_millis(20), fresh: false };
-        let graph = builder.build("pipe", self.config.clone()).unwrap().into_graph().unwrap();
-        (Job::start(graph, Options { threads: 3, durability, ..Options::default() }).unwrap(), seen)
+    fn start_with(&self, input: Connector, output: Connector, rule: Rule) -> (Crew, Seen) {
+        let seen = Seen::default();
+        let topology = || {
+            let (mut builder, seen) = (TopologyBuilder::new(), Arc::clone(&seen));
+            let fields: Vec<String> = self.columns.iter().map(|it| it.0.into()).collect();
+            let middle =
+                move || Middle { fields: fields.clone(), rule, seen: seen.clone(), counts: Default::default() };
+            builder
+                .connector_spout("in", input.clone().attempts(3).retry_delay(MILLISECOND))
+                .unwrap()
+                .tasks(self.tasks);
+            builder.bolt("middle", middle).tasks(self.tasks).shuffle_grouping("in");
+            builder.connector_bolt("out", output.clone()).unwrap().tasks(self.tasks).shuffle_grouping("middle");
+            builder.build("pipe", self.config.clone()).unwrap()
+        };
+        (Crew::with(self.workers, durable(self.saved.path(), 20 * MILLISECOND, 3), topology), seen)
     }
 
-    fn start(&self, rule: Rule) -> (Job, Seen) {
-        let input = self.connector("FileInput", "in.txt").property("readSize", "1KiB");
+    fn start(&self, rule: Rule) -> (Crew, Seen) {
+        let input = self.connector("FileInput", "in*.txt").property("readSize", "1KiB");
         self.start_with(input, self.connector("FileOutput", "out"), rule)
     }
 
@@ -102,8 +115,24 @@ impl Pipe {
             .collect()
     }
 
+    fn numbers_written(&self) -> Vec<usize> {
+        let mut written: Vec<usize> = self.output().lines().map(|line| line.parse().unwrap()).collect();
+        written.sort_unstable();
+        written
+    }
+
+    /// Adds two more files of input to the first, so that there are 1,000 numbers in each.
+    fn of_three_files() -> Self {
+        let pipe = Self::new(&numbers(0..1000));
+        for file in 1..3 {
+            fs::write(pipe.folder.path().join(format!("in{file}.txt")), numbers(file * 1000..file * 1000 + 1000))
+                .unwrap();
+        }
+        pipe
+    }
+
     fn dead_letters(&self) -> Vec<DeadLetter> {
-        let (storage, mut letters) = (ObjectStorage::shared_folder(&self.folder.path().join("saved")), Vec::new());
+        let (storage, mut letters) = (ObjectStorage::shared_folder(self.saved.path()), Vec::new());
         dead_letter::read(&storage.unwrap(), |letter| (letters.push(letter), true).1).unwrap();
         letters
     }
@@ -115,11 +144,13 @@ fn numbers(range: impl IntoIterator<Item = usize>) -> String {
 
 #[test]
 fn single_tasks_keep_the_order_and_each_record_is_counted_once() {
-    let pipe = Pipe::new(&numbers(0..10_000));
-    let outcome = pipe.start(|_, _| Verdict::Pass).0.wait().unwrap();
-    assert_eq!((outcome.finished, outcome.ledger.read, outcome.ledger.written), (true, 10_000, 10_000));
-    assert!(pipe.output() == numbers(0..10_000));
-    assert!(pipe.start(|_, _| panic!("the job had finished")).0.wait().unwrap().finished);
+    for workers in [1, 3] {
+        let pipe = Pipe { workers, ..Pipe::new(&numbers(0..10_000)) };
+        let outcome = pipe.start(|_, _| Verdict::Pass).0.wait().unwrap();
+        assert_eq!((outcome.finished, outcome.ledger.read, outcome.ledger.written), (true, 10_000, 10_000));
+        assert!(pipe.output() == numbers(0..10_000));
+        assert!(pipe.start(|_, _| panic!("the job had finished")).0.wait().unwrap().finished);
+    }
 }
 
 #[test]
@@ -145,7 +176,7 @@ fn every_type_has_its_value_and_is_written_as_it_was_read() {
         Type::Timestamp,
     ];
     pipe.columns = ["b", "i", "f", "d", "unitPrice", "a.b", "day", "time", "at"].into_iter().zip(types).collect();
-    let (job, seen) = pipe.start(|_, _| Verdict::Pass);
+    let (mut job, seen) = pipe.start(|_, _| Verdict::Pass);
     job.wait().unwrap();
     let shown: Vec<String> = seen.lock().iter().map(Values::to_string).collect();
     assert_eq!(shown[0], r#"[true,-1,0.1,null,12.50,"张三","2024-02-29","23:59:58",1002]"#);
@@ -161,9 +192,9 @@ fn failed_tuples_are_replayed_and_hopeless_or_unfit_ones_are_dead_letters() {
         _ => Verdict::Pass,
     };
     let output = Connector::new("FileOutput").property("path", pipe.folder.path().join("out").to_str().unwrap());
-    let (job, seen) = pipe.start_with(pipe.connector("FileInput", "in.txt"), output.field("n", Type::Int), rule);
+    let (mut job, seen) = pipe.start_with(pipe.connector("FileInput", "in.txt"), output.field("n", Type::Int), rule);
     assert_eq!(job.wait().unwrap().ledger.bad, 3);
-    assert_eq!((pipe.output().as_str(), seen.lock().len()), ("1\n4\n2\n", 9));
+    assert_eq!((pipe.numbers_written(), seen.lock().len()), (vec![1, 2, 4], 9));
     let mut letters = pipe.dead_letters();
     letters.sort_by(|a, b| a.record.cmp(&b.record));
     let brief: Vec<_> = letters.iter().map(|it| (&*it.by, &it.record[..], it.origin.as_ref().map(|at| at.1))).collect();
@@ -177,55 +208,104 @@ fn a_spout_that_is_held_up_holds_back_its_source_but_no_checkpoint() {
     pipe.config.set("topology.max.spout.pending", 10);
     let (job, seen) = pipe.start(|_, _| Verdict::Hold);
     wait_until("ten are pending", || seen.lock().len() == 10);
-    let first = job.handle().status().checkpoint;
-    wait_until("more checkpoints", || job.handle().status().checkpoint > first.map(|first| first + 3).or(Some(3)));
-    assert!(job.handle().status().ledger.read < 3000, "{:?}", job.handle().status().ledger);
+    let first = job.worker(0).status().checkpoint;
+    wait_until("more checkpoints", || job.worker(0).status().checkpoint > first.map(|first| first + 3).or(Some(3)));
+    assert!(job.worker(0).status().ledger.read < 3000, "{:?}", job.worker(0).status().ledger);
 }
 
-fn holds_two(values: &Values, _: usize) -> Verdict {
-    if [values![7], values![1500]].contains(values) { Verdict::Hold } else { Verdict::Pass }
+const HELD: [usize; 4] = [7, 500, 1500, 2999];
+
+fn holds_some(values: &Values, _: usize) -> Verdict {
+    if HELD.map(|number| values![number]).contains(values) { Verdict::Hold } else { Verdict::Pass }
 }
 
 #[test]
-fn a_restart_replays_just_the_tuples_that_were_not_acked() {
-    let pipe = Pipe::new(&numbers(0..2000));
-    let (job, _) = pipe.start(holds_two);
-    wait_until("the others are written", || pipe.output().lines().count() == 1998);
-    let then = job.handle().status().checkpoint.unwrap();
-    wait_until("their acks are saved", || job.handle().status().checkpoint > Some(then + 2));
-    job.handle().stop();
-    assert!(!job.wait().unwrap().finished);
-    let (job, seen) = pipe.start(|_, _| Verdict::Pass);
-    assert!(job.wait().unwrap().finished);
-    assert_eq!((&*seen.lock(), pipe.output().lines().count()), (&vec![values![7], values![1500]], 2000));
+fn a_restart_on_any_number_of_workers_replays_just_the_tuples_that_were_not_acked() {
+    for (before, after) in [((1, 1), (1, 1)), ((3, 3), (2, 4)), ((2, 2), (3, 1))] {
+        let mut pipe = Pipe::of_three_files();
+        (pipe.workers, pipe.tasks) = before;
+        pipe.config.set("topology.drain.timeout.secs", 0.01);
+        let (mut job, _) = pipe.start(holds_some);
+        wait_until("the others are acked", || job.stats("in").acked == 2996);
+        assert!(!job.stop().finished);
+        (pipe.workers, pipe.tasks) = after;
+        let (mut job, seen) = pipe.start(|_, _| Verdict::Pass);
+        assert!(job.wait().unwrap().finished);
+        assert_eq!((seen.lock().len(), pipe.numbers_written()), (HELD.len(), Vec::from_iter(0..3000)));
+    }
+}
+
+#[test]
+fn nothing_is_lost_when_workers_are_aborted_and_their_number_changes() {
+    let (mut pipe, mut random) = (Pipe::of_three_files(), fastrand::Rng::with_seed(2));
+    pipe.config.set("topology.max.spout.pending", 100);
+    for _ in 0..6 {
+        (pipe.workers, pipe.tasks) = (random.usize(1..=4), random.usize(1..=4));
+        let ((job, seen), enough) = (pipe.start(|_, _| Verdict::Pass), random.usize(..600));
+        wait_until("some have passed", || seen.lock().len() >= enough || job.worker(0).status().finished);
+        job.worker(random.usize(..pipe.workers)).abort();
+    }
+    assert_eq!(pipe.start(|_, _| Verdict::Pass).0.wait().unwrap().ledger.read, 3000);
+    assert_eq!(BTreeSet::from_iter(pipe.numbers_written()), BTreeSet::from_iter(0..3000));
+}
+
+/// Logs each window's numbers.
+struct Gather(Log<Vec<usize>>);
+
+impl WindowedBolt for Gather {
+    fn execute(&mut self, window: &TupleWindow, _: &mut BasicCollector) -> Result {
+        self.0.push(window.tuples.iter().map(|tuple| tuple.get(0)).collect::<Result<_>>()?);
+        Ok(())
+    }
+}
+
+#[test]
+fn an_open_window_is_filled_again_after_the_number_of_workers_has_changed() {
+    let (pipe, windows) = (Pipe::new(""), Log::new());
+    let start = |workers| {
+        Crew::with(workers, durable(pipe.saved.path(), 20 * MILLISECOND, 1), || {
+            let (mut builder, windows) = (TopologyBuilder::new(), windows.clone());
+            builder.connector_spout("in", pipe.connector("FileInput", "in*.txt").property("follow", "true")).unwrap();
+            let bolt = builder.windowed_bolt("windows", Window::tumbling(3), move || Gather(windows.clone()));
+            bolt.parallelism(2).fields_grouping("in", ["n"]);
+            builder.build("pipe", pipe.config.clone().with("topology.drain.timeout.secs", 0.01)).unwrap()
+        })
+    };
+    for (round, workers, acked) in [(0, 3, 0), (1, 2, 6), (2, 1, 6)] {
+        let (draft, mut job) = (pipe.folder.path().join("draft"), start(workers));
+        fs::write(&draft, numbers(round * 4..round * 4 + 4)).unwrap();
+        fs::rename(draft, pipe.folder.path().join(format!("in{round}.txt"))).unwrap();
+        wait_until("the full windows are acked", || {
+            job.stats("in").acked == acked && job.stats("windows").executed >= [4, 8, 6][round]
+        });
+        job.stop();
+    }
+    let windows = BTreeSet::from_iter(windows.take());
+    assert_eq!(windows, [[0, 2, 4], [1, 3, 5], [6, 8, 10], [7, 9, 11]].map(Vec::from).into());
 }
 
 /// The fixture was stopped with the second and the fourth of five rows unacked.
 #[test]
 fn a_stored_backlog_of_version_1_is_replayed() {
-    fn copy(from: &Path, to: &Path) {
-        fs::create_dir_all(to).unwrap();
-        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-            let (from, to) = (entry.path(), to.join(entry.file_name()));
-            if from.is_dir() { copy(&from, &to) } else { fs::copy(from, to).map(drop).unwrap() }
-        }
-    }
     let mut pipe = Pipe::new("");
     pipe.columns = vec![("n", Type::Long), ("price", Type::AnyDecimal), ("city", Type::String)];
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/backlog-1");
+    let columns = pipe.columns.clone();
     let input = || {
         let listening = Connector::new("TCPServerInput").property("address", "127.0.0.1:0").serde("CSVSerDe");
-        pipe.columns.iter().fold(listening, |connector, &(name, ty)| connector.field(name, ty))
+        columns.iter().fold(listening, |connector, &(name, ty)| connector.field(name, ty))
     };
     let output =
         || Connector::new("ConsoleOutput").console(connect::Console::to(std::io::sink())).field("n", Type::Long);
-    copy(&fixture, &pipe.folder.path().join("saved"));
-    let (_job, seen) = pipe.start_with(input(), output(), |_, _| Verdict::Pass);
-    wait_until("both are back", || seen.lock().len() >= 2);
-    assert_eq!(
-        *seen.lock(),
-        [values![2, Value::Decimal("12.50".into()), "杭州"], values![4, Value::Null, Value::Null]]
-    );
+    for (workers, tasks) in [(1, 1), (3, 1), (2, 2)] {
+        (pipe.workers, pipe.tasks, pipe.saved) = (workers, tasks, fixture("backlog-1"));
+        let (_job, seen) = pipe.start_with(input(), output(), |_, _| Verdict::Pass);
+        wait_until("both are back", || seen.lock().len() >= 2);
+        seen.lock().sort_by_key(Values::to_string);
+        assert_eq!(
+            *seen.lock(),
+            [values![2, Value::Decimal("12.50".into()), "杭州"], values![4, Value::Null, Value::Null]]
+        );
+    }
 }
 
 #[test]

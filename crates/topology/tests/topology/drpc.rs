@@ -177,11 +177,18 @@ impl Bolt for Echo {
 
 #[test]
 fn the_spout_and_return_results_work_alone_and_errors_say_which_they_are() {
-    let mut builder = TopologyBuilder::new();
-    builder.spout("calls", || DrpcSpout::new("echo")).parallelism(2);
-    builder.bolt("echo", || Echo).shuffle_grouping("calls");
-    builder.basic_bolt("return", || ReturnResults).shuffle_grouping("echo");
-    let mut local = local(builder, Config::new().with("drpc.request.timeout.secs", 100));
+    let builder = || {
+        let mut builder = TopologyBuilder::new();
+        builder.spout("calls", || DrpcSpout::new("echo")).parallelism(2);
+        builder.bolt("echo", || Echo).shuffle_grouping("calls");
+        builder.basic_bolt("return", || ReturnResults).shuffle_grouping("echo");
+        builder
+    };
+    let crew = Crew::of(4, || patient(builder(), Config::new()));
+    for worker in (0..4).map(|index| crew.worker(index)) {
+        assert_eq!(worker.call("echo", "hello", PATIENCE).unwrap().as_text(), Some("hello!"));
+    }
+    let mut local = local(builder(), Config::new().with("drpc.request.timeout.secs", 100));
     assert_eq!(local.call("echo", "hello").unwrap(), "hello!");
     assert_eq!(local.call("echo", "fail"), Err(QueryError::Invalid("Request failed".into())));
     assert_eq!(local.call("echo", "drop"), Err(QueryError::Deadline(30 * SECOND)));
@@ -189,31 +196,35 @@ fn the_spout_and_return_results_work_alone_and_errors_say_which_they_are() {
 }
 
 #[test]
-fn a_job_keeps_calls_apart_honours_their_deadline_and_refuses_them_once_stopped() {
-    let instances = Arc::new(());
-    let topology = word_count(&instances, Config::new());
-    let (spouts, job) = (topology.handle(), Job::start(topology.into_graph().unwrap(), threads(2)).unwrap());
-    let handle = job.handle();
-    assert_eq!(handle.views()[0].name, "count");
-    std::thread::scope(|scope| {
-        for caller in 0..4 {
-            let handle = &handle;
-            scope.spawn(move || {
-                for words in (caller..100).step_by(4) {
-                    let arguments: String = (0..words).map(|word| format!("w{word} ")).collect();
-                    assert_eq!(
-                        handle.call("count", &arguments, PATIENCE).unwrap().as_text(),
-                        Some(&*words.to_string())
-                    );
-                }
+fn any_worker_keeps_calls_apart_honours_their_deadline_and_refuses_them_once_stopped() {
+    for (workers, ackers) in [(1, 1), (4, 1), (3, 0)] {
+        let (instances, config) = (Arc::new(()), Config::new().with("topology.acker.executors", ackers));
+        let mut crew = Crew::with(workers, || threads(2), || word_count(&instances, config.clone()));
+        let handles = Vec::from_iter((0..4).map(|caller| crew.worker(caller % workers)));
+        std::thread::scope(|scope| {
+            for (caller, handle) in handles.iter().enumerate() {
+                scope.spawn(move || {
+                    assert_eq!(handle.views()[0].name, "count");
+                    for words in (caller..60).step_by(4) {
+                        let arguments: String = (0..words).map(|word| format!("w{word} ")).collect();
+                        let answer = handle.call("count", &arguments, PATIENCE).unwrap();
+                        assert_eq!(answer.as_text(), Some(&*words.to_string()));
+                    }
+                });
+            }
+        });
+        for handle in handles.iter().filter(|_| ackers > 0) {
+            assert_eq!(handle.call("count", "a b c fail", PATIENCE), Err(QueryError::Invalid("Request failed".into())));
+        }
+        wait_until("the batches of failed calls are freed", || Arc::strong_count(&instances) == 1);
+        crew.handles.iter().for_each(TopologyHandle::deactivate);
+        for handle in &handles {
+            wait_until("a call passes its deadline", || {
+                handle.call("count", "a", 20 * MILLISECOND) == Err(QueryError::Deadline(20 * MILLISECOND))
             });
         }
-    });
-    spouts.deactivate();
-    wait_until("a call passes its deadline", || {
-        handle.call("count", "a", 20 * MILLISECOND) == Err(QueryError::Deadline(20 * MILLISECOND))
-    });
-    handle.stop();
-    assert_eq!(handle.call("count", "a", PATIENCE), Err(QueryError::NotRunning));
-    job.wait().unwrap();
+        handles[0].stop();
+        assert_eq!(handles[1].call("count", "a", PATIENCE), Err(QueryError::NotRunning));
+        crew.wait().unwrap();
+    }
 }

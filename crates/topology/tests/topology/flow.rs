@@ -22,18 +22,23 @@ impl Gate {
 
 #[test]
 fn order_holds_between_two_tasks() {
-    let (mut builder, verdicts, mut next) = (TopologyBuilder::new(), Log::new(), std::collections::HashMap::new());
-    builder.spout("in", emitting(&verdicts, numbers(0..10_000))).parallelism(2);
-    let check = doing(move |input, out| {
-        let (number, last) = (input.get::<i64>(0)?, next.entry(input.source_task()).or_insert(-1));
-        assert!(std::mem::replace(last, number) < number);
-        out.ack(input);
-        Ok(())
-    });
-    builder.bolt("b", check).parallelism(3).shuffle_grouping("in");
-    let (job, handle) = start(builder, Config::new(), threads(3));
-    assert!(job.wait().unwrap().finished);
-    assert_eq!((handle.stats("in").unwrap().acked, verdicts.len()), (20_000, 20_000));
+    for workers in [1, 3] {
+        let topology = || {
+            let (mut builder, mut next) = (TopologyBuilder::new(), std::collections::HashMap::new());
+            builder.spout("in", emitting(&Log::new(), numbers(0..10_000))).parallelism(2);
+            let check = doing(move |input, out| {
+                let (number, last) = (input.get::<i64>(0)?, next.entry(input.source_task()).or_insert(-1));
+                assert!(std::mem::replace(last, number) < number);
+                out.ack(input);
+                Ok(())
+            });
+            builder.bolt("b", check).parallelism(3).shuffle_grouping("in");
+            patient(builder, Config::new())
+        };
+        let mut crew = Crew::with(workers, || threads(3), topology);
+        assert!(crew.wait().unwrap().finished);
+        assert_eq!(crew.stats("in").acked, 20_000);
+    }
 }
 
 /// Takes one tuple each second.
@@ -90,6 +95,28 @@ fn a_blocked_bolt_holds_up_no_unrelated_task_and_only_its_present_tuple_times_ou
     job.wait().unwrap();
     let stats = handle.stats("to-blocked").unwrap();
     assert_eq!((stats.acked, stats.failed), (4997, 3));
+}
+
+#[test]
+fn a_blocked_bolt_in_another_worker_stops_its_spout_and_what_waits_for_it_does_not_time_out() {
+    let (gate, verdicts) = (Gate::default(), Log::new());
+    let mut crew = Crew::of(3, || {
+        let (mut builder, closed) = (TopologyBuilder::new(), gate.clone());
+        builder.spout("in", emitting(&verdicts, numbers(0..20_000)));
+        builder.basic_bolt("quick", || Pass).shuffle_grouping("in");
+        let block = doing(move |input, out| {
+            closed.pass();
+            out.ack(input);
+            Ok(())
+        });
+        builder.bolt("blocked", block).shuffle_grouping("quick");
+        patient(builder, Config::new().with("topology.message.timeout.secs", 3))
+    });
+    wait_until("the tuple in hand has timed out", || verdicts.len() > 0);
+    assert!(crew.stats("in").emitted < 10_000, "{:?}", crew.stats("in"));
+    gate.open();
+    crew.wait().unwrap();
+    assert_eq!((crew.stats("in").acked, verdicts.take()[0]), (19_999, (0, false)));
 }
 
 #[test]
@@ -166,58 +193,97 @@ fn a_shuffle_passes_over_a_task_that_has_fallen_behind_unless_told_not_to() {
 
 #[test]
 fn one_call_cannot_emit_without_bound() {
-    let (mut builder, lead) = (TopologyBuilder::new(), Arc::new(AtomicI64::new(0)));
-    let (emitted, leads) = (lead.clone(), Log::new());
-    let flood = move |out: &mut SpoutCollector<i64>| {
-        out.finish();
-        for _ in 0..2000 {
-            out.emit(values![&[0u8; 10_000][..]], None)?;
-            emitted.fetch_add(1, SeqCst);
-        }
-        Ok(())
-    };
-    builder.spout("in", emitting(&Log::new(), flood));
-    let log = leads.clone();
-    let take = doing(move |_, _| {
-        std::thread::sleep(MILLISECOND / 10);
-        log.push(lead.fetch_sub(1, SeqCst));
-        Ok(())
-    });
-    builder.bolt("b", take).shuffle_grouping("in");
-    start(builder, Config::new(), threads(2)).0.wait().unwrap();
-    let leads = leads.take();
-    assert!(leads.len() == 2000 && leads.iter().all(|&lead| lead < 300), "{:?}", leads.iter().max());
+    for workers in [1, 2] {
+        let (lead, leads) = (Arc::new(AtomicI64::new(0)), Log::new());
+        let topology = || {
+            let (mut builder, emitted, lead, log) = (TopologyBuilder::new(), lead.clone(), lead.clone(), leads.clone());
+            let flood = move |out: &mut SpoutCollector<i64>| {
+                out.finish();
+                for _ in 0..2000 {
+                    out.emit(values![&[0u8; 10_000][..]], None)?;
+                    emitted.fetch_add(1, SeqCst);
+                }
+                Ok(())
+            };
+            builder.spout("in", emitting(&Log::new(), flood));
+            let take = doing(move |_, _| {
+                std::thread::sleep(MILLISECOND / 10);
+                log.push(lead.fetch_sub(1, SeqCst));
+                Ok(())
+            });
+            builder.bolt("b", take).shuffle_grouping("in");
+            patient(builder, Config::new())
+        };
+        Crew::with(workers, || threads(2), topology).wait().unwrap();
+        let leads = leads.take();
+        assert!(leads.len() == 2000 && leads.iter().all(|&lead| lead < 300), "{:?}", leads.iter().max());
+    }
 }
 
 #[test]
 fn a_cycle_whose_edges_are_all_full_does_not_deadlock() {
-    let (mut builder, verdicts) = (TopologyBuilder::new(), Log::new());
-    builder.spout("in", emitting(&verdicts, numbers(0..40)));
-    // Each tuple is larger than an edge's credit, and splits in two on each of four rounds.
-    let split = doing(|input, out| {
-        let size = input.get::<&[u8]>(0).map_or(70_004, <[u8]>::len);
-        for _ in 0..if size > 70_000 { 2 } else { 0 } {
-            out.emit([&input], values![&vec![0u8; size - 1][..]])?;
-        }
-        out.ack(input);
-        Ok(())
+    let topology = || {
+        let mut builder = TopologyBuilder::new();
+        builder.spout("in", emitting(&Log::new(), numbers(0..20)));
+        // Each tuple is larger than an edge's credit, and splits in two on each of four rounds.
+        let split = doing(|input, out| {
+            let size = input.get::<&[u8]>(0).map_or(270_004, <[u8]>::len);
+            for _ in 0..if size > 270_000 { 2 } else { 0 } {
+                out.emit([&input], values![&vec![0u8; size - 1][..]])?;
+            }
+            out.ack(input);
+            Ok(())
+        });
+        builder.bolt("split", split).parallelism(2).shuffle_grouping("in").shuffle_grouping("back");
+        builder.basic_bolt("back", || Pass).shuffle_grouping("split");
+        patient(builder, Config::new())
+    };
+    for workers in [1, 2, 4] {
+        let mut crew = Crew::with(workers, || threads(2), topology);
+        crew.wait().unwrap();
+        assert_eq!((crew.stats("in").acked, crew.stats("split").executed), (20, 20 * 31));
+    }
+}
+
+#[test]
+fn a_cycle_that_is_blocked_stops_a_spout_in_another_worker() {
+    let gate = Gate::default();
+    let mut crew = Crew::of(3, || {
+        let (mut builder, closed) = (TopologyBuilder::new(), gate.clone());
+        builder.spout("in", emitting(&Log::new(), numbers(0..i64::MAX)));
+        builder.basic_bolt("entry", || Pass).shuffle_grouping("in").shuffle_grouping("turn");
+        let block = doing(move |_, _| {
+            closed.pass();
+            Ok(())
+        });
+        builder.bolt("turn", block).shuffle_grouping("entry");
+        patient(builder, Config::new().with("topology.acker.executors", 0))
     });
-    builder.bolt("split", split).parallelism(2).shuffle_grouping("in").shuffle_grouping("back");
-    builder.basic_bolt("back", || Pass).shuffle_grouping("split");
-    let (job, handle) = start(builder, Config::new(), threads(2));
-    job.wait().unwrap();
-    assert_eq!((handle.stats("in").unwrap().acked, handle.stats("split").unwrap().executed), (40, 40 * 31));
+    let mut emitted = 0;
+    wait_until("the spout stands still", || {
+        std::thread::sleep(100 * MILLISECOND);
+        std::mem::replace(&mut emitted, crew.stats("in").emitted) == emitted && crew.stats("entry").executed > 1000
+    });
+    assert!(emitted < 100_000, "{emitted}");
+    gate.open();
+    wait_until("the spout goes on", || crew.stats("in").emitted > emitted + 10_000);
+    crew.stop();
 }
 
 #[test]
 fn a_cycle_that_grows_for_ever_fails_the_job() {
-    let mut builder = TopologyBuilder::new();
-    builder.spout("in", emitting(&Log::new(), numbers(0..1)));
-    let large = Value::from(&[0u8; 100_000][..]);
-    let double = doing(move |_, out| (0..2).try_for_each(|_| out.emit([], values![&large]).map(drop)));
-    builder.bolt("double", double).shuffle_grouping("in").shuffle_grouping("double");
-    let error = start(builder, Config::new(), threads(1)).0.wait().unwrap_err();
-    assert!(error.message.contains(r#"bolt "double": its cycle has queued over 256 MiB"#), "{error}");
+    for workers in [1, 2] {
+        let mut crew = Crew::of(workers, || {
+            let mut builder = TopologyBuilder::new();
+            builder.spout("in", emitting(&Log::new(), numbers(0..1)));
+            let large = Value::from(&[0u8; 100_000][..]);
+            let double = doing(move |_, out| (0..2).try_for_each(|_| out.emit([], values![&large]).map(drop)));
+            builder.bolt("double", double).shuffle_grouping("in").shuffle_grouping("double");
+            patient(builder, Config::new())
+        });
+        let error = crew.wait().unwrap_err();
+        assert!(error.message.contains(r#"bolt "double": its cycle has queued over 256 MiB"#), "{error}");
+    }
 }
 
 /// Has another thread emit and ack.
@@ -267,8 +333,10 @@ fn a_job_and_local_mode_wait_for_work_in_the_background_even_without_acks() {
         builder
     };
     let config = Config::new().with("topology.acker.executors", 0);
-    let (job, handle) = start(topology(), config.clone(), threads(2));
-    job.wait().unwrap();
-    assert_eq!(handle.stats("b").unwrap().executed, 500);
+    for workers in [1, 3] {
+        let mut crew = Crew::with(workers, || threads(2), || patient(topology(), config.clone()));
+        crew.wait().unwrap();
+        assert_eq!(crew.stats("b").executed, 500);
+    }
     assert_eq!(local(topology(), config).emitted("b"), each([0]));
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use downpour_engine::Job;
+
 use crate::support::*;
 
 /// Logs its calls, and emits one tuple each second.
@@ -77,7 +79,7 @@ fn a_stopped_job_drains_and_closes_but_an_aborted_one_does_not() {
         let log = calls.clone();
         builder.spout("in", move || Telling(log.clone()));
         builder.basic_bolt("b", || Pass).shuffle_grouping("in");
-        let (job, _) = start(builder, Config::new(), threads(1));
+        let job = Job::start(patient(builder, Config::new()).into_graph().unwrap(), threads(1)).unwrap();
         let executed = || job.handle().status().operators.iter().any(|part| part.name == "b" && part.rows_in > 0);
         wait_until("the status shows the bolt at work", executed);
         if is_orderly {
@@ -160,6 +162,26 @@ fn the_end_of_input_passes_through_the_bolts_in_order() {
     (1..=10).for_each(|number| local.feed("in", values![number]));
     local.finish().unwrap();
     assert_eq!((local.emitted("all"), local.acked("in").len()), (each([55]), 10));
+}
+
+#[test]
+fn the_end_of_input_passes_through_the_bolts_of_all_workers_in_order() {
+    let sums = Log::new();
+    let mut crew = Crew::of(3, || {
+        let (mut builder, sums) = (TopologyBuilder::new(), sums.clone());
+        builder.spout("in", emitting(&Log::new(), numbers(1..101))).parallelism(2);
+        builder.bolt("parts", Sum::default).parallelism(4).shuffle_grouping("in");
+        builder.bolt("all", Sum::default).global_grouping("parts");
+        let note = doing(move |input, out| {
+            sums.push(input.values().clone());
+            out.ack(input);
+            Ok(())
+        });
+        builder.bolt("out", note).global_grouping("all");
+        patient(builder, Config::new().with("topology.enable.message.timeouts", false))
+    });
+    assert!(crew.wait().unwrap().finished);
+    assert_eq!((sums.take(), crew.stats("in").acked), (each([10_100]), 200));
 }
 
 #[test]

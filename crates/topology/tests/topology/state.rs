@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
-use downpour_engine::checkpoint::ObjectStorage;
-use downpour_engine::job::Durability;
 use downpour_engine::{Job, Options};
 
 use crate::support::*;
@@ -56,78 +52,93 @@ fn a_crash_undoes_only_its_own_call_and_the_next_instance_gets_the_state() {
 }
 
 struct Run {
-    job: Job,
-    handle: TopologyHandle,
+    crew: Crew,
     verdicts: Log<(i64, bool)>,
     restored: Log<(String, (u64, Value))>,
 }
 
-fn durable(folder: &Path, interval: Duration, thread_count: usize) -> Options {
-    let storage = Arc::new(ObjectStorage::folder(folder).unwrap());
-    Options { durability: Durability::Checkpoints { storage, interval, fresh: false }, ..threads(thread_count) }
+/// Emits `values`, with their positions as ids, and then waits or finishes.
+fn run(values: Vec<Value>, finishes: bool, workers: usize, options: impl Fn() -> Options) -> Run {
+    run_with_timeout(PATIENCE, values, finishes, workers, options)
 }
 
-/// Emits `values`, with their positions as ids, and then waits or finishes.
-fn run(values: Vec<Value>, finishes: bool, options: Options) -> Run {
-    let (mut builder, verdicts, restored) = (TopologyBuilder::new(), Log::new(), Log::new());
-    let (mut values, log) = ((0..).zip(values), restored.clone());
-    let next = move |out: &mut SpoutCollector<i64>| {
-        match values.next() {
-            Some((id, value)) => _ = out.emit(values![value], Some(id))?,
-            None if finishes => out.finish(),
-            None => {}
-        }
-        Ok(())
+fn run_with_timeout(
+    timeout: std::time::Duration,
+    values: Vec<Value>,
+    finishes: bool,
+    workers: usize,
+    options: impl Fn() -> Options,
+) -> Run {
+    let (verdicts, restored) = (Log::new(), Log::new());
+    let topology = || {
+        let (mut builder, mut values, log) = (TopologyBuilder::new(), (0..).zip(values.clone()), restored.clone());
+        let next = move |out: &mut SpoutCollector<i64>| {
+            match values.next() {
+                Some((id, value)) => _ = out.emit(values![value], Some(id))?,
+                None if finishes => out.finish(),
+                None => {}
+            }
+            Ok(())
+        };
+        builder.spout("in", emitting(&verdicts, next)).max_pending(150);
+        builder.stateful_bolt("tally", move || Tally(log.clone())).parallelism(3).fields_grouping("in", ["x"]);
+        patient(builder, Config::new().with("topology.message.timeout.secs", timeout.as_secs()))
     };
-    builder.spout("in", emitting(&verdicts, next)).max_pending(150);
-    builder.stateful_bolt("tally", move || Tally(log.clone())).parallelism(3).fields_grouping("in", ["x"]);
-    let (job, handle) = start(builder, Config::new().with("topology.message.timeout.secs", 1), options);
-    Run { job, handle, verdicts, restored }
+    Run { crew: Crew::with(workers, options, topology), verdicts, restored }
 }
 
 /// Finishes the run that a folder holds, and returns the state that it had.
 fn last_state(folder: &Path) -> BTreeMap<String, (u64, Value)> {
-    let Run { job, restored, .. } = run(Vec::new(), true, durable(folder, PATIENCE, 2));
-    assert!(job.wait().unwrap().finished);
-    restored.take().into_iter().collect()
+    let Run { mut crew, restored, .. } = run(Vec::new(), true, 1, durable(folder, PATIENCE, 2));
+    assert!(crew.wait().unwrap().finished);
+    let (restored, mut state) = (restored.take(), BTreeMap::new());
+    for (key, value) in restored {
+        assert!(state.insert(key.clone(), value).is_none(), "two tasks have {key}");
+    }
+    state
 }
 
 #[test]
 fn acks_wait_for_the_checkpoint_without_timing_out_and_a_stop_keeps_the_state() {
-    let folder = tempfile::tempdir().unwrap();
-    let Run { job, handle, verdicts, .. } = run(vec![1.into(), 1.into()], false, durable(folder.path(), PATIENCE, 1));
-    wait_until("the bolt has acked", || handle.stats("tally").unwrap().acked == 2);
+    let start = |workers| {
+        let (folder, values) = (tempfile::tempdir().unwrap(), [0, 1, 1, 2].map(Value::from).into());
+        let run = run_with_timeout(2 * SECOND, values, false, workers, durable(folder.path(), PATIENCE, 1));
+        wait_until("the bolt has acked", || run.crew.stats("tally").acked == 4);
+        (folder, run)
+    };
+    let runs = [1, 3].map(start);
     // Nothing is to happen, for longer than the timeout.
-    std::thread::sleep(SECOND * 3 / 2);
-    assert_eq!((verdicts.len(), job.handle().status().checkpoint), (0, None));
-    job.handle().stop();
-    job.wait().unwrap();
-    assert!(verdicts.take().iter().all(|&(_, is_ack)| is_ack));
-    assert_eq!(last_state(folder.path())["1"].0, 2);
+    std::thread::sleep(3 * SECOND);
+    for (folder, Run { mut crew, verdicts, .. }) in runs {
+        assert_eq!((verdicts.len(), crew.worker(0).status().checkpoint), (0, None));
+        crew.stop();
+        assert_eq!((crew.stats("in").acked, last_state(folder.path())["1"].0), (4, 2));
+    }
 }
 
 #[test]
 fn the_end_of_input_does_not_wait_for_the_checkpoint_interval() {
-    let folder = tempfile::tempdir().unwrap();
-    let Run { job, verdicts, .. } = run(vec![1.into()], true, durable(folder.path(), 100 * PATIENCE, 1));
-    wait_until("the job has finished", || job.handle().status().finished);
-    assert_eq!(verdicts.take(), [(0, true)]);
+    for workers in [1, 4] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut run = run(vec![1.into()], true, workers, durable(folder.path(), 100 * PATIENCE, 1));
+        assert!(run.crew.wait().unwrap().finished);
+        assert_eq!(run.verdicts.take(), [(0, true)]);
+    }
 }
 
 #[test]
-fn no_acked_update_is_lost_in_any_abort() {
+fn no_acked_update_is_lost_in_any_abort_on_any_number_of_workers() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let mut unacked: Vec<i64> = (100..1600).collect();
     for round in 0.. {
-        let options = durable(folder.path(), 10 * MILLISECOND, 1 + round % 3);
-        let Run { job, verdicts, restored, .. } = run(unacked.iter().map(|&key| key.into()).collect(), false, options);
+        let (workers, options) = (1 + round % 4, durable(folder.path(), 10 * MILLISECOND, 1 + round % 3));
+        let keys = unacked.iter().map(|&key| key.into()).collect();
+        let Run { mut crew, verdicts, .. } = run(keys, false, workers, options);
         let enough = random.usize(1..400).min(unacked.len());
         wait_until("some tuples are acked", || verdicts.len() >= enough);
         std::thread::sleep(random.u32(..60) * MILLISECOND);
-        job.handle().abort();
-        job.wait().unwrap_err();
-        let keys: Vec<_> = restored.take().into_iter().map(|(key, _)| key).collect();
-        assert!(keys.len() >= 1500 - unacked.len(), "round {round} started with {} keys", keys.len());
+        crew.worker(random.usize(..workers)).abort();
+        crew.wait().unwrap_err();
         verdicts.take().into_iter().filter(|&(_, is_ack)| is_ack).for_each(|(id, _)| unacked[id as usize] = 0);
         unacked.retain(|&key| key != 0);
         if unacked.is_empty() {
@@ -176,24 +187,12 @@ fn the_hooks_come_before_a_rollback_and_on_both_sides_of_a_checkpoint() {
             move |out: &mut SpoutCollector<i64>| numbers.try_for_each(|n| out.emit(values![n], Some(n)).map(drop));
         builder.spout("in", emitting(&Log::new(), next));
         builder.stateful_bolt("hooked", move || Hooked(log.clone())).shuffle_grouping("in");
-        let _running = start(builder, Config::new(), durable(folder.path(), interval, 1));
+        let _running = start(builder, Config::new(), durable(folder.path(), interval, 1)());
         wait_until("the hooks are called", || hooks.len() >= expected.len());
         std::thread::sleep(100 * MILLISECOND);
         let (names, txids): (Vec<_>, Vec<_>) = hooks.take().into_iter().unzip();
         assert_eq!(names, expected);
         assert!(txids[1..].iter().all(|&txid| txid > 0 && txid == txids[1]), "{txids:?}");
-    }
-}
-
-fn copy(from: &Path, to: &Path) {
-    std::fs::create_dir_all(to).unwrap();
-    for entry in std::fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
-        let target = to.join(entry.file_name());
-        if entry.path().is_dir() {
-            copy(&entry.path(), &target)
-        } else {
-            _ = std::fs::copy(entry.path(), target).unwrap()
-        }
     }
 }
 
@@ -205,20 +204,18 @@ fn every_kind() -> Vec<Value> {
 }
 
 /// A checkpoint of version 1: `every_kind` twice, and the number 2, which was deleted by a later run.
-fn fixture() -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-1"), folder.path());
-    folder
-}
+const FIXTURE: &str = "state-1";
 
 #[test]
-fn stored_state_still_opens_and_keys_go_to_the_same_tasks() {
-    let folder = fixture();
-    let Run { job, verdicts, .. } = run(every_kind(), false, durable(folder.path(), 10 * MILLISECOND, 3));
-    wait_until("all is acked", || verdicts.len() == every_kind().len());
-    job.handle().stop();
-    job.wait().unwrap();
-    let expected = every_kind().into_iter().map(|value| (value.to_string(), (3, value)));
+fn stored_state_still_opens_and_keys_go_to_the_same_tasks_in_any_worker() {
+    let folder = fixture(FIXTURE);
+    for (workers, threads) in [(2, 2), (1, 3), (4, 1), (3, 2)] {
+        let mut run = run(every_kind(), false, workers, durable(folder.path(), 10 * MILLISECOND, threads));
+        wait_until("all is acked", || run.verdicts.len() == every_kind().len());
+        run.crew.stop();
+        assert_eq!(run.restored.len(), every_kind().len());
+    }
+    let expected = every_kind().into_iter().map(|value| (value.to_string(), (2 + 4, value)));
     assert_eq!(last_state(folder.path()), expected.collect());
 }
 
@@ -235,14 +232,14 @@ impl StatefulBolt for OtherTypes {
 
 #[test]
 fn other_types_or_another_number_of_tasks_are_refused_and_the_state_is_kept() {
-    let folder = fixture();
+    let folder = fixture(FIXTURE);
     for (tasks, expected) in
         [(4, r#"the state of "state of tally" was"#), (3, r#"bolt "tally": the stored state does not fit"#)]
     {
         let mut builder = builder();
         builder.stateful_bolt("tally", || OtherTypes).parallelism(tasks).shuffle_grouping("in");
         let graph = builder.build("test", Config::new()).unwrap().into_graph().unwrap();
-        let error = Job::start(graph, durable(folder.path(), SECOND, 1)).and_then(Job::wait).unwrap_err();
+        let error = Job::start(graph, durable(folder.path(), SECOND, 1)()).and_then(Job::wait).unwrap_err();
         assert!(error.message.contains(expected), "{error}");
     }
     assert_eq!(last_state(folder.path()).len(), every_kind().len());

@@ -1,11 +1,14 @@
 //! Components made of closures, and ways to run them.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use downpour_engine::{Job, Options};
 pub use downpour_topology::*;
 use parking_lot::Mutex;
+
+pub use crate::crew::{Crew, durable, patient};
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -172,6 +175,20 @@ pub fn start(builder: TopologyBuilder, config: Config, options: Options) -> (Job
 
 pub fn threads(threads: usize) -> Options {
     Options { threads, ..Options::default() }
+}
+
+/// A folder with a copy of a stored checkpoint.
+pub fn fixture(name: &str) -> tempfile::TempDir {
+    fn copy(from: &Path, to: &Path) {
+        std::fs::create_dir_all(to).unwrap();
+        for entry in std::fs::read_dir(from).unwrap().map(|entry| entry.unwrap()) {
+            let (from, to) = (entry.path(), to.join(entry.file_name()));
+            if from.is_dir() { copy(&from, &to) } else { std::fs::copy(from, to).map(drop).unwrap() }
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name), folder.path());
+    folder
 }
 
 pub fn each<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<Values> {

@@ -129,8 +129,8 @@ impl Bolt for Chaos {
     }
 }
 
-fn random_topology(seed: u64, roots: usize, tick: std::time::Duration) -> (TopologyBuilder, Ledger) {
-    let (mut random, mut builder, ledger) = (Rng::with_seed(seed), TopologyBuilder::new(), Ledger::default());
+fn random_topology(seed: u64, roots: usize, tick: std::time::Duration, ledger: &Ledger) -> TopologyBuilder {
+    let (mut random, mut builder) = (Rng::with_seed(seed), TopologyBuilder::new());
     let shared = ledger.clone();
     builder
         .spout("0", move || Roots(shared.clone(), roots))
@@ -154,7 +154,7 @@ fn random_topology(seed: u64, roots: usize, tick: std::time::Duration) -> (Topol
             bolt = bolt.grouping(&*from.to_string(), random.choice(groupings).unwrap());
         }
     }
-    (builder, ledger)
+    builder
 }
 
 /// Returns each tree's verdict.
@@ -171,7 +171,8 @@ fn check(seed: u64, ledger: &Ledger, spout: &Stats, has_exact_clock: bool) -> Ve
 #[test]
 fn every_tuple_gets_one_verdict_and_no_ack_is_early_in_local_mode() {
     let run = |seed| {
-        let (builder, ledger) = random_topology(seed, 60, (1 + seed as u32 % 3) * 20 * SECOND);
+        let ledger = Ledger::default();
+        let builder = random_topology(seed, 60, (1 + seed as u32 % 3) * 20 * SECOND, &ledger);
         let mut local = local(builder, Config::new());
         local.finish().unwrap();
         check(seed, &ledger, &local.stats("0"), true)
@@ -183,14 +184,16 @@ fn every_tuple_gets_one_verdict_and_no_ack_is_early_in_local_mode() {
 }
 
 #[test]
-fn every_tuple_gets_one_verdict_and_no_ack_is_early_on_threads() {
+fn every_tuple_gets_one_verdict_and_no_ack_is_early_on_threads_and_workers() {
     let start = |seed| {
-        let (builder, ledger) = random_topology(seed, 400, 20 * MILLISECOND);
-        let config = Config::new().with("topology.message.timeout.secs", 0.1);
-        (seed, ledger, start(builder, config, threads(1 + seed as usize % 3)))
+        let (ledger, config) = (Ledger::default(), Config::new().with("topology.message.timeout.secs", 0.1));
+        let topology = || patient(random_topology(seed, 400, 20 * MILLISECOND, &ledger), config.clone());
+        let crew = Crew::with(1 + seed as usize % 4, || threads(1 + seed as usize % 3), topology);
+        (seed, ledger, crew)
     };
-    for (seed, ledger, (job, handle)) in (0..6).map(start).collect::<Vec<_>>() {
-        assert_eq!(job.wait().unwrap().ledger.read, 400);
-        assert_eq!(check(seed, &ledger, &handle.stats("0").unwrap(), false).len(), 400);
+    let first = std::env::var("DOWNPOUR_TEST_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap() * 12);
+    for (seed, ledger, mut crew) in (first..first + 12).map(start).collect::<Vec<_>>() {
+        assert_eq!(crew.wait().unwrap().ledger.read, 400, "seed {seed}");
+        assert_eq!(check(seed, &ledger, &crew.stats("0"), false).len(), 400);
     }
 }
