@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 pub(crate) const NAME: &str = "topology.name";
+pub(crate) const WORKERS: &str = "topology.workers";
 pub(crate) const ACKERS: &str = "topology.acker.executors";
 pub(crate) const CALL_TIMEOUT: &str = "drpc.request.timeout.secs";
 pub(crate) const DEBUG: &str = "topology.debug";

@@ -9,7 +9,7 @@ use downpour_engine::{Error, Result};
 use crate::builder::{Draft, MakeTask};
 use crate::config::{
     ACKERS, CALL_TIMEOUT, DEBUG, DRAIN_TIMEOUT, EVEN_SHUFFLE, NAME, PENDING_MAX, TASKS, TASKS_MAX, TICK, TIMEOUT,
-    TIMEOUTS,
+    TIMEOUTS, WORKERS,
 };
 use crate::{Config, Grouping, Stream, StreamId, TaskId};
 
@@ -100,6 +100,8 @@ pub(crate) struct Plan {
     pub config: Config,
     /// Sorted by id.
     pub components: Vec<Component>,
+    /// How many it asks a cluster for.
+    pub workers: Option<usize>,
     pub is_acking: bool,
     pub heeds_load: bool,
     pub timeout: Option<Duration>,
@@ -125,7 +127,8 @@ impl Plan {
             return Err(Error::new(format!("the topology \"{name}\" has no spout")));
         }
         let config = Config::defaults().overlaid(&config).with(NAME, name);
-        let ackers = config.count(ACKERS, 0)?.unwrap_or(1).min(TASK_COUNT_MAX);
+        let workers = config.count(WORKERS, 1)?;
+        let ackers = config.count(ACKERS, 0)?.or(workers).unwrap_or(1).min(TASK_COUNT_MAX);
         let has_timeouts = config.flag(TIMEOUTS)? && ackers > 0;
         let timeout = config.seconds(TIMEOUT)?.filter(|_| has_timeouts);
 
@@ -148,6 +151,7 @@ impl Plan {
         let mut plan = Self {
             name: name.into(),
             components,
+            workers,
             is_acking: ackers > 0,
             heeds_load: !config.flag(EVEN_SHUFFLE)?,
             timeout,

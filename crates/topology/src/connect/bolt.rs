@@ -219,6 +219,7 @@ impl Source<Rows> for Inlet {
 
     fn run(self: Box<Self>, feed: Feed<Rows>) -> engine::Result<()> {
         *self.link.inlet.lock() = Some((feed.clone(), feed.open("tuples", 0)));
+        feed.ignore_pause();
         feed.ready();
         let mut running = self.tasks.filter(|&task| self.shared.is_here(task)).count();
         let (stop_time, mut stopped_at) = (self.shared.plan.stop_time(), None);

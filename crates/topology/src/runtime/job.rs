@@ -30,6 +30,7 @@ const LAST_PAGE_TIME: Duration = Duration::from_millis(100);
 
 pub fn graph(shared: Arc<Shared>) -> Graph {
     let mut graph = Graph::new(&shared.plan.name);
+    shared.plan.workers.into_iter().for_each(|workers| graph.prefer_workers(workers));
     let (signal, restored) = channel();
     let updates = graph.source(NAME, Box::new(Tasks { shared: Arc::clone(&shared), restored }), None, || Pages);
     stored::add(&mut graph, &shared, updates, &signal);
@@ -66,6 +67,7 @@ impl Source<Chunk> for Tasks {
 
     fn run(self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
         let Self { shared, restored } = *self;
+        feed.ignore_pause();
         feed.allow_for_stop(shared.plan.stop_time() + LAST_PAGE_TIME);
         let stateful = shared.plan.components.iter().filter(|component| component.is_stateful).count();
         for _ in 0..stateful * feed.threads() {
@@ -92,6 +94,7 @@ impl Source<Chunk> for Tasks {
         feed.ready();
         shared.link(&feed);
         shared.requests.open();
+        shared.scheduler.set_paused(feed.is_paused());
         Pool::start(&shared, feed.threads());
         let (stopped_at, account, spared_at) = (None, None, Instant::now());
         Host { shared: &shared, feed: &feed, partition, first_offset, emitted: 0, stopped_at, account, spared_at }
@@ -125,6 +128,7 @@ impl Host<'_> {
             if self.stopped_at.is_some() || self.feed.wait_for([&self.partition], Duration::ZERO).is_some() {
                 self.pass_on();
             }
+            scheduler.set_paused(self.feed.is_paused());
             self.tell_peers();
             if is_draining && shared.journal.holds_acks() {
                 self.feed.hurry_checkpoint();

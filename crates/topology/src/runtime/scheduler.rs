@@ -62,7 +62,9 @@ pub struct Agenda {
     /// In how many turns spouts have emitted.
     inputs: u64,
     judge: Judge,
+    /// As the topology's handle has it, and as the job does. Either stops the spouts.
     is_active: bool,
+    is_paused: bool,
     is_stopping: bool,
     /// Whether all is drained and settled.
     pub is_done: bool,
@@ -94,6 +96,7 @@ impl Scheduler {
             running: 0,
             earliest: NEVER,
             is_active: true,
+            is_paused: false,
             is_stopping: false,
             is_done: false,
             closing: None,
@@ -160,6 +163,12 @@ impl Scheduler {
         self.tell_all(|agenda| agenda.is_active = is_active);
     }
 
+    pub fn set_paused(&self, is_paused: bool) {
+        if self.lock().is_paused != is_paused {
+            self.tell_all(|agenda| agenda.is_paused = is_paused);
+        }
+    }
+
     /// Deactivates the spouts for good, so that the topology drains.
     pub fn stop(&self) {
         self.tell_all(|agenda| agenda.is_stopping = true);
@@ -202,7 +211,8 @@ impl Scheduler {
         let task = agenda.queue.pop_front()?;
         self.woken[task as usize].swap(false, SeqCst);
         agenda.running += 1;
-        let (is_active, is_draining) = (agenda.is_active && !agenda.is_stopping, agenda.is_draining());
+        let is_active = agenda.is_active && !agenda.is_paused && !agenda.is_stopping;
+        let is_draining = agenda.is_draining();
         let entry = &mut agenda.entries[task as usize];
         entry.place = Place::Running;
         let is_end_of_input = std::mem::take(&mut entry.owes_end_of_input);

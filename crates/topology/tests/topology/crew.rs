@@ -50,7 +50,7 @@ impl Crew {
         }
         let start = |links| {
             let topology = topology();
-            let (handle, peers) = (topology.handle(), Some(Peers { links }));
+            let (handle, peers) = (topology.handle(), Some(Peers::plain(links).unwrap()));
             (Job::start(topology.into_graph().unwrap(), Options { peers, ..options() }).unwrap(), handle)
         };
         let (jobs, handles) = mesh.into_iter().map(start).unzip();

@@ -73,6 +73,32 @@ fn an_inactive_spout_is_not_asked_but_still_hears_and_bolts_go_on() {
 }
 
 #[test]
+fn pausing_the_job_deactivates_the_spouts_of_every_worker_while_acks_and_checkpoints_go_on() {
+    let (folder, calls, kept) = (tempfile::tempdir().unwrap(), [Log::new(), Log::new()], Log::new());
+    let mut logs = calls.iter();
+    let crew = Crew::with(2, durable(folder.path(), 10 * MILLISECOND, 1), || {
+        let (mut builder, log) = (TopologyBuilder::new(), logs.next().unwrap().clone());
+        builder.spout("in", move || Telling(log.clone())).parallelism(2).max_pending(1);
+        builder.bolt("b", keeper(&kept)).shuffle_grouping("in");
+        patient(builder, Config::new().with("topology.enable.message.timeouts", false))
+    });
+    let expect = |expected: &[&str]| {
+        for log in &calls {
+            wait_until("the calls are made", || log.len() >= expected.len());
+            assert_eq!(log.take(), expected);
+        }
+    };
+    expect(&["open", "activate", "next"]);
+    crew.worker(1).pause();
+    expect(&["deactivate"]);
+    wait_until("the bolt has both tuples", || kept.len() == 2);
+    kept.take().into_iter().for_each(|(tuple, mut out)| out.ack_at_checkpoint(tuple));
+    expect(&["ack"]);
+    crew.worker(1).resume();
+    expect(&["activate", "next"]);
+}
+
+#[test]
 fn a_stopped_job_drains_and_closes_but_an_aborted_one_does_not() {
     for (is_orderly, last_calls) in [(true, &["deactivate", "close"][..]), (false, &[])] {
         let (mut builder, calls) = (TopologyBuilder::new(), Log::new());

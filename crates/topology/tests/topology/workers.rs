@@ -156,9 +156,8 @@ fn a_tuple_that_crashes_tasks_in_different_workers_is_given_up_and_kept() {
     let (folder, verdicts) = (tempfile::tempdir().unwrap(), Log::new());
     let mut crew = Crew::with(4, durable(folder.path(), SECOND, 1), || {
         let mut builder = TopologyBuilder::new();
-        // It is asked again after each fail. The pause lets the news of the crash reach the others first, as a rule.
+        // It is asked again after each fail.
         let replay = |out: &mut SpoutCollector<i64>| {
-            std::thread::sleep(10 * MILLISECOND);
             out.finish();
             out.emit(values!["poison"], Some(0)).map(drop)
         };
@@ -167,7 +166,7 @@ fn a_tuple_that_crashes_tasks_in_different_workers_is_given_up_and_kept() {
         patient(builder, Config::new())
     });
     assert_eq!(crew.wait().unwrap().ledger.bad, 1);
-    // Counting alone, no worker would give it up before the ninth crash.
+    // A replay may overtake the news of a crash. But counting alone, no worker would give it up before the ninth.
     let verdicts = verdicts.take();
     assert!((3..9).contains(&verdicts.len()) && verdicts.ends_with(&[(0, false), (0, true)]), "{verdicts:?}");
     let (storage, mut kept) = (downpour_engine::checkpoint::ObjectStorage::shared_folder(folder.path()), Vec::new());
