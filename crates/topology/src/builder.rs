@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use downpour_engine::{Graph, Result};
+use downpour_engine::{Error, Graph, Result};
 
 use crate::component::Basic;
 use crate::config::{PENDING_MAX, TASKS, TICK};
@@ -16,7 +16,7 @@ use crate::state::Stateful;
 use crate::window::Windowed;
 use crate::{
     BasicBolt, Bolt, Config, Context, CustomGrouping, DEFAULT_STREAM, Declarer, Grouping, Spout, StatefulBolt,
-    Topology, Window, WindowedBolt,
+    Topology, Window, WindowedBolt, WorkerHook,
 };
 
 pub(crate) type MakeTask = Arc<dyn Fn(Context) -> Box<dyn Task> + Send + Sync>;
@@ -40,6 +40,7 @@ pub(crate) struct Draft {
 pub struct TopologyBuilder {
     pub(crate) drafts: Vec<Draft>,
     pub(crate) extensions: Vec<Extension>,
+    hooks: Vec<Box<dyn WorkerHook>>,
 }
 
 impl TopologyBuilder {
@@ -97,6 +98,24 @@ impl TopologyBuilder {
         declarer
     }
 
+    /// Adds code that runs once in each worker. Hooks start in the order of their adding.
+    #[doc(alias = "addWorkerHook")]
+    pub fn worker_hook(&mut self, hook: impl WorkerHook) {
+        self.hooks.push(Box::new(hook));
+    }
+
+    /// Changes the [parallelism](ComponentDeclarer::parallelism) of a component that has been added.
+    pub fn set_parallelism(&mut self, id: &str, hint: usize) -> Result<()> {
+        let Some(draft) = self.drafts.iter_mut().find(|draft| draft.id == id) else {
+            let known: Vec<_> = self.drafts.iter().map(|draft| &draft.id).collect();
+            return Err(
+                Error::new(format!("there is no component \"{id}\"")).hint(format!("the components are {known:?}"))
+            );
+        };
+        draft.parallelism = hint;
+        Ok(())
+    }
+
     /// Has `extend` add nodes of its own to the graph that the topology becomes, for components that use the engine's
     /// sources and sinks. [`Local`](crate::Local) mode has no graph, and does not call it.
     pub fn extend_graph(&mut self, extend: impl FnOnce(&mut Graph) -> Result<()> + Send + 'static) {
@@ -106,7 +125,7 @@ impl TopologyBuilder {
     /// Checks the whole topology. Nothing is opened or started.
     #[doc(alias = "createTopology")]
     pub fn build(self, name: &str, config: Config) -> Result<Topology> {
-        Ok(Topology::new(Plan::new(name, config, self.drafts)?, self.extensions))
+        Ok(Topology::new(Shared::new(Plan::new(name, config, self.drafts)?, self.hooks), self.extensions))
     }
 
     fn add<K>(

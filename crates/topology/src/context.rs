@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, SystemTime};
 
 use crate::runtime::{Shared, Slot};
-use crate::{Collector, Component, Config, TaskId};
+use crate::{Collector, Component, Config, TaskId, WorkerContext};
 
 /// A task's view of the topology. Clones can be kept, and used from any thread.
 #[derive(Clone)]
@@ -45,6 +45,11 @@ impl Context {
     #[doc(alias = "getComponentTasks")]
     pub fn tasks_of(&self, component: &str) -> std::ops::Range<TaskId> {
         self.shared.plan.find(component).map_or(0..0, Component::tasks)
+    }
+
+    /// The worker that this task runs in.
+    pub fn worker(&self) -> WorkerContext<'_> {
+        WorkerContext(&self.shared)
     }
 
     /// The defaults, the topology's settings and the component's. Later ones win.

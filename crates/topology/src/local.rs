@@ -45,6 +45,7 @@ impl Local {
         let shared = topology.shared;
         shared.clock.set(Duration::ZERO);
         *shared.notify.lock() = Some(Arc::new(|message| eprintln!("{message}")));
+        shared.start_hooks()?;
         let mut local =
             Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new(), calls: 0 };
         for &id in spouts {
@@ -199,6 +200,9 @@ impl Local {
 
     fn close(&mut self, is_orderly: bool) {
         self.tasks.iter_mut().filter_map(Option::take).for_each(|mut task| task.close(is_orderly));
+        if is_orderly {
+            self.shared.end_hooks();
+        }
     }
 }
 

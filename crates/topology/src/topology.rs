@@ -7,7 +7,6 @@ use std::time::Duration;
 use downpour_engine::{Graph, Result};
 
 use crate::builder::Extension;
-use crate::plan::Plan;
 use crate::runtime::{self, Shared};
 use crate::{Component, Config};
 
@@ -19,8 +18,8 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub(crate) fn new(plan: Plan, extensions: Vec<Extension>) -> Self {
-        Self { shared: Arc::new(Shared::new(plan)), extensions }
+    pub(crate) fn new(shared: Shared, extensions: Vec<Extension>) -> Self {
+        Self { shared: Arc::new(shared), extensions }
     }
 
     /// Its name, which is also the job's.

@@ -70,6 +70,10 @@ pub struct Settings {
     #[arg(long)]
     pub stay: bool,
 
+    /// Start without reading, until the job is activated
+    #[arg(long)]
+    pub inactive: bool,
+
     /// Stop with an error at a bad record, rather than keep it as a dead letter
     #[arg(long)]
     pub fail_on_bad: bool,
@@ -162,6 +166,7 @@ impl Settings {
             threads: self.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
             durability,
             stay: self.stay,
+            paused: self.inactive,
             fails_on_bad: self.fail_on_bad,
             discard: self.discard.clone(),
             notify: Arc::new(|message| print::note(message)),
@@ -192,9 +197,9 @@ impl Started {
         }
         let listener = match &settings.listen {
             Some(address) => Some(Listener::bind(address)?),
-            None => {
-                (is_service || settings.stay || settings.drpc.is_some()).then(Listener::bind_default).transpose()?
-            }
+            None => (is_service || settings.stay || settings.inactive || settings.drpc.is_some())
+                .then(Listener::bind_default)
+                .transpose()?,
         };
         let listener = listener.map(|listener| settings.security.guard_job(listener)).transpose()?;
         let drpc = settings.drpc.as_ref().map(|address| Listener::bind_for("--drpc", address)).transpose()?;

@@ -24,6 +24,15 @@ pub struct Arguments {
     /// Run shell components in this folder [default: resources beside the file, or else the file's folder]
     #[arg(long, value_name = "FOLDER", help_heading = "Options for Flux files")]
     resources: Option<PathBuf>,
+
+    /// Give a component this parallelism, whatever the file says; may be repeated
+    #[arg(long, value_name = "COMPONENT=N", value_parser = hint, help_heading = "Options for Flux files")]
+    parallelism: Vec<(String, usize)>,
+}
+
+fn hint(text: &str) -> Result<(String, usize), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(id, count)| Some((id.to_owned(), count.parse().ok()?)));
+    parsed.ok_or("write it as COMPONENT=N, such as split=8")
 }
 
 pub fn is_flux(job: &Path) -> bool {
@@ -33,8 +42,8 @@ pub fn is_flux(job: &Path) -> bool {
 impl Arguments {
     /// For a job of another kind.
     pub fn refuse(&self) -> Result<(), Failure> {
-        if self.filter.is_some() || self.env_filter || self.resources.is_some() {
-            let error = Error::new("--filter, --env-filter and --resources are for Flux files");
+        if self.filter.is_some() || self.env_filter || self.resources.is_some() || !self.parallelism.is_empty() {
+            let error = Error::new("--filter, --env-filter, --resources and --parallelism are for Flux files");
             return Err(Failure::Usage(error.hint("a script takes --set, and reads the environment with ${env:NAME}")));
         }
         Ok(())
@@ -54,7 +63,8 @@ impl Arguments {
             return Err(Error::new(format!("there is no folder {}", folder.display())));
         }
         let (classes, resources) = (classes.clone(), self.resources.clone());
-        Ok(flux::Options { variables, classes, resources, console: print::console() })
+        let parallelism = self.parallelism.iter().cloned().collect();
+        Ok(flux::Options { variables, classes, resources, parallelism, console: print::console() })
     }
 
     /// Runs the topology with `settings`, or explains it if there are none.

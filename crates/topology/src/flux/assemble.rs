@@ -38,12 +38,24 @@ pub fn assemble(document: Document, path: &Path, options: &Options, warnings: &m
     let mut assembler = Assembler { options, stock, components, builder, class_names };
     let config: Config = document.config.clone().into_iter().collect();
     assembler.add_all(&document, &config)?;
+    for (id, &hint) in &options.parallelism {
+        assembler.builder.set_parallelism(id, hint).map_err(|error| error.within(path.display().to_string()))?;
+    }
 
     let name = document.name.clone().unwrap_or_else(|| default_name(path));
     let topology = assembler.builder.build(&name, config).map_err(|error| {
         let place = blame(&document, &error.message).map_or_else(|| path.display().to_string(), str::to_owned);
         error.within(place)
     })?;
+    for component in topology.components() {
+        let (id, tasks) = (component.id(), component.tasks().len());
+        if options.parallelism.get(id).is_some_and(|&hint| hint != tasks) {
+            assembler
+                .stock
+                .warnings
+                .push(format!("{}: \"{id}\" keeps the {tasks} tasks that the file sets or allows", path.display()));
+        }
+    }
     Ok(Loaded { plan: explain::plan(&topology, &assembler.class_names), topology })
 }
 
@@ -65,11 +77,6 @@ impl Assembler<'_> {
         for component in &document.components {
             self.components.insert(id_of(component).into(), Rc::new(self.object(component)?));
         }
-        if let Some(hook) = document.worker_hooks.first() {
-            let hook = self.object(hook)?;
-            let error = hook.error(format!("the worker hook {} cannot run, since no Java does", hook.class_name()));
-            return Err(error.hint("do its work when a component starts, or before and after the job"));
-        }
         match &document.source {
             Some(source) if document.spouts.len() + document.bolts.len() + document.streams.len() > 0 => {
                 return Err(source.error("a file with a topologySource cannot have spouts, bolts or streams"));
@@ -82,6 +89,13 @@ impl Assembler<'_> {
                 object.finish()?;
             }
             None => self.add_graph(document)?,
+        }
+        for hook in &document.worker_hooks {
+            let (object, known) = (self.object(hook)?, &self.options.classes.worker_hooks);
+            let add =
+                known.get(object.class_name()).ok_or_else(|| stock::unknown(&object, "worker_hook", known, &[]))?;
+            add(&object, &mut self.builder)?;
+            object.finish()?;
         }
         for (id, component) in &self.components {
             if component.is_read() {

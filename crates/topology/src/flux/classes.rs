@@ -6,11 +6,12 @@ use std::sync::Arc;
 use downpour_engine::Result;
 
 use super::Object;
-use crate::{BoltDeclarer, Config, Grouping, SpoutDeclarer, TopologyBuilder};
+use crate::{BoltDeclarer, Config, Grouping, SpoutDeclarer, TopologyBuilder, WorkerHook};
 
 type AddSpout = dyn for<'a> Fn(&Object, &'a mut TopologyBuilder, &str) -> Result<SpoutDeclarer<'a>> + Send + Sync;
 type AddBolt = dyn for<'a> Fn(&Object, &'a mut TopologyBuilder, &str) -> Result<BoltDeclarer<'a>> + Send + Sync;
 type MakeGrouping = dyn Fn(&Object) -> Result<Grouping> + Send + Sync;
+type AddHook = dyn Fn(&Object, &mut TopologyBuilder) -> Result<()> + Send + Sync;
 type MakeTopology = dyn Fn(&Object, &Config) -> Result<TopologyBuilder> + Send + Sync;
 
 /// The user's classes, which win over the built-in ones. Each is a function that reads the [`Object`]'s arguments and
@@ -31,6 +32,7 @@ pub struct Classes {
     pub(super) spouts: BTreeMap<String, Arc<AddSpout>>,
     pub(super) bolts: BTreeMap<String, Arc<AddBolt>>,
     pub(super) groupings: BTreeMap<String, Arc<MakeGrouping>>,
+    pub(super) worker_hooks: BTreeMap<String, Arc<AddHook>>,
     pub(super) topologies: BTreeMap<String, Arc<MakeTopology>>,
 }
 
@@ -62,6 +64,17 @@ impl Classes {
         make: impl Fn(&Object) -> Result<Grouping> + Send + Sync + 'static,
     ) -> &mut Self {
         self.groupings.insert(class_name.into(), Arc::new(make));
+        self
+    }
+
+    /// For `workerHooks`.
+    pub fn worker_hook<H: WorkerHook>(
+        &mut self,
+        class_name: &str,
+        make: impl Fn(&Object) -> Result<H> + Send + Sync + 'static,
+    ) -> &mut Self {
+        let add = move |object: &Object, builder: &mut TopologyBuilder| make(object).map(|it| builder.worker_hook(it));
+        self.worker_hooks.insert(class_name.into(), Arc::new(add));
         self
     }
 

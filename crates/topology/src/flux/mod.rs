@@ -21,6 +21,7 @@ mod redis;
 mod stock;
 mod substitution;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use downpour_engine::{Error, Result};
@@ -42,6 +43,8 @@ pub struct Options {
     pub classes: Classes,
     /// Where programs run. By default that is the folder `resources` beside the file, or else the file's own folder.
     pub resources: Option<PathBuf>,
+    /// By component, a `parallelism` in place of the file's.
+    pub parallelism: BTreeMap<String, usize>,
     /// Where `ConsoleOutput` writes.
     pub console: Console,
 }
@@ -52,6 +55,7 @@ impl Default for Options {
             variables: Variables::default(),
             classes: Classes::default(),
             resources: None,
+            parallelism: BTreeMap::new(),
             console: Console::stdout(),
         }
     }

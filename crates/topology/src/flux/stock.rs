@@ -47,7 +47,8 @@ pub fn unknown<T>(object: &Object, kind: &str, registered: &BTreeMap<String, T>,
             whole(shell)
         );
     }
-    object.error(format!("no {kind} is known as {}, and Java classes do not run here", object.class_name())).hint(hint)
+    let (kind, name) = (kind.replace('_', " "), object.class_name());
+    object.error(format!("no {kind} is known as {name}, and Java classes do not run here")).hint(hint)
 }
 
 impl Stock<'_> {

@@ -77,6 +77,7 @@ impl Source<Chunk> for Tasks {
                 }
             }
         }
+        shared.start_hooks()?;
         let (teller, released) = (feed.clone(), Arc::downgrade(&shared));
         // The feed holds the whole job, which holds `shared`: the link back is cut when this source returns.
         *shared.notify.lock() = Some(Arc::new(move |message| teller.notify(message)));
@@ -146,6 +147,9 @@ impl Host<'_> {
             self.sleep(Duration::from_millis(1));
         }
         self.pass_on();
+        if is_orderly && scheduler.lock().is_closed() {
+            shared.end_hooks();
+        }
     }
 
     fn tell_peers(&mut self) {

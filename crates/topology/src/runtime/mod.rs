@@ -41,7 +41,7 @@ use self::troubles::Troubles;
 use crate::drpc::Requests;
 use crate::plan::Plan;
 use crate::state::Stored;
-use crate::{Context, TaskId};
+use crate::{Context, TaskId, WorkerHook};
 
 /// A spout's or a bolt's task.
 pub trait Task: Send {
@@ -174,6 +174,7 @@ pub struct Shared {
     pub scheduler: Scheduler,
     pub journal: Journal,
     pub requests: Requests,
+    pub hooks: Mutex<Vec<Box<dyn WorkerHook>>>,
     pub clock: Clock,
     pub notify: Mutex<Option<Notify>>,
     pub failure: OnceLock<Error>,
@@ -182,7 +183,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(plan: Plan, hooks: Vec<Box<dyn WorkerHook>>) -> Self {
         let slot = |task: TaskId| {
             let component = plan.components.partition_point(|component| component.tasks().end <= task);
             Slot {
@@ -206,6 +207,7 @@ impl Shared {
             scheduler: Scheduler::new(&plan),
             journal: Journal::default(),
             requests: Requests::default(),
+            hooks: Mutex::new(hooks),
             clock: Clock::new(),
             notify: Mutex::new(None),
             failure: OnceLock::new(),

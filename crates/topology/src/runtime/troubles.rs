@@ -191,9 +191,13 @@ impl Restarts {
     }
 }
 
+/// Keeps the hint of an error that has one.
+pub fn into_job_error(error: Error) -> downpour_engine::Error {
+    error.downcast().map_or_else(|other| downpour_engine::Error::new(other.to_string()), |error| *error)
+}
+
 pub fn fail_job(context: &Context, error: Error) {
-    let error = error.downcast().map_or_else(|other| downpour_engine::Error::new(other.to_string()), |error| *error);
-    context.shared.fail(error.within(context.component().title()));
+    context.shared.fail(into_job_error(error).within(context.component().title()));
 }
 
 /// Makes an instance's last call, if there is one, and drops it.

@@ -53,6 +53,47 @@ components:
     assert_eq!(warnings, ["t.yaml:7: no stream leads to \"idle\", so it is left out"]);
 }
 
+#[test]
+fn the_file_asks_for_workers_and_a_rebalance_changes_the_parallelism_but_not_a_set_number_of_tasks() {
+    let text = format!(
+        "config: {{topology.workers: 3}}\n{SPOUT}bolts: [{{id: b, className: LOG, numTasks: 4}}]
+streams: [{{from: s, to: b, grouping: {{type: SHUFFLE}}}}]"
+    );
+    let with = |hints: &[(&str, usize)]| {
+        let parallelism = hints.iter().map(|&(id, hint)| (id.to_owned(), hint)).collect();
+        load_files(&[("t.yaml", &text)], &Options { parallelism, ..Options::default() })
+    };
+    let (loaded, warnings) = with(&[("s", 5), ("b", 2)]);
+    let loaded = loaded.unwrap();
+    // As in Storm, there is an acker for each worker, with an id before these.
+    assert_eq!((component(&loaded, "b").tasks(), component(&loaded, "s").tasks()), (4..8, 8..13));
+    assert_eq!(warnings, ["t.yaml: \"b\" keeps the 4 tasks that the file sets or allows"]);
+    assert_eq!(loaded.topology.into_graph().unwrap().preferred_workers(), Some(3));
+    assert_eq!(
+        with(&[("z", 2)]).0.err().unwrap(),
+        "t.yaml: there is no component \"z\"\nthe components are [\"s\", \"b\"]"
+    );
+}
+
+#[test]
+fn a_registered_worker_hook_runs() {
+    struct Greet(String, Arc<Mutex<String>>);
+
+    impl WorkerHook for Greet {
+        fn start(&mut self, worker: &WorkerContext) -> Result {
+            *self.1.lock() = format!("{} {}", self.0, worker.config().get("topology.name").unwrap());
+            Ok(())
+        }
+    }
+
+    let (mut options, said) = (Options::default(), Arc::<Mutex<String>>::default());
+    let shared = Arc::clone(&said);
+    options.classes.worker_hook("com.example.Hook", move |it| Ok(Greet(it.arguments().get(0)?, shared.clone())));
+    let text = format!("{SPOUT}workerHooks: [{{id: h, className: com.example.Hook, constructorArgs: [hello]}}]");
+    Local::new(load(&text, &options).topology).unwrap();
+    assert_eq!(*said.lock(), "hello \"t\"");
+}
+
 struct Last(TaskId);
 
 impl CustomGrouping for Last {
@@ -301,7 +342,7 @@ fn mistakes_are_reported_with_their_line() {
         (stream("{from: s, to: b, grouping: {type: ALL, streamId: side}}"), &["5: ", "the stream \"side\""]),
         (
             format!("{SPOUT}workerHooks: [{{id: h, className: com.example.Hook}}]"),
-            &["3: the worker hook com.example.Hook"],
+            &["3: no worker hook is known as com.example.Hook", "flux::Classes::worker_hook"],
         ),
         (format!("{SPOUT}includes: [{{file: absent.yaml}}]"), &["3: cannot read absent.yaml"]),
         (

@@ -119,6 +119,37 @@ fn a_stopped_job_drains_and_closes_but_an_aborted_one_does_not() {
     }
 }
 
+impl WorkerHook for Telling {
+    fn start(&mut self, worker: &WorkerContext) -> Result {
+        assert_eq!((worker.count(), worker.tasks()), (2, vec![2 + worker.index() as TaskId]));
+        self.tell("start")
+    }
+
+    fn shutdown(&mut self) -> Result {
+        self.tell("shutdown")
+    }
+}
+
+#[test]
+fn a_hook_runs_in_each_worker_around_its_tasks_and_its_error_fails_the_job() {
+    let calls = [Log::new(), Log::new()];
+    let topology = |log: &Log<_>| {
+        let (mut builder, log) = (TopologyBuilder::new(), log.clone());
+        builder.worker_hook(Telling(log.clone()));
+        builder.spout("in", move || Telling(log.clone())).parallelism(2);
+        patient(builder, Config::new())
+    };
+    let mut logs = calls.iter();
+    let mut crew = Crew::of(2, || topology(logs.next().unwrap()));
+    wait_until("both spouts have emitted", || crew.handles.iter().all(|it| it.stats("in").unwrap().emitted > 0));
+    crew.stop();
+    for calls in calls.iter().map(Log::take) {
+        assert!(calls.starts_with(&["start", "open"]) && calls.ends_with(&["close", "shutdown"]), "{calls:?}");
+    }
+    let error = Crew::of(1, || topology(&calls[0])).wait().unwrap_err();
+    assert!(error.message.contains("a worker hook: panicked") && calls[0].len() == 0, "{error}");
+}
+
 #[test]
 fn an_idle_spout_is_asked_less_and_less_until_it_is_woken() {
     let (mut builder, asked) = (TopologyBuilder::new(), Log::new());

@@ -112,10 +112,12 @@ streams:
     assert!(sandbox.path("raised").exists());
 }
 
-/// `input` → a Python bolt that raises at "poison" → the folder `out`.
+/// `input` → a Python bolt that raises at "poison" and hangs at `$HANG_AT` → the folder `out`.
 fn relay(input: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    let bolt = "import pystorm\nclass B(pystorm.Bolt):\n  exit_on_exception = False\n  def process(self, tup):
+    let bolt =
+        "import os, pystorm, time\nclass B(pystorm.Bolt):\n  exit_on_exception = False\n  def process(self, tup):
+    if tup.values.line == os.environ.get('HANG_AT'): time.sleep(1000)
     assert tup.values.line != 'poison'\n    self.emit(tup.values)\nB().run()";
     sandbox.write("relay.py", bolt);
     let text = format!(
@@ -148,16 +150,15 @@ fn a_file_is_relayed_at_least_once_across_kills() {
     const LINES: usize = 12_000;
     let sandbox = relay("FileInput, {path: in.txt, readSize: 4KiB}");
     sandbox.write("in.txt", (0..LINES).map(|line| format!("{line}\n")).collect::<String>());
-    let mut cut_short = 0;
-    for _ in 0..4 {
-        let (before, mut job) = (distinct(&written(&sandbox)), start(&sandbox, &format!("run relay.yaml {LIVE}")));
-        job.until("more output", |_| Some(distinct(&written(&sandbox))).filter(|&now| now > before || now == LINES));
+    for hang_at in (1..=4).map(|round| round * LINES / 5) {
+        let (before, mut command) = (distinct(&written(&sandbox)), sandbox.command(&format!("run relay.yaml {LIVE}")));
+        let mut job = sandbox.spawn(with_python(command.env("HANG_AT", hang_at.to_string())));
+        job.until("more output", |_| Some(distinct(&written(&sandbox))).filter(|&now| now > before));
         job.end_with(libc::SIGKILL);
-        cut_short += usize::from(distinct(&written(&sandbox)) < LINES);
+        assert!(distinct(&written(&sandbox)) <= hang_at);
     }
     run(&sandbox, &format!("run relay.yaml {LIVE}")).ok();
     assert_eq!(distinct(&written(&sandbox)), LINES);
-    assert!(cut_short > 0, "no kill came in the middle");
 }
 
 #[test]
