@@ -6,6 +6,7 @@
 #[cfg(feature = "amqp")]
 mod amqp;
 mod console;
+mod corrections;
 mod file;
 #[cfg(feature = "hbase")]
 mod hbase;
@@ -46,6 +47,7 @@ use downpour_formats::{
 };
 
 pub use console::{Console, OUTPUT_CLOSED};
+pub use corrections::corrected;
 use lookup::{LookupSpec, MakeLookup};
 pub use random::Rows;
 pub use reading::summarize;

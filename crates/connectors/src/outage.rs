@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_engine::job::Notify;
-use downpour_engine::{Error, Result};
+use downpour_engine::{Error, Result, metrics};
 use downpour_formats::{Properties, PropertyError};
 
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
@@ -99,7 +99,7 @@ impl Outage {
     /// Notes a failed attempt.
     pub fn lasts(&mut self, cause: &str) {
         if self.told.is_none_or(|told| told.elapsed() >= REMINDER_INTERVAL) {
-            (self.notify)(&format!("warning: cannot {}, and will keep trying: {cause}", self.doing));
+            (self.notify)(&metrics::Outage::lasts(&self.doing, cause));
             self.told = Some(Instant::now());
         }
     }
@@ -107,7 +107,7 @@ impl Outage {
     /// Notes an attempt that worked.
     pub fn is_over(&mut self) {
         if self.told.take().is_some() {
-            (self.notify)(&format!("can {} again", self.doing));
+            (self.notify)(&metrics::Outage::is_over(&self.doing));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use downpour_engine::{Context, Graph, Stream};
-use downpour_formats::Column;
+use downpour_formats::{Column, Zone};
 
 use crate::data::{Batch, Tally};
 use crate::describe;
@@ -214,8 +214,19 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                 }
                 _ => unreachable!("each kind of node has derived its own"),
             };
+        show(&mut graph, &streams[id], &plan.nodes[id], &plan.zone);
     }
     graph
+}
+
+/// Lets the job's status page show a node's rows.
+fn show(graph: &mut Graph, streams: &Streams, node: &Node, zone: &Zone) {
+    // A union's streams are those of its inputs.
+    for &stream in streams.iter().filter(|_| !matches!(node.kind, Kind::Union)) {
+        let names = Vec::from_iter(node.columns.iter().map(|column| column.name.clone()));
+        let tally = Tally::new(&node.owner, zone);
+        graph.show(stream, move |batch, most| tally.sample(&names, batch, most));
+    }
 }
 
 struct Builder<'a> {

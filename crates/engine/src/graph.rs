@@ -79,7 +79,7 @@ impl fmt::Display for Guarantee {
 
 /// The output of a node, which stays on the thread that made it.
 pub struct Stream<D> {
-    node: usize,
+    pub(crate) node: usize,
     data: PhantomData<fn() -> D>,
 }
 
@@ -100,6 +100,8 @@ pub struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) sources: Vec<Box<dyn AnySource>>,
     pub(crate) sinks: Vec<Box<dyn AnySink>>,
+    /// By node.
+    pub(crate) shows: std::collections::BTreeMap<usize, crate::sample::Show>,
     pub(crate) advances_when_idle: bool,
     pub(crate) batches: Option<Batches>,
     pub(crate) queries: Option<Arc<dyn Queries>>,
@@ -114,6 +116,7 @@ impl Graph {
             nodes: Vec::new(),
             sources: Vec::new(),
             sinks: Vec::new(),
+            shows: Default::default(),
             advances_when_idle: false,
             batches: None,
             queries: None,

@@ -158,7 +158,7 @@ impl Job {
 /// Watches, queries and stops a job from any thread.
 #[derive(Clone)]
 pub struct JobHandle {
-    worker: Arc<Worker>,
+    pub(crate) worker: Arc<Worker>,
     queries: Option<Arc<dyn Queries>>,
 }
 

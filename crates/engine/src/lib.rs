@@ -8,7 +8,7 @@
 //! |---|---|
 //! | Contracts | [`graph`], [`source`], [`mail`], [`operator`], [`call`], [`sink`], [`query`] |
 //! | What survives a crash | [`state`], [`checkpoint`], [`dead_letter`] |
-//! | Running | [`job`], [`metrics`], and the private `runtime`, the only module that names Timely |
+//! | Running | [`job`], [`metrics`], [`sample`], and the private `runtime`, the only module that names Timely |
 
 pub mod call;
 pub mod checkpoint;
@@ -21,6 +21,7 @@ pub mod metrics;
 pub mod operator;
 pub mod query;
 mod runtime;
+pub mod sample;
 pub mod sink;
 pub mod source;
 pub mod state;

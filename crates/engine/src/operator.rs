@@ -55,6 +55,8 @@ pub(crate) struct Effects {
     pub ledger: Ledger,
     pub dead_letters: Vec<DeadLetter>,
     pub wake_at: Option<i64>,
+    /// `None` unless the operator said.
+    pub waits_for: Option<Option<i64>>,
 }
 
 /// Where an operator sends its output and accounts for the rows that it drops.
@@ -91,6 +93,11 @@ impl<'a, O: Data> Context<'a, O> {
             Kind::Bad => self.effects.ledger.bad += 1,
         }
         self.effects.dead_letters.push(letter);
+    }
+
+    /// Says, for the job's status only, which event time the operator's next result waits for, if any.
+    pub fn waits_for(&mut self, event_time: Option<i64>) {
+        self.effects.waits_for = Some(event_time);
     }
 
     /// Asks for an epoch to end once the wall clock reaches `wall`, even if no input comes. Ask again at every tick.

@@ -12,8 +12,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::OperatorStatus;
+use crate::dead_letter::Record;
+use crate::metrics::{Level, OperatorStatus, Unit};
 use crate::runtime::{PartitionId, Worker};
+use crate::sample::Tap;
 use crate::{Context, Data, Guarantee, Result};
 
 /// Reads an outside system. Each worker has its own instance.
@@ -138,7 +140,7 @@ impl<C: Send + 'static> Feed<C> {
         timeout: Duration,
     ) -> Option<usize> {
         let ids: Vec<PartitionId> = partitions.into_iter().map(|partition| partition.id).collect();
-        self.worker.intake.wait_for(&ids, timeout)
+        self.worker.metrics.blocking(self.source, || self.worker.intake.wait_for(&ids, timeout))
     }
 
     /// How many chunks this source has pushed in this process, those replayed from the input log included.
@@ -229,7 +231,17 @@ impl<C: Send + 'static> Feed<C> {
 
     /// Tells the user something.
     pub fn notify(&self, message: &str) {
-        (self.worker.notify)(message);
+        self.worker.metrics.say(self.source, None, Level::Info, message);
+    }
+
+    /// Like [`Feed::notify`], for one of the parts of [`Feed::set_parts`].
+    pub fn report(&self, part: &str, level: Level, message: &str) {
+        self.worker.metrics.say(self.source, Some(part), level, message);
+    }
+
+    /// Where one of the parts of [`Feed::set_parts`] offers the rows that it sends.
+    pub fn tap(&self, part: &str) -> Arc<Tap> {
+        self.worker.metrics.tap_of_part(part)
     }
 }
 
@@ -265,6 +277,11 @@ impl<C: Send + 'static> Partition<C> {
         self.id
     }
 
+    /// Says which [`Position::offset`] the partition ends at for now, so that the job's status shows its lag.
+    pub fn set_end(&self, offset: u64, unit: Unit) {
+        self.feed.worker.intake.with_partitions(|partitions| partitions.get(self.id).end = Some((offset, unit)));
+    }
+
     /// Says that there is nothing more to read for now. If that lasts, the partition stops holding the clock back.
     /// A partition that is slow, paused or unreachable has not caught up.
     pub fn caught_up(&self) {
@@ -294,6 +311,12 @@ pub trait Decode<C>: 'static {
 
     /// Sends the rows on and rejects the bad records, now that the chunk's place in its partition is known.
     fn finish(&mut self, decoded: Self::Decoded, stamp: &Stamp, context: &mut Context<'_, Self::Output>);
+
+    /// Makes a chunk of corrected dead letters, or says why the input cannot take them. `header` names their fields.
+    fn chunk_of(&self, records: &[Record], header: Option<&str>) -> Result<C, String> {
+        let _ = (records, header);
+        Err("its input takes no corrections: send the corrected record the way that the input's records come".into())
+    }
 }
 
 /// What a chunk held.

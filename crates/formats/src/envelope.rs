@@ -207,6 +207,10 @@ impl Format for Enveloped {
         self.serde.likely_cause(record)
     }
 
+    fn reads_envelopes(&self) -> bool {
+        !self.columns.fields.is_empty()
+    }
+
     fn container(&self) -> Option<&dyn Container> {
         self.serde.container()
     }

@@ -54,6 +54,11 @@ pub trait Format: Send + Sync {
         false
     }
 
+    /// Whether some columns come from what surrounds a message's value, such as its key.
+    fn reads_envelopes(&self) -> bool {
+        false
+    }
+
     /// The registry that the connector must consult for it.
     #[cfg(feature = "avro")]
     fn registry(&self) -> Option<std::sync::Arc<crate::SchemaRegistry>> {

@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use downpour_engine::Result;
+use downpour_engine::metrics::Unit;
 use downpour_engine::source::{Feed, Partition};
 use downpour_formats::Chunk;
 
@@ -121,7 +122,14 @@ impl Tail {
             self.cursor.move_to(entry);
             (self.seen, self.changed_at, self.place) = (Some(entry.clone()), Instant::now(), place);
             (self.has_more, self.is_cut_short) = (self.partition.is_some(), false);
+            self.set_end(entry.length);
         }
+    }
+
+    /// Only in a plain file does a position count its bytes.
+    fn set_end(&self, length: u64) {
+        let is_plain = !self.cursor.is_packed() && !self.cursor.volume.has_containers;
+        self.partition.iter().filter(|_| is_plain).for_each(|partition| partition.set_end(length, Unit::Bytes));
     }
 
     /// Records that the file is nowhere to be found.
@@ -147,7 +155,11 @@ impl Tail {
                 self.cursor.finish(partition);
                 self.partition.take().into_iter().for_each(Partition::end);
             }
-            Ok(Some(false)) => partition.caught_up(),
+            Ok(Some(false)) => {
+                // Half a record at the end is not lag.
+                self.set_end(self.cursor.progress());
+                partition.caught_up();
+            }
             // It has been rotated since it was listed, so the next listing will say where to.
             Ok(None) => self.seen = None,
             Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -126,4 +126,8 @@ impl Storage for RemoteStorage {
     fn delete(&self, name: &str) -> Result<()> {
         self.remote.remove(&self.key(name))
     }
+
+    fn notify_with(&self, notify: &Notify) {
+        self.remote.watch(Arc::clone(notify), || false);
+    }
 }

@@ -7,6 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
 use downpour_cql_expr::{Expr, RowErrors};
 use downpour_engine::dead_letter::Kind;
+use downpour_engine::sample::Sample;
 use downpour_engine::{Context, Data, DeadLetter};
 use downpour_formats::{TextWriter, Type, Zone};
 
@@ -63,6 +64,15 @@ impl Tally {
         let [closed, arrival] = [0, 1].map(|row| self.text(&times, row).unwrap_or_default());
         let reason = format!("its window closed at {closed}, and the watermark was at {arrival}");
         self.reject(batch, row, Kind::Late, reason);
+    }
+
+    /// The last rows of a batch, in those of its columns that anything reads.
+    pub fn sample(&self, names: &[String], batch: &Batch, most: usize) -> Sample {
+        let read = Vec::from_iter(names.iter().zip(&batch.columns).filter(|(_, column)| !column.data_type().is_null()));
+        let cell = |column: &ArrayRef, row| self.text(column, row).filter(|_| column.is_valid(row));
+        let row = |row| read.iter().map(|(_, column)| cell(column, row)).collect();
+        let rows = (batch.rows.saturating_sub(most)..batch.rows).map(row).collect();
+        Sample { columns: read.iter().map(|&(name, _)| name.clone()).collect(), rows }
     }
 
     fn text(&self, column: &ArrayRef, row: usize) -> Option<String> {

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, TimestampMillisecondType};
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::ScalarBuffer;
-use downpour_engine::dead_letter::Kind;
+use downpour_engine::dead_letter::{Kind, Record};
 use downpour_engine::source::{Decode, Stamp, Summary};
 use downpour_engine::time::{Clocks, Mark, Tick};
 use downpour_engine::{Context, Operator};
@@ -160,6 +160,10 @@ impl Records {
 impl Decode<Chunk> for Records {
     type Decoded = Unplaced;
     type Output = Batch;
+
+    fn chunk_of(&self, records: &[Record], header: Option<&str>) -> Result<Chunk, String> {
+        downpour_connectors::corrected(&*self.format, records, header)
+    }
 
     fn decode(&mut self, chunk: Chunk, horizon: i64) -> (Unplaced, Summary) {
         let decoded = self.decoder.decode(&chunk);

@@ -53,6 +53,7 @@ impl Setting {
     /// On the wall clock, time passes without input.
     fn wake_at<O: Data>(&self, due: Option<i64>, context: &mut Context<'_, O>) {
         due.filter(|_| self.clock == Clock::Wall).into_iter().for_each(|due| context.wake_at(due));
+        context.waits_for(due.filter(|_| self.clock != Clock::Wall));
     }
 }
 

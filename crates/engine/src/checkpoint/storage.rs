@@ -30,6 +30,11 @@ pub trait Storage: Send + Sync {
     /// Removes an object, if it exists. A crash may bring it back.
     fn delete(&self, name: &str) -> Result<()>;
 
+    /// Says whom to tell from now on of outages that are being waited out.
+    fn notify_with(&self, notify: &crate::job::Notify) {
+        let _ = notify;
+    }
+
     /// Removes what is left of writes that were cut short before the start of `generation`, if no listing shows it.
     fn sweep(&self, generation: u64) {
         let _ = generation;

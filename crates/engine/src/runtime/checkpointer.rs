@@ -295,6 +295,7 @@ impl Checkpointer {
     fn share(&mut self, number: u64) -> Result<()> {
         self.store_dead_letters(number)?;
         let Gathering { mut share, state, .. } = self.gathering.remove(&number).unwrap_or_default();
+        self.worker.metrics.checkpoint_storing(number, &state);
         if let Store::Durable { storage, .. } = &self.store {
             share.part.store_state(&**storage, self.object(number), state)?;
         }

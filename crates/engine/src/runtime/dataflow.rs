@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -51,17 +50,18 @@ pub struct Local {
 }
 
 impl Local {
+    /// This thread's place among those of its worker.
+    fn lane(&self) -> usize {
+        self.thread.index - self.thread.worker_first
+    }
+
     /// Runs a node's logic on `rows_in` rows, books its effects to `epoch`, and returns its output.
     pub fn run(&self, node: usize, epoch: Epoch, rows_in: usize, logic: impl FnOnce(&mut Effects)) -> Vec<Packet> {
-        let (started, mut effects) = (Instant::now(), Effects::default());
+        let mut effects = Effects::default();
+        self.worker.metrics.begin(node, self.lane(), rows_in);
         logic(&mut effects);
+        self.worker.metrics.end(node, self.lane(), &effects);
         self.busy.set(true);
-        self.worker.metrics.update(node, |status| {
-            status.rows_in += rows_in as u64;
-            status.rows_out += effects.output.iter().map(|packet| packet.rows() as u64).sum::<u64>();
-            status.ledger += effects.ledger;
-            status.busy_nanos += started.elapsed().as_nanos() as u64;
-        });
         if effects.ledger != Ledger::default() {
             let mut residues = self.residue.borrow_mut();
             let residue = residues.entry(epoch).or_default();
@@ -250,7 +250,6 @@ struct Runner {
     node: usize,
     local: Rc<Local>,
     clocks: Clocks,
-    state_bytes: u64,
 }
 
 impl Runner {
@@ -278,7 +277,7 @@ impl Runner {
         }
         logic.restored(&clocks);
         drop(names);
-        Self { logic, node, local, clocks, state_bytes: 0 }
+        Self { logic, node, local, clocks }
     }
 
     fn accept(&mut self, epoch: Epoch, port: usize, packet: Packet) -> Vec<Packet> {
@@ -304,11 +303,7 @@ impl Runner {
         if step.checkpoint || epoch % 64 == 0 {
             let mut bytes = 0;
             self.logic.state(&mut |state| bytes += state.bytes() as u64);
-            let before = std::mem::replace(&mut self.state_bytes, bytes);
-            self.local
-                .worker
-                .metrics
-                .update(self.node, |status| status.state_bytes = status.state_bytes + bytes - before);
+            self.local.worker.metrics.set_state_bytes(self.node, self.local.lane(), bytes);
         }
         output
     }

@@ -1,7 +1,7 @@
 //! The loop of one Timely thread: decode a chunk, run the dataflow, pass mail, and hand finished epochs on.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -55,6 +55,8 @@ struct Driver {
     positions: Option<Positions>,
     /// Since the last checkpoint.
     ledger: Ledger,
+    /// When each chunk that this thread took was pushed, until its epoch is complete.
+    arrivals: VecDeque<(Epoch, Instant)>,
 }
 
 pub fn run(
@@ -86,8 +88,8 @@ pub fn run(
             .collect(),
         since_checkpoint: BTreeMap::new(),
     });
-    let (handles, decoders, parked, ledger) = Default::default();
-    let mut driver = Driver { local, index, handles, decoders, parked, senders, receiver, positions, ledger };
+    let (handles, decoders, parked, ledger, arrivals) = Default::default();
+    let mut driver = Driver { local, index, handles, decoders, parked, senders, receiver, positions, ledger, arrivals };
     worker.guard(|| {
         driver.handles = timely.dataflow(|scope| dataflow::build(scope, &driver.local, restored, &state));
         drop(state);
@@ -133,7 +135,8 @@ impl Driver {
         Ok(())
     }
 
-    fn decode(&mut self, Task { serial, epoch, source, chunk, horizon }: Task) {
+    fn decode(&mut self, Task { serial, epoch, source, chunk, horizon, pushed_at }: Task) {
+        self.arrivals.push_back((epoch, pushed_at));
         let (node, decoder) = &mut self.decoders[source];
         self.local.run(*node, epoch, 0, |_| {
             let (decoded, summary) = decoder.decode(chunk, horizon);
@@ -227,6 +230,9 @@ impl Driver {
             let residue = self.local.residue.borrow_mut().remove(&step.tick.epoch).unwrap_or_default();
             let (number, letters) = (step.number, residue.dead_letters);
             self.ledger += residue.ledger;
+            while let Some((_, pushed_at)) = self.arrivals.pop_front_if(|(epoch, _)| *epoch <= step.tick.epoch) {
+                worker.metrics.observe_latency(pushed_at.elapsed());
+            }
             worker.keep(number, letters, Ledger::default());
             if step.checkpoint {
                 let _ = worker.checkpointer.send(Message::Thread {

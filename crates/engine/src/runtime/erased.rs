@@ -10,6 +10,7 @@ use super::Worker;
 use super::dataflow::Edge;
 use super::input_log::{self, Replay};
 use crate::call::Call;
+use crate::dead_letter::Record;
 use crate::job::Notify;
 use crate::operator::{Context, Effects, Operator, ThreadId};
 use crate::sink::{Prepared, Run, Sink};
@@ -49,6 +50,10 @@ impl Packet {
 
     pub fn open<D: Data>(self) -> D {
         unbox(self.0)
+    }
+
+    pub fn peek<D: Data>(&self) -> &D {
+        (&*self.0 as &dyn Any).downcast_ref().expect("streams are typed when the graph is built")
     }
 
     pub fn rows(&self) -> usize {
@@ -99,13 +104,20 @@ struct With<P, Types>(P, PhantomData<Types>);
 pub trait AnyDecoder {
     fn decode(&mut self, chunk: Chunk, horizon: i64) -> (Box<dyn Any>, Summary);
     fn finish(&mut self, decoded: Box<dyn Any>, stamp: &Stamp, effects: &mut Effects);
+    fn chunk_of(&self, records: &[Record], header: Option<&str>) -> Result<Chunk, String>;
 }
 
-pub fn decoder<C: 'static, D: Decode<C>>(build: impl Fn() -> D + Send + Sync + 'static) -> Build<dyn AnyDecoder> {
+pub fn decoder<C: Send + 'static, D: Decode<C>>(
+    build: impl Fn() -> D + Send + Sync + 'static,
+) -> Build<dyn AnyDecoder> {
     Box::new(move |_| Box::new(With::<D, C>(build(), PhantomData)))
 }
 
-impl<C: 'static, D: Decode<C>> AnyDecoder for With<D, C> {
+impl<C: Send + 'static, D: Decode<C>> AnyDecoder for With<D, C> {
+    fn chunk_of(&self, records: &[Record], header: Option<&str>) -> Result<Chunk, String> {
+        Ok(Box::new(self.0.chunk_of(records, header)?))
+    }
+
     fn decode(&mut self, chunk: Chunk, horizon: i64) -> (Box<dyn Any>, Summary) {
         let (decoded, summary) = self.0.decode(unbox(chunk), horizon);
         (Box::new(decoded), summary)

@@ -170,6 +170,7 @@ pub fn replay<C: Send + 'static>(entries: Vec<Replay>, codec: Option<&LogCodec<C
             position: entry.position,
             logged: Some((stream, entry.count)),
             replayed: true,
+            at: std::time::Instant::now(),
         };
         feed.worker.intake.push(pushed, |_, _, _| 0);
     }

@@ -35,6 +35,7 @@ pub struct Task {
     pub source: usize,
     pub chunk: Chunk,
     pub horizon: i64,
+    pub pushed_at: Instant,
 }
 
 /// What the intake has for a thread.
@@ -275,6 +276,25 @@ impl Intake {
     }
 
     // What the rest of the worker calls.
+
+    pub fn with_partitions<T>(&self, look: impl FnOnce(&mut Partitions) -> T) -> T {
+        look(&mut self.inner.lock().partitions)
+    }
+
+    /// Queues a chunk in a partition of its own, which its source and checkpoints never hear of, as the log entry
+    /// `logged`. Returns `false` if it is too late for that.
+    pub fn push_alone(&self, source: usize, name: &str, chunk: Chunk, bytes: usize, logged: (String, u64)) -> bool {
+        self.change(|inner| {
+            let is_reading = inner.stop_deadline.is_none() && inner.sources_running > 0;
+            if is_reading {
+                let (id, at) = (inner.partitions.add_fleeting(source, name, bytes), Instant::now());
+                let (chunk, position, logged) = (Some(chunk), Default::default(), Some(logged));
+                inner.enqueue(Event::Chunk(Pushed { id, chunk, bytes, position, logged, replayed: true, at }));
+                inner.enqueue(Event::Ended { id, forget: true, stopping: false });
+            }
+            is_reading
+        })
+    }
 
     /// Replayed partitions are no sign that the senders are back, so the source still gives them time to connect.
     pub fn replayed(&self, source: usize) {
@@ -530,7 +550,8 @@ impl Inner {
             input.queued_bytes -= pushed.bytes;
             self.open_bytes += pushed.bytes;
             let horizon = input.event_time.map_or(i64::MAX, |event_time| wall.saturating_add(event_time.future_ms_max));
-            task = pushed.chunk.take().map(|chunk| Task { serial, epoch, source, chunk, horizon });
+            task =
+                pushed.chunk.take().map(|chunk| Task { serial, epoch, source, chunk, horizon, pushed_at: pushed.at });
         }
         let horizon = task.as_ref().map_or(i64::MAX, |task| task.horizon);
         self.admitted.push_back(Admitted { event, epoch, thread, wall, horizon, summary: None, watermark: None });

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::erased::Chunk;
 use crate::checkpoint::{SourceChanges, SourceState};
+use crate::metrics::{PartitionStatus, Unit};
 use crate::source::{EventTime, PartitionState, Position, Stamp, Summary};
 use crate::time::Mark;
 use crate::{Error, Result};
@@ -59,6 +60,7 @@ pub struct Pushed {
     /// The log stream that holds it, and the count of entries up to it.
     pub logged: Option<(String, u64)>,
     pub replayed: bool,
+    pub at: Instant,
 }
 
 pub struct Partition {
@@ -79,6 +81,12 @@ pub struct Partition {
     paused: bool,
     /// Whether it has ever caught up, or has ended.
     pub reached_end: bool,
+    /// The offset at which it ends for now, if its source has said.
+    pub end: Option<(u64, Unit)>,
+    /// When it last gave a line.
+    heard_at: Instant,
+    /// Whether checkpoints leave it out.
+    is_fleeting: bool,
 }
 
 impl Partition {
@@ -234,10 +242,45 @@ impl Partitions {
             idle: false,
             paused: false,
             reached_end: false,
+            end: None,
+            heard_at: Instant::now(),
+            is_fleeting: false,
         };
         self.next_id += 1;
         self.open.insert(self.next_id, partition);
         self.next_id
+    }
+
+    /// Adds a partition for one chunk of `bytes` that does not come from the source.
+    pub fn add_fleeting(&mut self, source: usize, name: &str, bytes: usize) -> PartitionId {
+        let had_partitions = self.inputs[source].had_partitions;
+        // Sources number theirs from 0.
+        let id = self.add(source, name, fastrand::u32(1 << 31..));
+        let (partition, input) = (self.open.get_mut(&id).expect("just added"), &mut self.inputs[source]);
+        (partition.is_fleeting, partition.reached_end, partition.pending_bytes) = (true, true, bytes);
+        (input.had_partitions, input.queued_bytes) = (had_partitions, input.queued_bytes + bytes);
+        id
+    }
+
+    pub fn statuses(&self) -> Vec<PartitionStatus> {
+        let status = |partition: &Partition| {
+            let PartitionState { position: Position { offset, .. }, lines, watermark, .. } = partition.settled;
+            PartitionStatus {
+                input: self.inputs[partition.source].name.clone(),
+                name: partition.name.to_string(),
+                worker: 0,
+                offset,
+                lines,
+                lag: partition.end.map(|(end, _)| end.saturating_sub(offset)),
+                unit: partition.end.map(|(_, unit)| unit),
+                watermark: Some(watermark).filter(|&watermark| watermark != i64::MIN),
+                silent_ms: partition.heard_at.elapsed().as_millis() as u64,
+                holds_clock: self.holding(partition).is_some(),
+                idle: partition.idle,
+                held_back: partition.paused,
+            }
+        };
+        self.open.values().filter(|partition| !partition.is_fleeting).map(status).collect()
     }
 
     pub fn get(&mut self, id: PartitionId) -> &mut Partition {
@@ -355,6 +398,9 @@ impl Partitions {
             let reached = summary.time_max.map_or(i64::MIN, |time| time.saturating_sub(event_time.delay_ms));
             live.watermark = live.watermark.max(reached);
         }
+        if summary.lines > 0 {
+            partition.heard_at = pushed.at;
+        }
         live.lines += summary.lines;
         live.rows += summary.rows;
         (stamp, live.watermark)
@@ -430,7 +476,9 @@ impl Partitions {
     fn record(&mut self, id: PartitionId) -> &mut SourceChanges {
         let partition = &self.open[&id];
         let changes = self.changes.entry(partition.source).or_default();
-        changes.partitions.insert(partition.name.to_string(), Some(partition.settled.clone()));
+        if !partition.is_fleeting {
+            changes.partitions.insert(partition.name.to_string(), Some(partition.settled.clone()));
+        }
         changes
     }
 

@@ -33,11 +33,12 @@ pub fn call(input: Edge<'_>, node: usize, local: Rc<Local>) -> Edge<'_> {
             let _ = activator.activate();
         };
         let mut logic = build(thread);
-        let outcome = logic.open(&worker.notify).and_then(|()| {
+        let outcome = logic.open(&worker.metrics.voice(node)).and_then(|()| {
             answer(Effects::default());
             inbox.iter().take_while(|_| !worker.is_exiting()).try_for_each(|packet| {
                 let mut effects = Effects::default();
-                logic.call(packet, &mut effects).map(|()| answer(effects))
+                let lane = thread.index - thread.worker_first;
+                worker.metrics.timed(node, lane, || logic.call(packet, &mut effects)).map(|()| answer(effects))
             })
         });
         outcome.map_err(|error| error.within(&worker.nodes[node].name))

@@ -93,7 +93,7 @@ pub fn run(
         let letters = sink.rejected();
         if !letters.is_empty() {
             let ledger = Ledger { bad: letters.len() as u64, ..Ledger::default() };
-            worker.metrics.update(node.expect("the sink is in the graph"), |status| status.ledger += ledger);
+            worker.metrics.refused_by_sink(node.expect("the sink is in the graph"), &letters);
             worker.keep(number, letters, ledger);
             worker.dirty.store(true, Ordering::Relaxed);
         }

@@ -160,6 +160,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         return Err(Error::new(format!("a job needs from 1 to {} threads in all", KeyGroup::COUNT)));
     }
     let shape = graph.shape()?;
+    let metrics = Metrics::attach(&mut graph, &mut options, id);
     let source_names = shape.sources.clone();
     let Recovered { manifest, state, store, replays } = recover(&mut graph, &shape, &options, &mut network)?;
 
@@ -184,7 +185,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         id,
         threads,
         intake: Intake::new(partitions, manifest.clocks.wall, id, threads),
-        metrics: Metrics::new(graph.nodes.iter().map(|node| node.name.as_str()), source_names.len()),
+        metrics,
         nodes: graph.nodes,
         source_names,
         notify: options.notify,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::Sender;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
@@ -67,7 +67,7 @@ pub struct Setup {
     pub nodes: Vec<Node>,
     pub source_names: Vec<String>,
     pub intake: Intake,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
     pub notify: Notify,
     pub stay: bool,
     /// Whether a checkpoint should follow the next output at once, so that a restart interrupts it only briefly.
@@ -144,7 +144,8 @@ impl Worker {
     }
 
     pub fn push(&self, id: PartitionId, chunk: Chunk, bytes: usize, position: Position, logged: Option<Vec<u8>>) {
-        let pushed = Pushed { id, chunk: Some(chunk), bytes, position, logged: None, replayed: false };
+        let pushed =
+            Pushed { id, chunk: Some(chunk), bytes, position, logged: None, replayed: false, at: Instant::now() };
         self.intake.push(pushed, |pushed, partition, count| match self.log.as_ref().zip(logged) {
             Some((log, encoded)) => log.append(pushed, partition, count, encoded),
             None => 0,
@@ -180,6 +181,7 @@ impl Worker {
     }
 
     pub fn status(&self) -> Status {
+        let (partitions, paused) = self.intake.with_partitions(|all| (all.statuses(), all.is_halted));
         let life = self.life.lock();
         let finished = life.outcome.is_some_and(|outcome| outcome.finished);
         Status {
@@ -187,11 +189,13 @@ impl Worker {
             checkpoint: life.checkpoint,
             event_time: life.event_time,
             finished,
-            ..self.metrics.status()
+            paused,
+            ..self.metrics.status(partitions, self.checkpoint_overdue_after, life.failure.clone())
         }
     }
 
     pub fn set_checkpoint(&self, number: u64) {
+        self.metrics.checkpoint_done(number);
         self.life.lock().checkpoint = Some(number);
         self.changed.notify_all();
     }
@@ -205,6 +209,7 @@ impl Worker {
     }
 
     pub fn set_cut(&self, epoch: Epoch, number: u64) {
+        self.metrics.checkpoint_cut(number);
         self.life.lock().cut = Some((epoch, number));
         self.changed.notify_all();
     }

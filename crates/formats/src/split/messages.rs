@@ -1,9 +1,11 @@
 //! Chunks of records that arrive already apart, so that nothing in their bytes says where one ends.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Chunk;
+use super::framing::Framing;
+use super::{Chunk, Header, Splitter};
 
 /// A record of a topic's partition.
 #[derive(Clone, Copy, Debug, Default)]
@@ -136,5 +138,30 @@ impl Messages {
 impl From<Messages> for Chunk {
     fn from(Messages { values, envelopes, .. }: Messages) -> Chunk {
         Chunk { bytes: values.into(), envelopes: Some(Arc::new(envelopes)), ..Chunk::default() }
+    }
+}
+
+/// For records that people have typed, and that belong to no partition.
+impl Splitter {
+    /// Whether a header line says what the records' fields are.
+    pub fn has_header(&self) -> bool {
+        self.has_header
+    }
+
+    /// Text in the format's encoding, unless that lacks one of its characters.
+    pub fn encode<'a>(&self, text: &'a str) -> Option<Cow<'a, [u8]>> {
+        let Framing::Lines(framing) = &self.framing else { return Some(text.as_bytes().into()) };
+        let (bytes, _, is_lossy) = framing.encoding.encode(text);
+        (!is_lossy).then_some(bytes)
+    }
+
+    /// A chunk in which each of `records` gives one row or one bad record, numbered from 1.
+    pub fn chunk_of<'a>(&self, records: impl IntoIterator<Item = &'a [u8]>, header: Option<&[u8]>) -> Chunk {
+        let mut messages = Messages::default();
+        for (offset, record) in (1..).zip(records) {
+            messages.push(Message { offset, value: Some(record), ..Message::default() });
+        }
+        let header = header.filter(|_| self.has_header).map(|line| Header::Line(line.to_vec().into()));
+        Chunk { header, ..messages.into() }
     }
 }

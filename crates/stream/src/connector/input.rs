@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type, TimestampMillisecondType};
 use arrow_array::{Array, ArrayRef, BooleanArray, FixedSizeBinaryArray, StringViewArray};
 use downpour_connectors::Input;
-use downpour_engine::dead_letter::Kind;
+use downpour_engine::dead_letter::{self, Kind};
 use downpour_engine::source::{Decode, Stamp, Summary};
 use downpour_engine::{DeadLetter, Error, Result};
 use downpour_formats::{BadRecord, Chunk, Column, Decimal, Decoder, Format, Origins, Type};
@@ -219,6 +219,10 @@ impl<T: Record> Typing<T> {
 impl<T: Record> Decode<Chunk> for Typing<T> {
     type Decoded = Typed<T>;
     type Output = Parcel;
+
+    fn chunk_of(&self, records: &[dead_letter::Record], header: Option<&str>) -> Result<Chunk, String> {
+        downpour_connectors::corrected(&*self.format, records, header)
+    }
 
     fn decode(&mut self, chunk: Chunk, _: i64) -> (Typed<T>, Summary) {
         let decoded = self.decoder.decode(&chunk);

@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use downpour_engine::sample::Sample;
 use downpour_engine::state::{KeyIndex, Rows, Slot};
 use downpour_engine::{Context, Data, DeadLetter, Error};
 use downpour_formats::Origins;
@@ -195,6 +196,19 @@ impl Parcel {
         let parts = scatter_rows(&keys, targets, count).into_iter().zip(bodies);
         let parcels = parts.map(move |(keys, body)| Self { keys: Arc::new(keys), ..Self::new(label.clone(), body) });
         parcels.enumerate().filter(|(_, parcel)| parcel.rows() > 0)
+    }
+
+    /// The last records as text, with their keys if they have any.
+    pub fn sample(&self, most: usize) -> Sample {
+        let is_keyed = self.keys.len() == self.rows() && self.keys.iter().any(|key| key != GLOBAL_KEY);
+        let row = |row| {
+            let mut value = Vec::new();
+            self.body.pack_row(row, &mut value);
+            let cells = is_keyed.then(|| self.keys.get(row)).into_iter().chain([&value[..]]);
+            cells.map(|cell| Some(packed::text(cell))).collect()
+        };
+        let columns = is_keyed.then_some("key").into_iter().chain(["value"]).map(String::from).collect();
+        Sample { columns, rows: (self.rows().saturating_sub(most)..self.rows()).map(row).collect() }
     }
 
     /// A record as a dead letter.

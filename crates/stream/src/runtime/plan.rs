@@ -109,6 +109,7 @@ impl Builder {
                 self.edges[node].expect("an outlet is built with its parent")
             }
         };
+        self.graph.show(edge, Parcel::sample);
         Ok(*self.edges[node].insert(edge))
     }
 

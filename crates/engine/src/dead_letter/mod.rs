@@ -3,11 +3,20 @@
 //! A job with checkpoints stores them with the checkpoint that covers their input, so a crash neither loses nor
 //! repeats one. A job without keeps those of its latest run.
 
+mod corrections;
+mod judge;
+mod listing;
+mod receipts;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Folder, Manifest, Object, Storage, frame};
-use crate::{Error, Result};
+pub(crate) use corrections::Desk;
+pub use corrections::{Correction, FedBack, FeedError, FeedOptions, Record, Refusal};
+pub use listing::{Entry, Order, list, read};
+
+use crate::Error;
+use crate::checkpoint::frame;
 
 /// Why a record was set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,21 +56,4 @@ pub(crate) const LATEST_RUN: &str = "latest-run-dead-letters";
 
 pub(crate) fn encode(letters: &[DeadLetter]) -> Vec<Bytes> {
     frame::seal_value(frame::DEAD_LETTERS, letters)
-}
-
-/// Calls `visit` with each dead letter in `storage`, checkpoint by checkpoint, until it returns `false`.
-/// It is safe to call while the job runs.
-pub fn read(storage: &dyn Storage, mut visit: impl FnMut(DeadLetter) -> bool) -> Result<()> {
-    let mut names = storage.list(LATEST_RUN)?;
-    if let Some(manifest) = Manifest::latest(storage)? {
-        let kept = storage.list(Folder::DeadLetters.name())?.into_iter();
-        names.extend(kept.filter(|name| Object::parse(name).is_some_and(|object| manifest.covers(&object))));
-    }
-    for name in names {
-        let letters: Vec<DeadLetter> = frame::read_value(storage, &name, frame::DEAD_LETTERS)?;
-        if !letters.into_iter().all(&mut visit) {
-            break;
-        }
-    }
-    Ok(())
 }
