@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -85,6 +85,21 @@ pub struct Peers {
 }
 
 impl Peers {
+    /// The links of each of `count` workers in this process, for tests.
+    pub fn loopback(count: usize) -> io::Result<Vec<Self>> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let mut sockets: Vec<Vec<_>> = (0..count).map(|_| (0..count).map(|_| None).collect()).collect();
+        for (one, other) in (0..count).flat_map(|one| (0..one).map(move |other| (one, other))) {
+            let near = TcpStream::connect(listener.local_addr()?)?;
+            while sockets[other][one].is_none() {
+                let (far, caller) = listener.accept()?;
+                sockets[other][one] = (caller == near.local_addr()?).then_some(far);
+            }
+            sockets[one][other] = Some(near);
+        }
+        sockets.into_iter().map(Self::plain).collect()
+    }
+
     /// Uses sockets as they are.
     pub fn plain(sockets: Vec<Option<TcpStream>>) -> io::Result<Self> {
         let plain = |socket: TcpStream| {

@@ -9,6 +9,7 @@ use crate::support::{Ended, Process, Sandbox};
 
 /// A run mostly waits for its own threads, so a few at once use the cores better.
 const PROCESSES: usize = 4;
+const WORKERS: [usize; PROCESSES] = [2, 3, 5, 8];
 
 const SUMS: &str = r#"
 CREATE INPUT STREAM s (k STRING, v INT) SOURCE FileInput PROPERTIES (path = "${input:-input.txt}");
@@ -23,7 +24,8 @@ pub fn repository(path: &str) -> PathBuf {
 pub fn pass(folders: &[PathBuf]) -> usize {
     let sandbox = Sandbox::new();
     let shares = folders.chunks(folders.len().div_ceil(PROCESSES));
-    let processes: Vec<Process> = shares.map(|share| sandbox.spawn(sandbox.command("test").args(share))).collect();
+    let start = |(share, workers)| sandbox.spawn(sandbox.command(&format!("test --workers {workers}")).args(share));
+    let processes: Vec<Process> = shares.zip(WORKERS).map(start).collect();
     let ended: Vec<Ended> = processes.into_iter().map(Process::wait).collect();
     let report: String = ended.iter().flat_map(|ended| [&*ended.stdout, &*ended.stderr]).collect();
     let (passed, rest): (Vec<&str>, Vec<&str>) = report.lines().partition(|line| line.starts_with("ok "));
@@ -39,7 +41,7 @@ fn cases_in(folder: &str) -> Vec<PathBuf> {
 }
 
 #[test]
-fn conformance_cases_pass_in_all_three_ways() {
+fn conformance_cases_pass_in_all_ways() {
     let cases = cases_in("tests/conformance/cql");
     let with_rows = cases.iter().filter(|case| case.join("expected.txt").exists()).count();
     let restores = pass(&cases);

@@ -9,6 +9,7 @@ mod commands;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet"))]
 #[cfg(all(feature = "redis", feature = "s3", feature = "sql"))]
 mod destinations;
+mod edits;
 mod example_topologies;
 mod faults;
 #[cfg(all(feature = "hdfs", feature = "parquet", feature = "s3"))]

@@ -18,16 +18,11 @@ fn start_linked(graph: Graph, options: Options, links: Vec<Option<TcpStream>>) -
 }
 
 pub fn start_all(count: usize, worker: impl Fn() -> (Graph, Options)) -> Vec<Job> {
-    let mut links: Vec<Vec<_>> = (0..count).map(|_| (0..count).map(|_| None).collect()).collect();
-    for (one, other) in (0..count).flat_map(|one| (0..one).map(move |other| (one, other))) {
-        let (near, far) = connected();
-        (links[one][other], links[other][one]) = (Some(near), Some(far));
-    }
-    let start = |links| {
+    let start = |peers| {
         let (graph, options) = worker();
-        start_linked(graph, options, links).unwrap()
+        Job::start(graph, Options { peers: Some(peers), ..options }).unwrap()
     };
-    links.into_iter().map(start).collect()
+    Peers::loopback(count).unwrap().into_iter().map(start).collect()
 }
 
 fn start_workers(rig: &Rig, count: usize, threads: usize) -> Vec<Job> {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -227,10 +226,8 @@ fn an_edited_program_resumes_unless_its_state_no_longer_fits() {
 }
 
 fn two_workers(declare: impl Fn() -> Pipeline) -> [Job; 2] {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (near, far) = (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener.accept().unwrap().0);
-    [vec![None, Some(near)], vec![Some(far), None]]
-        .map(|links| start(declare(), Options { peers: Some(Peers::plain(links).unwrap()), ..options(2) }))
+    let mut peers = Peers::loopback(2).unwrap().into_iter();
+    [(); 2].map(|()| start(declare(), Options { peers: peers.next(), ..options(2) }))
 }
 
 #[test]

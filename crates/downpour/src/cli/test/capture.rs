@@ -101,7 +101,7 @@ impl Sink<Records> for Capture {
 
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
         let destination = &mut self.captured.0.lock()[self.index];
-        if destination.committed >= Some(prepared.checkpoint) {
+        if destination.committed > Some(prepared.checkpoint) {
             return Ok(());
         }
         destination.committed = Some(prepared.checkpoint);

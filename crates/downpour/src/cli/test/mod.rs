@@ -44,6 +44,10 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value = "3")]
     crashes: usize,
 
+    /// Also run each case on this many workers, linked over loopback, and compare its rows in any order
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+
     /// Chooses the places of the crashes, and the thread counts between them
     #[arg(long, value_name = "N", default_value = "0")]
     seed: u64,
@@ -103,7 +107,7 @@ fn test_all(arguments: &Arguments, registry: &Registry) -> Result<Tally, Failure
 
 /// Runs a case in each way until one fails.
 fn test(folder: &Path, arguments: &Arguments, registry: &Registry, tally: &mut Tally) -> Result<(), String> {
-    let Arguments { variables, threads, crashes, seed, timeout, .. } = arguments;
+    let Arguments { variables, threads, crashes, workers, seed, timeout, .. } = arguments;
     std::env::set_current_dir(folder).map_err(|error| format!("cannot enter the folder: {error}"))?;
     let text = script::read(SCRIPT.as_ref()).map_err(|failure| match failure {
         Failure::Usage(error) => runner::describe(error),
@@ -113,11 +117,11 @@ fn test(folder: &Path, arguments: &Arguments, registry: &Registry, tally: &mut T
     case.variables.extend(variables.values.iter().cloned());
     let runner = Runner { case: &case, classes: Classes::of(&case), registry, timeout: *timeout };
 
-    let plain = runner.check().and_then(|()| runner.straight(1, None));
+    let plain = runner.check().and_then(|()| runner.straight(1, 1, None));
     verdict::judge(&case, &plain).and_then(|()| verdict::judge_messages(&case, &plain))?;
     let Ok(plain) = plain else { return Ok(()) };
 
-    let threaded = runner.straight(threads.get(), Some(plain.input_bytes));
+    let threaded = runner.straight(1, threads.get(), Some(plain.input_bytes));
     verdict::judge(&case, &threaded).map_err(|report| format!("on {threads} threads:\n{report}"))?;
 
     if *crashes > 0 {
@@ -127,6 +131,12 @@ fn test(folder: &Path, arguments: &Arguments, registry: &Registry, tally: &mut T
         verdict::judge(&case, &crashed).map_err(|report| format!("with crashes (--seed {seed}):\n{report}"))?;
         tally.crashes += crashed.as_ref().map_or(0, |observed| observed.crashes);
         tally.restores += crashed.as_ref().map_or(0, |observed| observed.restores);
+    }
+    if let Some(workers) = workers {
+        let spread = runner.straight(workers.get(), 1, Some(plain.input_bytes));
+        // Each worker writes its own share of an output.
+        case.is_ordered = false;
+        verdict::judge(&case, &spread).map_err(|report| format!("on {workers} workers:\n{report}"))?;
     }
     Ok(())
 }

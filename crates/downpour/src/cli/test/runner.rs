@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_cql::{Action, Compiled, Registry};
-use downpour_engine::job::{Durability, Outcome};
+use downpour_engine::job::{Durability, Notify, Outcome, Peers};
 use downpour_engine::metrics::Ledger;
 use downpour_engine::query::Cell;
 use downpour_engine::{Error, Job};
@@ -54,12 +54,17 @@ impl Runner<'_> {
     }
 
     /// Without checkpoints. Given the size of the input, it reads in small pieces, so that every thread gets some.
-    pub fn straight(&self, threads: usize, input_bytes: Option<u64>) -> Ran {
+    pub fn straight(&self, workers: usize, threads: usize, input_bytes: Option<u64>) -> Ran {
         let captured = Captured::default();
         let mut registry = self.capturing(&captured);
         inputs::replace(&self.classes.sources, &mut registry, input_bytes.map(piece_bytes), |_, files| Ok(files));
-        let options = downpour_engine::Options { threads, ..Default::default() };
-        self.execute(self.compile(registry)?, options, &captured)
+        let links = if workers > 1 { Peers::loopback(workers) } else { Peers::plain(vec![None]).map(|it| vec![it]) };
+        let worker = |peers| {
+            let options = downpour_engine::Options { threads, peers: Some(peers), ..Default::default() };
+            Ok((self.compile(registry.clone())?, options))
+        };
+        let links = links.map_err(|error| format!("cannot link the workers: {error}"))?;
+        self.execute(links.into_iter().map(worker).collect::<Result<_, String>>()?, &captured)
     }
 
     /// With checkpoints, and a new thread count after each crash.
@@ -89,7 +94,7 @@ impl Runner<'_> {
             };
             let threads = random.usize(1..=THREADS_MAX);
             let options = downpour_engine::Options { threads, durability, ..Default::default() };
-            let ran = self.execute(compiled, options, &captured);
+            let ran = self.execute(vec![(compiled, options)], &captured);
             if !life.has_crashed() {
                 return ran.map(|observed| Observed { crashes, restores, ..observed });
             }
@@ -108,10 +113,10 @@ impl Runner<'_> {
         downpour_cql::compile(SCRIPT, &self.case.script, &options).map_err(|errors| errors.0.join("\n"))
     }
 
-    fn execute(&self, compiled: Compiled, options: downpour_engine::Options, captured: &Captured) -> Ran {
-        let Compiled { graph, action, plan, checked } = compiled;
-        let messages = [checked.warnings, checked.printed].concat();
-        if action != Action::Run {
+    fn execute(&self, workers: Vec<(Compiled, downpour_engine::Options)>, captured: &Captured) -> Ran {
+        let Compiled { graph, action, plan, checked } = &workers[0].0;
+        let messages = [&checked.warnings[..], &checked.printed].concat();
+        if *action != Action::Run {
             return Ok(Observed { rows: plan.trim_end().into(), messages, ..Observed::default() });
         }
         if !graph.is_bounded() {
@@ -119,11 +124,15 @@ impl Runner<'_> {
         }
         let messages = Arc::new(Mutex::new(messages));
         let heard = Arc::clone(&messages);
-        let notify = Arc::new(move |message: &str| heard.lock().push(message.to_owned()));
+        let notify: Notify = Arc::new(move |message: &str| heard.lock().push(message.to_owned()));
         let stay = !self.case.queries.is_empty();
-        let job = Job::start(graph, downpour_engine::Options { notify, stay, ..options }).map_err(describe)?;
-        let handle = job.handle();
-        let (outcome, answers) = self.watch(job)?;
+        let start = |(compiled, options): (Compiled, _)| {
+            let options = downpour_engine::Options { notify: Arc::clone(&notify), stay, ..options };
+            Job::start(compiled.graph, options).map_err(describe)
+        };
+        let jobs = workers.into_iter().map(start).collect::<Result<Vec<_>, _>>()?;
+        let handle = jobs[0].handle();
+        let (outcome, answers) = self.watch(jobs)?;
         let rows = [captured.published(), answers].concat();
         let input_bytes = handle.status().progress.map_or(0, |(_, total)| total);
         let messages = messages.lock().clone();
@@ -131,11 +140,15 @@ impl Runner<'_> {
     }
 
     /// Waits for the job's end, and returns that with the answers to the case's queries.
-    fn watch(&self, job: Job) -> Result<(Outcome, Vec<u8>), String> {
-        let (handle, started) = (job.handle(), Instant::now());
+    fn watch(&self, jobs: Vec<Job>) -> Result<(Outcome, Vec<u8>), String> {
+        let (handle, started) = (jobs[0].handle(), Instant::now());
         let (sender, ended) = mpsc::channel();
         // A job whose user code hangs cannot be joined, and must not take the other cases with it.
-        thread::spawn(move || sender.send(job.wait()));
+        let waits: Vec<_> = jobs.into_iter().map(|job| thread::spawn(move || job.wait())).collect();
+        thread::spawn(move || {
+            let outcomes = waits.into_iter().map(|wait| wait.join().ok()).collect::<Option<Vec<_>>>()?;
+            sender.send(outcomes.into_iter().reduce(Result::and)?).ok()
+        });
         let mut answers = None;
         loop {
             match ended.recv_timeout(WATCH_INTERVAL) {
