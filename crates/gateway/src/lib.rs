@@ -27,6 +27,7 @@ mod served;
 mod server;
 #[allow(dead_code)]
 mod table;
+mod ui;
 mod wire;
 
 pub use auth::{Caller, Role};

@@ -23,6 +23,7 @@ const CALLS_AT_ONCE_MAX: usize = 128;
 pub struct Served {
     pub backend: Backend,
     pub gate: Arc<Gate>,
+    pub home: crate::ui::Home,
     queries: Arc<Semaphore>,
     calls: Arc<Semaphore>,
 }
@@ -30,7 +31,7 @@ pub struct Served {
 impl Served {
     pub fn new(backend: Backend, gate: Arc<Gate>) -> Self {
         let [queries, calls] = [QUERIES_AT_ONCE_MAX, CALLS_AT_ONCE_MAX].map(|turns| Arc::new(Semaphore::new(turns)));
-        Self { backend, gate, queries, calls }
+        Self { backend, gate, home: Arc::default(), queries, calls }
     }
 
     /// Does `work` on a thread that may block, as all of [`Backend`] does.

@@ -93,6 +93,11 @@ impl Gateway {
         started.map_err(|error| Error::new(format!("cannot start the DRPC server: {error}")))
     }
 
+    /// Has the web UI open on `link`, the part of one of its addresses from `#` on. Only the first call counts.
+    pub fn open_on(&self, link: &str) {
+        self.served.home.get_or_init(|| link.into());
+    }
+
     /// The address that is bound.
     pub fn address(&self) -> SocketAddr {
         self.address

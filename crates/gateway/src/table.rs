@@ -46,7 +46,7 @@ impl Content {
 
 /// Every route that a gateway serves.
 pub fn routes() -> Vec<Route> {
-    let modules: &[fn() -> Vec<Route>] = &[api::routes, auth::routes];
+    let modules: &[fn() -> Vec<Route>] = &[api::routes, auth::routes, crate::ui::routes];
     modules.iter().flat_map(|routes| routes()).collect()
 }
 
@@ -105,6 +105,7 @@ pub(crate) fn router(served: Served, hosts: Hosts) -> Router {
     (routes().into_iter().fold(Router::new(), add))
         .fallback((async move || Refusal::new(StatusCode::NOT_FOUND, unknown)).layer(admit(Role::Read)))
         .method_not_allowed_fallback(wrong_method.layer(admit(Role::Read)))
+        .layer(middleware::from_fn_with_state(hosts.clone(), crate::ui::greet_browsers))
         .layer(middleware::map_response(guard::harden))
         .with_state(served)
 }

@@ -23,6 +23,7 @@ const TOTALS: &str = "SELECT day, sales, orders FROM sales_by_day ORDER BY day";
 const TOP_CITIES: &str =
     "SELECT day, country, province, city, sales, orders FROM sales_by_city ORDER BY sales DESC LIMIT 5";
 const SUGGESTION: &str = "SELECT minute, sales, orders FROM sales_by_minute ORDER BY minute DESC LIMIT 5";
+const FIRST_PAGE: &str = "#/jobs/order_stats/views?view=sales_by_city";
 
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
 const PRINT_EVERY: Duration = Duration::from_secs(1);
@@ -38,7 +39,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value = "2000000")]
     count: NonZeroU64,
 
-    /// Answer queries at HOST:PORT [default: 127.0.0.1:8080 or the next free port]
+    /// Serve the web UI and answer queries at HOST:PORT [default: 127.0.0.1:8080 or the next free port]
     #[arg(long, value_name = "ADDRESS", value_parser = execute::address)]
     listen: Option<String>,
 }
@@ -58,6 +59,7 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<(), Failure> {
         compiled.graph,
         &Settings { checkpoint, listen: arguments.listen.clone(), ..Settings::default() },
     )?;
+    started.open_ui_on(FIRST_PAGE);
     introduce(&output, started.url());
 
     let orders = Orders { count: arguments.count.get(), rate: Some(arguments.rate), seed: fastrand::u64(..) };
@@ -84,12 +86,14 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<(), Failure> {
 fn introduce(output: &str, url: Option<String>) {
     let program = std::env::args_os().next().unwrap_or_default();
     let program = print::shell_word(&program.to_string_lossy()).into_owned();
+    let page = url.as_ref().map(|url| format!("Watch the sales by city, and the job itself, at {url}\n\n"));
+    let page = page.unwrap_or_default();
     let server = url.map(|url| format!(" --server {url}")).unwrap_or_default();
     let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
     print::note(format!(
         "\nThis is examples/order_stats.cql on generated orders. Each minute's totals are written to\n\
          {output}/minute as it closes. Ctrl-C ends the demo and removes its files.\n\n\
-         In another terminal, try:\n  \
+         {page}In another terminal, try:\n  \
          {program} query \"{SUGGESTION}\"{server}\n  \
          {program} drpc sales_by_day {today}{server}\n"
     ));

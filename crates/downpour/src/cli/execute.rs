@@ -250,6 +250,11 @@ impl Started {
         self.serving.as_ref().map(|(_, gateway)| gateway.url())
     }
 
+    /// See [`Gateway::open_on`].
+    pub fn open_ui_on(&self, link: &str) {
+        self.serving.iter().for_each(|(_, gateway)| gateway.open_on(link));
+    }
+
     pub fn progress(&self) -> Progress {
         self.progress.clone()
     }
