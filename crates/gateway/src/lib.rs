@@ -23,6 +23,7 @@ mod extract;
 mod guard;
 mod listener;
 #[allow(dead_code)]
+mod priority;
 mod served;
 mod server;
 #[allow(dead_code)]

@@ -1,11 +1,12 @@
 //! What every handler shares, and the way from a handler to calls that block.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use downpour_engine::query::QueryError;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Backend;
@@ -39,7 +40,12 @@ impl Served {
         &self,
         work: impl FnOnce(&Served) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        self.in_turn(&self.calls, move |served, _| work(served)).await
+        let (served, (turn, _)) = (self.clone(), wait_for(&self.calls).await?);
+        let work = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&served)
+        });
+        work.await.map_err(|_| fault())?
     }
 
     /// Like [`Self::blocking`], for a query in this process. `work` is told how much of its time is left.
@@ -47,26 +53,25 @@ impl Served {
         &self,
         work: impl FnOnce(Duration) -> Result<T, QueryError> + Send + 'static,
     ) -> Result<T, Refusal> {
+        let (_turn, left) = wait_for(&self.queries).await?;
+        // On busy cores, waking another thread and being woken by it would take longer than most lookups.
+        let answer = tokio::task::block_in_place(|| catch_unwind(AssertUnwindSafe(|| work(left))));
         // A job may also give up sooner, by a timeout of its own.
-        let whole_time =
-            |error: QueryError, left| if error == QueryError::Deadline(left) { overdue() } else { error.into() };
-        self.in_turn(&self.queries, move |_, left| work(left).map_err(|error| whole_time(error, left))).await
+        answer
+            .map_err(|_| fault())?
+            .map_err(|error| if error == QueryError::Deadline(left) { overdue() } else { error.into() })
     }
+}
 
-    async fn in_turn<T: Send + 'static>(
-        &self,
-        turns: &Arc<Semaphore>,
-        work: impl FnOnce(&Served, Duration) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
-        let (served, deadline) = (self.clone(), Instant::now() + QUERY_TIME_MAX);
-        let turn = timeout_at(deadline, Arc::clone(turns).acquire_owned()).await.map_err(|_| overdue())?;
-        let work = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work(&served, deadline.saturating_duration_since(Instant::now()))
-        });
-        work.await
-            .map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a fault in downpour"))?
-    }
+/// A turn, and how much of a request's time is left after waiting for it.
+async fn wait_for(turns: &Arc<Semaphore>) -> Result<(OwnedSemaphorePermit, Duration), Refusal> {
+    let deadline = Instant::now() + QUERY_TIME_MAX;
+    let turn = timeout_at(deadline, Arc::clone(turns).acquire_owned()).await.map_err(|_| overdue())?;
+    Ok((turn.map_err(|_| fault())?, deadline.saturating_duration_since(Instant::now())))
+}
+
+fn fault() -> Refusal {
+    Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request met a fault in downpour")
 }
 
 fn overdue() -> Refusal {

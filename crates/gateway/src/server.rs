@@ -70,8 +70,9 @@ impl Gateway {
         let name = given.iter().find(is_name).filter(|_| tls.is_some()).cloned();
         let served = Served::new(backend, Gate::open(access, tls.clone())?);
         let router = table::router(served.clone(), Hosts { bound: address, given, has_tls: tls.is_some() });
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(1).thread_name("gateway").thread_stack_size(STACK_BYTES);
+        let runtime = runtime.on_thread_start(crate::priority::wake_promptly).enable_all().build()?;
         let handle = runtime.handle().clone();
         serve(&handle, socket, move |stream| converse(stream, tls.clone(), router.clone()))?;
         let (alive, dropped) = oneshot::channel();

@@ -28,7 +28,9 @@ fn state_is_lost_only_by_name() {
     sandbox.write("job.cql", [INPUT, COUNTS].concat());
     let listed = sandbox.run("run job.cql --dry-run").ok().stdout;
     assert_eq!(listed, "kept     input   s\nnew      state   view counts\ndropped  state   view sums\n");
-    sandbox.run("run job.cql --listen 127.0.0.1:0").failed(1, &["it holds state for \"view sums\"", "--discard \"view sums\""]);
+    sandbox
+        .run("run job.cql --listen 127.0.0.1:0")
+        .failed(1, &["it holds state for \"view sums\"", "--discard \"view sums\""]);
     add(&sandbox, &["--discard", "view sums"], "a,7\n", ("counts", "1"));
 
     sandbox.write("job.cql", [INPUT, COUNTS, SUMS].concat());

@@ -26,6 +26,9 @@ impl Status {
         self.threads += other.threads;
         self.storage_outage = least(self.storage_outage, other.storage_outage);
         self.latency += other.latency;
+        self.traffic.epochs = self.traffic.epochs.max(other.traffic.epochs);
+        self.traffic.messages += other.traffic.messages;
+        self.traffic.bytes += other.traffic.bytes;
         merge_by(&mut self.operators, other.operators, |a, b| a.id == b.id, OperatorStatus::add);
         merge_by(&mut self.checkpoints, other.checkpoints, |a, b| a.number == b.number, CheckpointStatus::add);
         keep_last(&mut self.checkpoints, checkpoints::KEPT, |checkpoint| checkpoint.number);

@@ -22,7 +22,7 @@ pub use latency::Latency;
 pub(crate) use messages::shortened;
 pub use messages::{Level, Message, Outage};
 pub(crate) use recorder::Metrics;
-pub use status::{Kind, OperatorStatus, PartitionStatus, Share, Status, Tuples, Unit};
+pub use status::{Kind, OperatorStatus, PartitionStatus, Share, Status, Traffic, Tuples, Unit};
 
 /// What became of the records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

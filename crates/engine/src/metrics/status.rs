@@ -51,6 +51,19 @@ pub struct Status {
     pub latency: Latency,
     /// What the job last told its user, oldest first.
     pub messages: Vec<Message>,
+    /// What it costs to keep the workers in step.
+    pub traffic: Traffic,
+}
+
+/// Epochs, and what has come in from other workers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Epochs that have ended.
+    pub epochs: u64,
+    /// Batches of rows, reports on epochs and news of progress.
+    pub messages: u64,
+    /// Their size.
+    pub bytes: u64,
 }
 
 impl Status {

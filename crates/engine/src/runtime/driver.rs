@@ -257,6 +257,7 @@ impl Positions {
                 self.since_checkpoint.entry(worker.source_names[source].clone()).or_default().append(changes);
             }
         }
+        worker.traffic.lock().epochs += 1;
         worker.set_event_time(step.tick.clocks.event.time);
         if step.active || step.checkpoint {
             worker.dirty.store(!step.checkpoint, Ordering::Relaxed);

@@ -66,6 +66,9 @@ impl Link {
             {
                 self.whole += header.required_bytes();
                 self.ended = header.length == 0;
+                let mut traffic = self.worker.traffic.lock();
+                (traffic.messages, traffic.bytes) =
+                    (traffic.messages + 1, traffic.bytes + header.required_bytes() as u64);
             }
         }
         Ok(())

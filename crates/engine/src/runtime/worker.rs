@@ -18,7 +18,7 @@ use super::partitions::{PartitionId, Pushed};
 use super::timeline::{Read, Report};
 use super::{checkpointer, input_log, sink_thread};
 use crate::job::{Notify, Outcome};
-use crate::metrics::{Ledger, Metrics, Status};
+use crate::metrics::{Ledger, Metrics, Status, Traffic};
 use crate::query::{Cut, CutPosition, QueryError};
 use crate::source::{Position, WorkerId};
 use crate::time::{Batches, Epoch};
@@ -85,6 +85,7 @@ pub struct Worker {
     /// Mail from threads that are not Timely's, each with the worker that it is for.
     outbox: Mutex<Vec<(usize, Mail)>>,
     pub(crate) addressees: crate::mail::Addressees,
+    pub traffic: Mutex<Traffic>,
     life: Mutex<Life>,
     changed: Condvar,
     exiting: AtomicBool,
@@ -109,6 +110,7 @@ impl Worker {
             setup,
             outbox: Mutex::default(),
             addressees: Default::default(),
+            traffic: Mutex::default(),
             life: Mutex::default(),
             changed: Condvar::new(),
             exiting: AtomicBool::new(false),
@@ -190,6 +192,7 @@ impl Worker {
             event_time: life.event_time,
             finished,
             paused,
+            traffic: *self.traffic.lock(),
             ..self.metrics.status(partitions, self.checkpoint_overdue_after, life.failure.clone())
         }
     }

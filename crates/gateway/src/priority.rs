@@ -1,0 +1,31 @@
+//! Lets a request in at once while the job keeps every core busy.
+
+/// Asks Linux for short turns on a core, which come sooner, and for a higher priority. The system may refuse the
+/// latter, or ignore both. Child processes inherit neither.
+#[cfg(target_os = "linux")]
+pub fn wake_promptly() {
+    const TURN_NANOS: u64 = 500_000;
+    const NICE_STEPS: i32 = 15;
+
+    // SAFETY: it takes no pointer.
+    let nice = unsafe { libc::getpriority(libc::PRIO_PROCESS, std::process::id()) };
+    for sched_nice in [nice - NICE_STEPS, nice] {
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_OTHER as u32,
+            sched_flags: libc::SCHED_FLAG_RESET_ON_FORK as u64,
+            sched_nice,
+            sched_priority: 0,
+            sched_runtime: TURN_NANOS,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the structure outlives the call and states its own size.
+        if unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } == 0 {
+            break;
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn wake_promptly() {}
