@@ -11,7 +11,7 @@ use crate::config::{PENDING_MAX, TASKS, TICK};
 use crate::plan::Plan;
 use crate::runtime::bolt_task::BoltTask;
 use crate::runtime::spout_task::SpoutTask;
-use crate::runtime::{Shared, Task};
+use crate::runtime::{Shared, Task, stored};
 use crate::state::Stateful;
 use crate::window::Windowed;
 use crate::{
@@ -95,6 +95,7 @@ impl TopologyBuilder {
     ) -> BoltDeclarer<'_> {
         let declarer = self.bolt(id, move || Stateful::new(make()));
         declarer.draft.is_stateful = true;
+        declarer.draft.declared.graph_node = Some(stored::node_name(id));
         declarer
     }
 

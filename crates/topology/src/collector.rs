@@ -287,6 +287,10 @@ impl<Id> SpoutCollector<Id> {
         let edges = self.out.send(address, lineage, values)?;
         self.emitted += 1;
         if let Some(id) = id {
+            // A quick turn is short enough for its start to stand for all of it.
+            if self.out.context.slot().is_slow.load(Relaxed) {
+                self.trees.now_nanos = self.out.context.shared.clock.now().as_nanos() as u64;
+            }
             self.trees.plant(id, edges);
         }
         Ok(&self.out.receivers)

@@ -27,6 +27,8 @@ pub struct Declarer {
     pub(crate) function: Option<String>,
     /// Whether a spout's tuples come from one of the engine's sources, which has counted them as read.
     pub(crate) is_connector: bool,
+    /// The node of the job's graph that a spout reads, or a bolt sends to.
+    pub(crate) graph_node: Option<String>,
 }
 
 impl Declarer {

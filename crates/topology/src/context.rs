@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, SystemTime};
 
+use downpour_engine::metrics::Level;
+
 use crate::runtime::{Shared, Slot};
 use crate::{Collector, Component, Config, TaskId, WorkerContext};
 
@@ -81,7 +83,12 @@ impl Context {
 
     /// Tells the user something, under the component's name.
     pub fn log(&self, message: impl Display) {
-        self.shared.notify(&format!("{}[{}]: {message}", self.component().id(), self.task));
+        self.say(Level::Info, message);
+    }
+
+    pub(crate) fn say(&self, level: Level, message: impl Display) {
+        let id = self.component().id();
+        self.shared.notify(Some(id), level, &format!("{id}[{}]: {message}", self.task));
     }
 
     /// Puts an error on the component's record, and tells the user unless errors are coming thick and fast.
@@ -89,7 +96,7 @@ impl Context {
     pub fn report_error(&self, error: impl Display) {
         let error = error.to_string();
         if self.shared.troubles[self.slot().component].record(&error, self.shared.clock.now()) {
-            self.log(format_args!("error: {error}"));
+            self.say(Level::Error, format_args!("error: {error}"));
         }
     }
 

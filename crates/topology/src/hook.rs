@@ -1,5 +1,7 @@
 //! Code that runs once in each worker, around its tasks.
 
+use downpour_engine::metrics::Level;
+
 use crate::runtime::Shared;
 use crate::runtime::troubles::{guard, into_job_error};
 use crate::{Component, Config, Result, TaskId};
@@ -61,7 +63,7 @@ impl Shared {
     pub fn end_hooks(&self) {
         let hooks = std::mem::take(&mut *self.hooks.lock());
         for error in hooks.into_iter().rev().filter_map(|mut hook| guard(move || hook.shutdown()).err()) {
-            self.notify(&format!("a worker hook: error: {error}"));
+            self.notify(None, Level::Error, &format!("a worker hook: error: {error}"));
         }
     }
 }

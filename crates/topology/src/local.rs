@@ -44,7 +44,7 @@ impl Local {
     pub fn with_fed_spouts(topology: Topology, spouts: &[&str]) -> Result<Self> {
         let shared = topology.shared;
         shared.clock.set(Duration::ZERO);
-        *shared.notify.lock() = Some(Arc::new(|message| eprintln!("{message}")));
+        *shared.notify.lock() = Some(Arc::new(|_, _, message| eprintln!("{message}")));
         shared.start_hooks()?;
         let mut local =
             Self { tasks: shared.make_tasks(), shared, feeds: BTreeMap::new(), letters: Vec::new(), calls: 0 };
@@ -122,9 +122,8 @@ impl Local {
         assert!(is_declared, "{} has no stream \"{stream}\"", component.title());
         let mut emitted = Vec::new();
         for task in component.tasks() {
-            if let Some(record) = &mut self.shared.slot(task).outlet.lock().record {
-                emitted.extend(record.extract_if(.., |(on, _)| on.id() == stream).map(|(_, values)| values));
-            }
+            let record = &mut self.shared.slot(task).outlet.lock().record;
+            emitted.extend(record.extract_if(.., |(on, _)| on.id() == stream).map(|(_, values)| values));
         }
         emitted
     }

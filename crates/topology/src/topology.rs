@@ -1,7 +1,6 @@
 //! A topology that is ready to run, and the handle to it while it does.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use downpour_engine::{Graph, Result};
@@ -71,6 +70,9 @@ pub struct Stats {
     pub failed: u64,
     /// Time spent in the tasks.
     pub busy: Duration,
+    /// For a spout, the times from emit to ack, added up.
+    #[doc(alias = "completeLatency")]
+    pub latency: Duration,
     /// The last ten errors, oldest first.
     pub errors: Vec<String>,
 }
@@ -88,17 +90,23 @@ impl TopologyHandle {
 
     /// A component's counters and errors, if there is one of that name.
     pub fn stats(&self, component: &str) -> Option<Stats> {
-        let index = self.0.plan.position(component)?;
-        let mut stats = Stats { errors: self.0.troubles[index].errors(), ..Stats::default() };
-        for slot in self.0.plan.components[index].tasks().map(|task| self.0.slot(task)) {
-            let counters = &slot.counters;
+        self.0.plan.position(component).map(|index| self.0.stats(index))
+    }
+}
+
+impl Shared {
+    pub fn stats(&self, component: usize) -> Stats {
+        let mut stats = Stats { errors: self.troubles[component].errors(), ..Stats::default() };
+        for task in self.plan.components[component].tasks().filter(|&task| self.is_here(task)) {
+            let counters = &self.slot(task).counters;
             stats.emitted += counters.emitted.get();
             stats.transferred += counters.transferred.get();
             stats.executed += counters.executed.get();
             stats.acked += counters.acked.get();
             stats.failed += counters.failed.get();
-            stats.busy += Duration::from_nanos(slot.busy_nanos.load(Relaxed));
+            stats.latency += Duration::from_nanos(counters.latency_nanos.get());
+            stats.busy += self.busy(task);
         }
-        Some(stats)
+        stats
     }
 }

@@ -72,6 +72,13 @@ fn a_new_child_is_activated_and_not_told_of_the_old_ones_tuples() {
 }
 
 #[test]
+fn a_spout_that_leaves_a_command_open_is_given_up() {
+    let (setup, _) = setup("each(lambda c: None)", serde_json::json!({"topology.subprocess.timeout.secs": 1}));
+    let answered = Spout::start(setup).and_then(|mut spout| spout.command(&Command::Next, &mut |_, _| Ok(Vec::new())));
+    assert_eq!(answered.unwrap_err().0, "the program python3 did not answer for 1s");
+}
+
+#[test]
 fn a_spout_that_dies_setting_itself_up_is_an_error() {
     let (mut spout, _) = start("greet(); sys.exit('no queue')");
     let error = spout.command(&Command::Activate, &mut |_, _| Ok(Vec::new())).unwrap_err();

@@ -45,19 +45,20 @@ impl TopologyBuilder {
         let (sink, encoder) = output(id, &connector).map_err(refused("bolt", id))?;
         let (done, all_done) = channel();
         let link = Arc::new(Link { is_in_graph: AtomicBool::new(false), inlet: Mutex::new(None), done });
-        let (inlet_link, name) = (Arc::clone(&link), id.to_owned());
+        let (inlet_link, name, node) = (Arc::clone(&link), id.to_owned(), format!("rows of {id}"));
+        let graph_node = Some(node.clone());
         self.extensions.push(Box::new(move |graph, shared| {
             let tasks = shared.plan.find(&name).map_or(0..0, |bolt| bolt.tasks());
             let inlet = Inlet { link: inlet_link, all_done, shared: Arc::clone(shared), tasks };
             inlet.link.is_in_graph.store(true, Relaxed);
-            let rows = graph.source(&format!("rows of {name}"), Box::new(inlet), None, || Stamper);
+            let rows = graph.source(&node, Box::new(inlet), None, || Stamper);
             let rows = order::gather(graph, rows);
             let records = graph.operator("", None, &[rows], |_| InOrder(Vec::new()));
             graph.sink(&name, records, sink);
             Ok(())
         }));
         let connector = Arc::new(connector);
-        Ok(self.bolt(id, move || ConnectorBolt {
+        let declarer = self.bolt(id, move || ConnectorBolt {
             rows: JsonRows::new(&connector.columns, &connector.zone).expect("the fields were checked"),
             make_encoder: Arc::clone(&encoder),
             encoder: None,
@@ -65,7 +66,9 @@ impl TopologyBuilder {
             link: Arc::clone(&link),
             batch: Vec::new(),
             batch_bytes: 0,
-        }))
+        });
+        declarer.draft.declared.graph_node = graph_node;
+        Ok(declarer)
     }
 }
 

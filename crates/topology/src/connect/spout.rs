@@ -96,8 +96,14 @@ impl TopologyBuilder {
             }
             Ok(())
         }));
-        Ok(self.spout(id, move || spout.clone()))
+        let declarer = self.spout(id, move || spout.clone());
+        declarer.draft.declared.graph_node = Some(backlog_name(id));
+        Ok(declarer)
     }
+}
+
+fn backlog_name(spout: &str) -> String {
+    format!("backlog of {spout}")
 }
 
 fn add<C: Send + 'static, D: Decode<C, Output = Ticketed<Tuples>>>(
@@ -112,7 +118,7 @@ fn add<C: Send + 'static, D: Decode<C, Output = Ticketed<Tuples>>>(
     let paced = Box::new(Paced { source, link: Arc::clone(&link), tasks, is_read_here: true });
     let chunks = graph.source(&format!("source of {spout}"), paced, None, decoder);
     let chunks = order::gather(graph, chunks);
-    graph.operator(&format!("backlog of {spout}"), Some(SIGNATURE.into()), &[chunks], move |thread| Keeper {
+    graph.operator(&backlog_name(&spout), Some(SIGNATURE.into()), &[chunks], move |thread| Keeper {
         link: (thread.index == thread.worker_first).then(|| Arc::clone(&link)),
         spout: spout.clone(),
         arrived: Vec::new(),

@@ -48,6 +48,7 @@ struct Queue {
     owed: BTreeMap<usize, BySender>,
     /// The trees of the batch that the task has taken, each with the position of its last tuple there.
     taken: Vec<(usize, Root)>,
+    taken_tuples: usize,
 }
 
 type BySender = Vec<(TaskId, usize)>;
@@ -61,6 +62,12 @@ fn bytes_of(senders: &mut BySender, sender: TaskId) -> &mut usize {
 }
 
 impl Slot {
+    /// How many tuples the task has yet to start on.
+    pub fn queued(&self) -> usize {
+        let queue = self.inbox.queue.lock();
+        queue.tuples.len() + queue.taken_tuples.saturating_sub(self.progress.load(Relaxed))
+    }
+
     fn credit(&self) -> usize {
         if self.elsewhere.get().is_some() { CREDIT_BYTES_ELSEWHERE } else { CREDIT_BYTES }
     }
@@ -197,6 +204,7 @@ impl Shared {
         slot.inbox.backlog_bytes.store(0, Relaxed);
         slot.progress.store(0, Relaxed);
         queue.taken.clear();
+        queue.taken_tuples = batch.len();
         for (position, tuple) in batch.iter().enumerate() {
             queue.taken.extend(tuple.edges.iter().map(|edge| (position, edge.root)));
         }

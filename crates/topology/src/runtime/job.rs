@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use downpour_engine::metrics::OperatorStatus;
 use downpour_engine::source::{Decode, Feed, Partition, Position, Stamp, Summary, WorkerId};
 use downpour_engine::{Context, Graph, Guarantee, Result, Source};
 
@@ -12,9 +11,9 @@ use super::Shared;
 use super::journal::Page;
 use super::peers::{Account, Note};
 use super::pool::Pool;
+use super::status::Reporter;
 use super::stored::{self, Update};
 use super::trees::SWEEPS;
-use crate::TopologyHandle;
 use crate::drpc::Functions;
 
 /// The name of the source and of the first worker's partition. Checkpoints depend on it.
@@ -80,7 +79,10 @@ impl Source<Chunk> for Tasks {
         shared.start_hooks()?;
         let (teller, released) = (feed.clone(), Arc::downgrade(&shared));
         // The feed holds the whole job, which holds `shared`: the link back is cut when this source returns.
-        *shared.notify.lock() = Some(Arc::new(move |message| teller.notify(message)));
+        *shared.notify.lock() = Some(Arc::new(move |component, level, message| match component {
+            Some(component) => teller.report(component, level, message),
+            None => teller.notify(message),
+        }));
         shared.journal.set_durable(feed.is_checkpointed());
         let worker = shared.worker().index;
         let name = if worker == 0 { NAME.to_owned() } else { format!("{NAME} in worker {worker}") };
@@ -97,9 +99,18 @@ impl Source<Chunk> for Tasks {
         shared.requests.open();
         shared.scheduler.set_paused(feed.is_paused());
         Pool::start(&shared, feed.threads());
-        let (stopped_at, account, spared_at) = (None, None, Instant::now());
-        Host { shared: &shared, feed: &feed, partition, first_offset, emitted: 0, stopped_at, account, spared_at }
-            .run();
+        let host = Host {
+            shared: &shared,
+            feed: &feed,
+            reporter: Reporter::new(&shared, &feed),
+            partition,
+            first_offset,
+            emitted: 0,
+            stopped_at: None,
+            account: None,
+            spared_at: Instant::now(),
+        };
+        host.run();
         *shared.notify.lock() = None;
         shared.failure.get().cloned().map_or(Ok(()), Err)
     }
@@ -109,6 +120,7 @@ impl Source<Chunk> for Tasks {
 struct Host<'a> {
     shared: &'a Arc<Shared>,
     feed: &'a Feed<Chunk>,
+    reporter: Reporter<'a>,
     partition: Partition<Chunk>,
     first_offset: u64,
     emitted: u64,
@@ -123,6 +135,7 @@ impl Host<'_> {
     fn run(mut self) {
         let (shared, scheduler) = (self.shared, &self.shared.scheduler);
         while !scheduler.lock().is_done && !self.is_abandoned() && !self.has_been_stopping(shared.plan.drain_time) {
+            self.feed.set_parts(self.reporter.look());
             let is_draining = scheduler.lock().is_draining();
             let is_urgent = is_draining || shared.journal.is_full();
             self.sleep(if is_urgent { URGENT_VISIT_INTERVAL } else { VISIT_INTERVAL });
@@ -147,6 +160,7 @@ impl Host<'_> {
             self.sleep(Duration::from_millis(1));
         }
         self.pass_on();
+        self.feed.set_parts(self.reporter.look());
         if is_orderly && scheduler.lock().is_closed() {
             shared.end_hooks();
         }
@@ -183,19 +197,9 @@ impl Host<'_> {
     }
 
     fn pass_on(&mut self) {
-        let (handle, mut parts, mut emitted) = (TopologyHandle(Arc::clone(self.shared)), Vec::new(), 0);
-        for component in &self.shared.plan.components {
-            let stats = handle.stats(component.id()).unwrap_or_default();
-            emitted += if component.is_spout() && !component.is_connector { stats.emitted } else { 0 };
-            parts.push(OperatorStatus {
-                name: component.id().into(),
-                rows_in: stats.executed,
-                rows_out: stats.emitted,
-                busy_nanos: stats.busy.as_nanos() as u64,
-                ..OperatorStatus::default()
-            });
-        }
-        self.feed.set_parts(parts);
+        let spouts = self.shared.plan.components.iter().filter(|it| it.is_spout() && !it.is_connector);
+        let emitted: u64 =
+            spouts.flat_map(|it| it.tasks()).map(|task| self.shared.slot(task).counters.emitted.get()).sum();
         let emitted = emitted - std::mem::replace(&mut self.emitted, emitted);
         if let Some(page) = self.shared.journal.take_page(emitted > 0) {
             let (bytes, offset) = (page.bytes, self.first_offset + page.number);

@@ -17,6 +17,7 @@ pub mod peers;
 pub mod pool;
 pub mod scheduler;
 pub mod spout_task;
+mod status;
 pub mod stored;
 pub mod trees;
 pub mod troubles;
@@ -27,7 +28,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use downpour_engine::Error;
-use downpour_engine::job::Notify;
+use downpour_engine::metrics::Level;
 use parking_lot::{Condvar, Mutex};
 
 use self::clock::{Clock, NEVER};
@@ -42,6 +43,9 @@ use crate::drpc::Requests;
 use crate::plan::Plan;
 use crate::state::Stored;
 use crate::{Context, TaskId, WorkerHook};
+
+/// Takes a message for the user, with the component that it is about.
+pub type Notify = Arc<dyn Fn(Option<&str>, Level, &str) + Send + Sync>;
 
 /// A spout's or a bolt's task.
 pub trait Task: Send {
@@ -89,7 +93,7 @@ impl Counter {
     #[inline]
     pub fn add(&self, count: u64) {
         if count > 0 {
-            self.0.store(self.get() + count, Relaxed);
+            self.0.store(self.get().wrapping_add(count), Relaxed);
         }
     }
 
@@ -105,6 +109,7 @@ pub struct Counters {
     pub executed: Counter,
     pub acked: Counter,
     pub failed: Counter,
+    pub latency_nanos: Counter,
 }
 
 /// Keeps what one thread writes often off the cache lines that others read.
@@ -134,10 +139,10 @@ pub struct Slot {
     /// Set while the task's turn takes long: it then sends each tuple on at once, and ends the turn when it can.
     pub is_slow: AtomicBool,
     pub waits_for_credit: AtomicBool,
+    pub is_at_pending_max: AtomicBool,
     alarm_nanos: AtomicU64,
     pub state: OnceLock<Arc<dyn Stored>>,
     pub counters: Counters,
-    pub busy_nanos: AtomicU64,
 }
 
 impl Slot {
@@ -195,10 +200,10 @@ impl Shared {
                 stalls: AtomicUsize::new(0),
                 is_slow: AtomicBool::new(false),
                 waits_for_credit: AtomicBool::new(false),
+                is_at_pending_max: AtomicBool::new(false),
                 alarm_nanos: AtomicU64::new(u64::MAX),
                 state: OnceLock::new(),
                 counters: Counters::default(),
-                busy_nanos: AtomicU64::new(0),
             }
         };
         Self {
@@ -246,9 +251,9 @@ impl Shared {
         self.scheduler.wake(task);
     }
 
-    pub fn notify(&self, message: &str) {
+    pub fn notify(&self, component: Option<&str>, level: Level, message: &str) {
         let notify = self.notify.lock().clone();
-        notify.inspect(|notify| notify(message));
+        notify.inspect(|notify| notify(component, level, message));
     }
 
     /// Fails the job.

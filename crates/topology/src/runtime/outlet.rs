@@ -60,8 +60,10 @@ pub struct Outlet {
     is_debugged: bool,
     /// Acks that wait for a checkpoint, and are not yet in the journal.
     pub held: Vec<Edge>,
-    /// In local mode, every emit.
-    pub record: Option<Vec<(&'static Stream, Values)>>,
+    /// In local mode every emit, and otherwise those for a sample.
+    pub record: Vec<(&'static Stream, Values)>,
+    /// How many more to record.
+    record_room: usize,
     emitted: u64,
     transferred: u64,
     acked: u64,
@@ -80,7 +82,8 @@ impl Outlet {
             random: Rng::new(),
             is_debugged: false,
             held: Vec::new(),
-            record: None,
+            record: Vec::new(),
+            record_room: 0,
             emitted: 0,
             transferred: 0,
             acked: 0,
@@ -92,7 +95,7 @@ impl Outlet {
     pub fn connect(&mut self, context: &Context) {
         if context.shared.clock.is_virtual() {
             self.random.seed(self.task as u64);
-            self.record = Some(Vec::new());
+            self.record_room = usize::MAX;
         }
         self.is_debugged = context.component().is_debugged;
         self.outboxes.resize_with(context.shared.plan.task_end() as usize, Outbox::default);
@@ -124,7 +127,7 @@ impl Outlet {
         receivers.clear();
         let stream = self.route(context, address, &values, receivers);
         let stream = stream.map_err(|error| address.refusal(&error))?;
-        if self.is_debugged || self.record.is_some() {
+        if self.is_debugged || self.record_room > 0 {
             self.show(context, stream, &values, receivers);
         }
         self.emitted += 1;
@@ -165,7 +168,16 @@ impl Outlet {
         if self.is_debugged {
             context.log(format_args!("emits {values} on {} to {receivers:?}", stream.id()));
         }
-        self.record.iter_mut().for_each(|record| record.push((stream, values.clone())));
+        if self.record_room > 0 {
+            self.record_room -= 1;
+            self.record.push((stream, values.clone()));
+        }
+    }
+
+    /// Takes the emits that have been recorded, and has up to `most` more recorded.
+    pub fn take_sample(&mut self, most: usize) -> Vec<(&'static Stream, Values)> {
+        self.record_room = most;
+        std::mem::take(&mut self.record)
     }
 
     /// Returns the edge from the root, if the tuple is one.

@@ -48,18 +48,30 @@ pub struct Crew {
 }
 
 /// What a task's turns have shown.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Pace {
     budget: usize,
     is_slow: bool,
+    /// The turns that have ended, together, and when the one under way began.
+    spent: Duration,
+    began: Option<Duration>,
 }
 
 impl Pace {
     fn learn(&mut self, calls: usize, spent: Duration) {
+        (self.spent, self.began) = (self.spent + spent, None);
         if let Some(call_nanos) = (spent.as_nanos() as usize).checked_div(calls) {
             self.is_slow = call_nanos >= SLOW_CALL.as_nanos() as usize;
             self.budget = (TURN.as_nanos() as usize / call_nanos.max(1)).clamp(1, BUDGET_MAX.min(4 * self.budget));
         }
+    }
+}
+
+impl Shared {
+    /// The time that a task has spent in its turns, so that one which is stuck shows as busy.
+    pub fn busy(&self, task: TaskId) -> Duration {
+        let pace = self.scheduler.lock().crew.paces.get(task as usize).copied().unwrap_or_default();
+        pace.spent + pace.began.map_or(Duration::ZERO, |began| self.clock.now().saturating_sub(began))
     }
 }
 
@@ -99,7 +111,7 @@ impl Pool {
     pub fn start(shared: &Arc<Shared>, width: usize) {
         let tasks: Vec<_> = shared.make_tasks().into_iter().map(Mutex::new).collect();
         let agenda = &mut *shared.scheduler.lock();
-        agenda.crew.paces = vec![Pace { budget: 1, is_slow: false }; tasks.len()];
+        agenda.crew.paces = vec![Pace { budget: 1, ..Pace::default() }; tasks.len()];
         shared.scheduler.staff(agenda);
         Arc::new(Self { shared: Arc::clone(shared), tasks, width }).spawn("task monitor", Self::monitor);
     }
@@ -167,6 +179,7 @@ impl Pool {
     fn give_turn(&self, agenda: &mut MutexGuard<'_, Agenda>, task: TaskId, orders: Orders) -> Duration {
         let (scheduler, slot) = (&self.shared.scheduler, self.shared.slot(task));
         let (pace, closing) = (agenda.crew.paces[task as usize], agenda.closing);
+        agenda.crew.paces[task as usize].began = Some(orders.now);
         slot.is_slow.store(pace.is_slow, Relaxed);
         if pace.is_slow {
             agenda.crew.active -= 1;
@@ -188,7 +201,6 @@ impl Pool {
             None => crew.active += 1,
         }
         crew.paces[task as usize].learn(standing.map_or(0, |standing| standing.calls), spent);
-        slot.busy_nanos.fetch_add(spent.as_nanos() as u64, Relaxed);
         scheduler.end(agenda, task, standing, now);
         now
     }

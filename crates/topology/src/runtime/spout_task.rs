@@ -47,7 +47,9 @@ impl<S: Spout> SpoutTask<S> {
         let (shared, trees) = (&self.context.shared, &mut self.out.trees);
         let is_sweep_due = self.next_sweep.take_if(|due| *due <= now).is_some();
         self.context.slot().inbox.take_reports(&mut self.reports);
+        trees.now_nanos = now.as_nanos() as u64;
         self.reports.drain(..).for_each(|report| trees.hear(report));
+        self.context.slot().counters.latency_nanos.add(std::mem::take(&mut trees.latency_nanos));
         if is_sweep_due {
             trees.sweep();
             shared.visit_waiting(|root| {
@@ -105,9 +107,12 @@ impl<S: Spout> SpoutTask<S> {
         Ok(())
     }
 
+    fn is_at_pending_max(&self) -> bool {
+        self.out.pending() >= self.context.component().pending_max.unwrap_or(PENDING_MAX)
+    }
+
     fn wants_tuples(&self) -> bool {
-        let pending_max = self.context.component().pending_max.unwrap_or(PENDING_MAX);
-        self.is_active && !self.out.is_finished && self.out.pending() < pending_max && !self.context.slot().is_stalled()
+        self.is_active && !self.out.is_finished && !self.is_at_pending_max() && !self.context.slot().is_stalled()
     }
 
     /// Pauses a spout that has nothing, unless it has paused itself.
@@ -148,6 +153,7 @@ impl<S: Spout> Task for SpoutTask<S> {
         }
         let (shared, slot) = (&self.context.shared, self.context.slot());
         slot.outlet.lock().flush(shared);
+        slot.is_at_pending_max.store(self.is_at_pending_max(), Relaxed);
         if self.next_sweep.is_none() && self.out.pending() > 0 {
             self.next_sweep = shared.plan.timeout.map(|timeout| shared.clock.now() + timeout / SWEEPS);
         }

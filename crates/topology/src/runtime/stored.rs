@@ -37,6 +37,11 @@ impl Data for Update {
     }
 }
 
+/// Checkpoints depend on it.
+pub fn node_name(bolt: &str) -> String {
+    format!("state of {bolt}")
+}
+
 /// Adds an operator for each stateful bolt. Each instance signals `restored` once it has handed its share over.
 pub fn add(graph: &mut Graph, shared: &Arc<Shared>, updates: Stream<Update>, restored: &Sender<()>) {
     for bolt in shared.plan.components.iter().filter(|component| component.is_stateful) {
@@ -53,7 +58,7 @@ pub fn add(graph: &mut Graph, shared: &Arc<Shared>, updates: Stream<Update>, res
         let own = graph.exchange(routed);
         let (shared, restored) = (Arc::clone(shared), restored.clone());
         let signature = format!("key-value state, version 1, of {count} tasks");
-        graph.operator(&format!("state of {}", bolt.id()), Some(signature), &[own], move |_| Keeper {
+        graph.operator(&node_name(bolt.id()), Some(signature), &[own], move |_| Keeper {
             shared: Arc::clone(&shared),
             restored: restored.clone(),
             first,

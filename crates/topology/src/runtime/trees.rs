@@ -69,6 +69,7 @@ struct Tree<Id> {
     /// Moves on when a tree is given up, so that what its tuples report later is ignored.
     generation: u32,
     sweeps: u32,
+    planted_nanos: u64,
 }
 
 pub struct Trees<Id> {
@@ -77,11 +78,15 @@ pub struct Trees<Id> {
     free: Vec<usize>,
     /// What the spout has yet to hear.
     pub verdicts: VecDeque<Verdict<Id>>,
+    /// The time, as closely as the task knows it.
+    pub now_nanos: u64,
+    /// What the acked trees have taken together, since this was last cleared.
+    pub latency_nanos: u64,
 }
 
 impl<Id> Trees<Id> {
     pub fn new(task: TaskId) -> Self {
-        Self { task, table: Vec::new(), free: Vec::new(), verdicts: VecDeque::new() }
+        Self { task, table: Vec::new(), free: Vec::new(), verdicts: VecDeque::new(), now_nanos: 0, latency_nanos: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -95,7 +100,7 @@ impl<Id> Trees<Id> {
                 return Err(format!("a task cannot have more than {} tuples pending", self.table.len()).into());
             }
             self.free.push(self.table.len());
-            self.table.push(Tree { id: None, edges: 0, generation: 0, sweeps: 0 });
+            self.table.push(Tree { id: None, edges: 0, generation: 0, sweeps: 0, planted_nanos: 0 });
         }
         let index = self.free[self.free.len() - 1];
         Ok(Root::new(self.task, index, self.table[index].generation))
@@ -107,7 +112,7 @@ impl<Id> Trees<Id> {
             return self.verdicts.push_back(Verdict::Ack(id));
         }
         let tree = &mut self.table[self.free.pop().expect("the root was named")];
-        (tree.id, tree.edges, tree.sweeps) = (Some(id), edges, 0);
+        (tree.id, tree.edges, tree.sweeps, tree.planted_nanos) = (Some(id), edges, 0, self.now_nanos);
     }
 
     pub fn hear(&mut self, report: Report) {
@@ -118,6 +123,7 @@ impl<Id> Trees<Id> {
             Report::Acked(edge) => {
                 tree.edges ^= edge.value;
                 if tree.edges == 0 {
+                    self.latency_nanos += self.now_nanos.saturating_sub(tree.planted_nanos);
                     self.verdicts.extend(tree.id.take().map(Verdict::Ack));
                     self.free.push(index);
                 }

@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use downpour_engine::metrics;
 use downpour_multilang::{self as multilang, ByStream, Emit, Level, Program, Receivers, Setup};
 
 use crate::runtime::troubles::fail_job;
@@ -78,8 +79,8 @@ impl Shell {
             context: describe(context),
             log: Arc::new(move |level, text| match level {
                 Level::Debug | Level::Info => speaker.log(text),
-                Level::Warn => speaker.log(format_args!("warning: {text}")),
-                Level::Error => speaker.log(format_args!("error: {text}")),
+                Level::Warn => speaker.say(metrics::Level::Warning, format_args!("warning: {text}")),
+                Level::Error => speaker.say(metrics::Level::Error, format_args!("error: {text}")),
                 Level::Failure => speaker.report_error(text),
             }),
             wake: Arc::new(wake),

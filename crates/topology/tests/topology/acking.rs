@@ -89,6 +89,96 @@ fn failing_a_tuple_fails_all_its_trees_at_once_and_only_once() {
 }
 
 #[test]
+fn a_tuple_with_two_anchors_keeps_both_trees_open() {
+    let mut chain = Chain::new(Config::new());
+    let [(one, mut out), (two, _)] = [1, 2].map(|number| chain.feed(number));
+    out.emit([&one, &two], values![0]).unwrap();
+    [one, two].into_iter().for_each(|tuple| out.ack(tuple));
+    assert_eq!(chain.after(NOW), (vec![], vec![]));
+    ack_all(&chain.b);
+    assert_eq!(chain.after(NOW), (each([1, 2]), vec![]));
+}
+
+#[test]
+fn the_other_tuples_of_a_failed_tree_carry_on() {
+    let mut chain = Chain::new(Config::new());
+    let (root, mut out) = chain.feed(1);
+    out.emit([&root], values![0]).unwrap();
+    out.fail(root);
+    assert_eq!((chain.after(NOW), chain.b.len()), ((vec![], each([1])), 2));
+}
+
+#[test]
+fn a_basic_bolt_anchors_and_acks_by_itself_and_may_fail_with_an_error_on_record() {
+    struct Picky;
+
+    impl BasicBolt for Picky {
+        fn declare(&self, declarer: &mut Declarer) {
+            Pass.declare(declarer);
+        }
+
+        fn execute(&mut self, input: &Tuple, out: &mut BasicCollector) -> Result {
+            if input.get::<i64>(0)? == 3 {
+                out.context().report_error("not three");
+                return Err(Failed.into());
+            }
+            Pass.execute(input, out)
+        }
+    }
+
+    let (mut builder, kept) = (builder(), Log::new());
+    builder.basic_bolt("a", || Picky).shuffle_grouping("in");
+    builder.bolt("b", keeper(&kept)).shuffle_grouping("a");
+    let mut local = fed(builder, Config::new());
+    (1..=3).for_each(|number| local.feed("in", values![number]));
+    assert_eq!(
+        (local.acked("in"), local.failed("in"), local.stats("a").errors),
+        (vec![], each([3]), vec!["not three".into()])
+    );
+    let [(one, mut out), (two, _)] = kept.take().try_into().ok().unwrap();
+    out.ack(one);
+    out.fail(two);
+    local.advance(NOW);
+    assert_eq!((local.acked("in"), local.failed("in")), (each([1]), each([2])));
+}
+
+#[test]
+fn a_verdict_goes_to_the_task_that_emitted() {
+    let (mut builder, logs) = (TopologyBuilder::new(), Log::new());
+    let own_logs = logs.clone();
+    let own_id = |out: &mut SpoutCollector<i64>| {
+        let id = out.context().task_index() as i64;
+        out.finish();
+        out.emit(values![id], Some(id)).map(drop)
+    };
+    let make = move || {
+        let log = Log::new();
+        own_logs.push(log.clone());
+        emitting(&log, own_id)()
+    };
+    builder.spout("in", make).parallelism(3);
+    builder.basic_bolt("b", || Pass).shuffle_grouping("in");
+    local(builder, Config::new()).finish().unwrap();
+    let mut heard = Vec::from_iter(logs.take().iter().map(Log::take));
+    heard.sort();
+    // One instance only declares.
+    assert_eq!(heard, [vec![], vec![(0, true)], vec![(1, true)], vec![(2, true)]]);
+}
+
+#[test]
+fn a_components_own_timeout_and_ackers_have_no_effect() {
+    let (mut builder, verdicts) = (TopologyBuilder::new(), Log::new());
+    let spout = builder.spout("in", emitting(&verdicts, numbers(0..1)));
+    spout.set("topology.message.timeout.secs", 1).set("topology.acker.executors", 0);
+    builder.bolt("b", doing(|_, _| Ok(()))).shuffle_grouping("in");
+    let mut local = local(builder, Config::new());
+    local.advance(29 * SECOND);
+    assert_eq!(verdicts.len(), 0);
+    local.finish().unwrap();
+    assert_eq!(verdicts.take(), [(0, false)]);
+}
+
+#[test]
 fn a_timeout_comes_after_one_period_and_before_two_and_later_news_is_ignored() {
     for offset in [0, 7, 8, 29] {
         let mut chain = Chain::new(Config::new());

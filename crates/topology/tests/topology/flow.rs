@@ -1,24 +1,10 @@
 //! Credits, queues and threads.
 
+use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Barrier, mpsc};
 
 use crate::support::*;
-
-/// Blocks bolts until the test opens it.
-#[derive(Clone, Default)]
-struct Gate(Arc<AtomicBool>);
-
-impl Gate {
-    fn open(&self) {
-        self.0.store(true, SeqCst);
-    }
-
-    fn pass(&self) {
-        wait_until("the gate is open", || self.0.load(SeqCst));
-    }
-}
 
 #[test]
 fn order_holds_between_two_tasks() {

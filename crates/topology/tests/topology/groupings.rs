@@ -103,6 +103,16 @@ fn all_global_and_custom() {
 }
 
 #[test]
+fn a_custom_grouping_may_choose_only_its_targets() {
+    let mut builder = TopologyBuilder::new();
+    builder.spout("in", emitting(&Log::new(), numbers(3..4)));
+    builder.basic_bolt("b", || Pass).parallelism(2).custom_grouping("in", || FirstFew(0..0));
+    let mut local = local(builder, Config::new());
+    local.advance(MILLISECOND);
+    assert!(local.stats("in").errors[0].ends_with("chose task 4, not in 2..4") && local.stats("b").executed == 0);
+}
+
+#[test]
 fn an_emit_is_checked_against_the_streams_and_their_subscribers() {
     let (mut builder, kept, direct) = (builder(), Log::new(), Log::new());
     builder.bolt("a", keeper(&kept)).shuffle_grouping("in");

@@ -119,6 +119,71 @@ fn a_stopped_job_drains_and_closes_but_an_aborted_one_does_not() {
     }
 }
 
+impl BasicBolt for Telling {
+    fn prepare(&mut self, _: &Context) -> Result {
+        self.tell("prepare")
+    }
+
+    fn execute(&mut self, _: &Tuple, _: &mut BasicCollector) -> Result {
+        self.tell("execute")
+    }
+
+    fn cleanup(&mut self) -> Result {
+        self.tell("cleanup")
+    }
+}
+
+#[test]
+fn a_bolt_is_prepared_before_its_first_tuple_and_cleaned_up_after_its_last() {
+    let (mut builder, calls) = (builder(), Log::new());
+    let log = calls.clone();
+    builder.basic_bolt("b", move || Telling(log.clone())).shuffle_grouping("in");
+    let mut local = fed(builder, Config::new());
+    assert_eq!(calls.take(), ["prepare"]);
+    local.feed("in", values![0]);
+    local.finish().unwrap();
+    assert_eq!(calls.take(), ["execute", "cleanup"]);
+}
+
+#[test]
+fn a_tick_waits_behind_the_tuples_in_the_queue_and_none_piles_up() {
+    /// Takes nothing until it is woken.
+    struct Late(bool);
+
+    impl Bolt for Late {
+        fn declare(&self, declarer: &mut Declarer) {
+            Pass.declare(declarer);
+        }
+
+        fn prepare(&mut self, context: &Context) -> Result {
+            context.wake_after(35 * SECOND);
+            Ok(())
+        }
+
+        fn execute(&mut self, input: Tuple, out: &mut Collector) -> Result {
+            out.emit([], input.values().clone()).map(drop)
+        }
+
+        fn woken(&mut self, _: &mut Collector) -> Result {
+            self.0 = true;
+            Ok(())
+        }
+
+        fn load(&self) -> Load {
+            if self.0 { Load::Idle } else { Load::Paused }
+        }
+    }
+
+    let mut builder = builder();
+    builder.bolt("b", || Late(false)).shuffle_grouping("in").tick_every(10 * SECOND);
+    let mut local = fed(builder, Config::new());
+    (1..=2).for_each(|number| local.feed("in", values![number]));
+    local.advance(11 * SECOND);
+    local.feed("in", values![3]);
+    local.advance(25 * SECOND);
+    assert_eq!(local.emitted("b"), each([1, 2, 10, 3]));
+}
+
 impl WorkerHook for Telling {
     fn start(&mut self, worker: &WorkerContext) -> Result {
         assert_eq!((worker.count(), worker.tasks()), (2, vec![2 + worker.index() as TaskId]));

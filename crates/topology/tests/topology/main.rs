@@ -12,6 +12,7 @@ mod groupings;
 mod lifecycle;
 mod shell;
 mod state;
+mod status;
 mod support;
 mod values;
 mod verdicts;

@@ -7,6 +7,8 @@ use downpour_topology::shell::Shell;
 use downpour_topology::*;
 use serde_json::json;
 
+use crate::support::{Crew, Log, PATIENCE, emitting, numbers, patient};
+
 /// A bolt that runs `code` for each tuple `t`, and then acks it.
 fn python(code: &str) -> Shell {
     let program = format!(
@@ -72,6 +74,23 @@ fn emits_are_anchored_routed_and_answered_and_ticks_arrive() {
     assert_eq!(local.stats("out").executed, 4);
     local.advance(Duration::from_secs(10));
     assert_eq!(local.emitted("shell"), [values!["good"], values!["bad"], values![10]]);
+}
+
+#[test]
+fn children_in_different_workers_pass_anchored_tuples_on() {
+    let mut crew = Crew::of(2, || {
+        let mut builder = TopologyBuilder::new();
+        builder.spout("in", emitting(&Log::new(), numbers(0..300)));
+        builder
+            .shell_bolt("shell", python("emit('bad' if t['tuple'] == [7] else 'good')"))
+            .tasks(2)
+            .fields_grouping("in", ["x"]);
+        builder.basic_bolt("out", || Refuse).shuffle_grouping("shell");
+        patient(builder, Config::new().with("topology.message.timeout.secs", PATIENCE.as_secs()))
+    });
+    assert!(crew.wait().unwrap().finished);
+    assert_eq!((crew.stats("in").acked, crew.stats("in").failed), (299, 1));
+    assert!(crew.handles.iter().all(|worker| worker.stats("shell").unwrap().executed == 150));
 }
 
 #[test]

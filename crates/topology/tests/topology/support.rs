@@ -2,6 +2,8 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use downpour_engine::{Job, Options};
@@ -21,6 +23,20 @@ pub fn wait_until(what: &str, mut has_happened: impl FnMut() -> bool) {
     while !has_happened() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(2 * MILLISECOND);
+    }
+}
+
+/// Blocks bolts until the test opens it.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<AtomicBool>);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.store(true, SeqCst);
+    }
+
+    pub fn pass(&self) {
+        wait_until("the gate is open", || self.0.load(SeqCst));
     }
 }
 

@@ -198,6 +198,9 @@ fn a_wrong_file_is_wrong_usage_and_a_program_that_cannot_start_is_a_failure() {
     sandbox.write("java.yaml", "spouts:\n  - {id: s, className: com.example.Spout}");
     run(&sandbox, "run java.yaml").failed(2, &["java.yaml:2: no spout is known as com.example.Spout", "hint: "]);
     run(&sandbox, "run relay.yaml --filter absent").failed(2, &["cannot read absent"]);
+    let plan = run(&sandbox, "explain relay.yaml --parallelism python=2 --parallelism=python=3").ok().stdout;
+    assert!(plan.contains("3 tasks\n  take from in"), "{plan}");
+    run(&sandbox, "run relay.yaml --parallelism java=2").failed(2, &["there is no component \"java\""]);
     run(&sandbox, "run a.cql --env-filter").failed(2, &["are for Flux files"]);
 }
 
