@@ -18,21 +18,20 @@
 mod api;
 pub mod auth;
 mod backend;
-mod drpc;
 mod extract;
 mod guard;
 mod listener;
-#[allow(dead_code)]
 mod priority;
+pub mod requests;
 mod served;
 mod server;
-#[allow(dead_code)]
+mod storm;
 mod table;
 mod ui;
 mod wire;
 
 pub use auth::{Caller, Role};
-pub use backend::Backend;
+pub use backend::{About, Backend, Scripts, is_unconnected};
 pub use extract::REQUEST_BYTES_MAX;
 pub use listener::Listener;
 pub use server::Gateway;

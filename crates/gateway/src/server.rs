@@ -25,7 +25,9 @@ use tokio_rustls::TlsAcceptor;
 use crate::auth::{Gate, Peer};
 use crate::guard::Hosts;
 use crate::served::Served;
-use crate::{Backend, Listener, REQUEST_BYTES_MAX, drpc, table};
+use crate::storm::drpc::Drpc;
+use crate::storm::nimbus::Nimbus;
+use crate::{Backend, Listener, REQUEST_BYTES_MAX, storm, table};
 
 /// On each port. More wait in the system's queue.
 const CONNECTIONS_MAX: usize = 128;
@@ -88,7 +90,7 @@ impl Gateway {
     pub fn serve_drpc(&self, Listener { socket, .. }: Listener) -> Result<SocketAddr> {
         let started = socket.local_addr().and_then(|address| {
             let (served, anonymous) = (self.served.clone(), self.served.gate.anonymous_role(address));
-            let converse = move |stream| drpc::converse(stream, served.clone(), anonymous);
+            let converse = move |stream| storm::converse(stream, served.clone(), anonymous, Drpc);
             serve(&self.runtime, socket, converse).map(|()| address)
         });
         started.map_err(|error| Error::new(format!("cannot start the DRPC server: {error}")))
@@ -97,6 +99,21 @@ impl Gateway {
     /// Has the web UI open on `link`, the part of one of its addresses from `#` on. Only the first call counts.
     pub fn open_on(&self, link: &str) {
         self.served.home.get_or_init(|| link.into());
+    }
+
+    /// Also answers Storm's Nimbus clients, and returns where.
+    pub fn serve_nimbus(&self, Listener { socket, .. }: Listener) -> Result<SocketAddr> {
+        let started = socket.local_addr().and_then(|address| {
+            let (served, nimbus) = (self.served.clone(), Nimbus::new(address));
+            let anonymous = served.gate.anonymous_role(address);
+            let anonymous = served.gate.access.thrift_anonymous.map_or(anonymous, |granted| granted.max(anonymous));
+            let converse = move |stream: TcpStream| {
+                let nimbus = nimbus.reached_at(stream.local_addr().ok());
+                storm::converse(stream, served.clone(), anonymous, nimbus)
+            };
+            serve(&self.runtime, socket, converse).map(|()| address)
+        });
+        started.map_err(|error| Error::new(format!("cannot start the Thrift server: {error}")))
     }
 
     /// The address that is bound.

@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use downpour_engine::Error;
 use downpour_engine::query::{Cell, Cut, CutPosition, QueryError, Table};
 use downpour_engine::time::Epoch;
 use serde::{Deserialize, Serialize};
@@ -94,6 +95,14 @@ impl Refusal {
 
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into(), hint: None }
+    }
+
+    pub fn of(status: StatusCode, Error { message, hint }: Error) -> Self {
+        Self { status, message, hint }
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
     }
 
     /// The request itself is wrong.

@@ -106,11 +106,15 @@ impl Control {
         })
     }
 
-    /// Opens a job's script or program, which may hold passwords.
-    pub fn read_file(&self, name: &str) -> Result<std::fs::File> {
+    /// The folder on this host with a job's files, and what it runs there. Both may hold passwords.
+    pub fn files(&self, name: &str) -> Result<(PathBuf, crate::Command)> {
         let version = self.stored_job(name)?.value.version;
-        let file = std::fs::File::open(self.cache.fetch(&version.artifact)?.join(version.command.file()));
-        file.map_err(|error| ControlError::unavailable(format!("cannot read {}: {error}", version.command.file())))
+        Ok((self.cache.fetch(&version.artifact)?, version.command))
+    }
+
+    /// A folder for passing use, which is cleared away even after a crash.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        self.cache.scratch()
     }
 
     /// Whose a name is: a job's, or a killed job's, whose checkpoint and savepoints the name still leads to.

@@ -86,7 +86,6 @@ impl Caller {
     }
 
     /// Refuses unless they may change a job that `owner` submitted.
-    #[allow(dead_code, reason = "for the routes that change a job")]
     pub(crate) fn may_change(&self, owner: &str) -> Result<(), Refusal> {
         self.require(Role::Operate)?;
         if self.role == Role::Admin || self.name == owner {

@@ -47,7 +47,6 @@ impl Client {
     }
 
     /// Adds a call that changes something to the audit log, unless it was refused for lack of a credential.
-    #[allow(dead_code, reason = "for Nimbus's calls")]
     pub async fn record(&self, served: &Served, action: String, outcome: StatusCode) {
         if outcome != StatusCode::UNAUTHORIZED {
             served.record(&self.caller(served), self.address, action, outcome).await;

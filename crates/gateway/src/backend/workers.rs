@@ -1,13 +1,19 @@
 //! Asks a job's workers: in this process by a call, and in a cluster by HTTP with the job's secret.
 
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use downpour_engine::JobHandle;
+use downpour_cluster::Endpoints;
+use downpour_engine::{Error, JobHandle};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Jobs, unknown_job};
+use super::Jobs;
+use super::cluster::{Cluster, Errand, Reply};
 use crate::Role;
 use crate::extract::JsonBody;
 use crate::served::Served;
@@ -22,6 +28,8 @@ pub trait Question: Serialize + DeserializeOwned + Clone + Send + Sync + 'static
     const PATH: &'static str;
     /// What it asks, in a few words.
     const SUMMARY: &'static str;
+    /// How long nimbus waits for the answer.
+    const TIME_MAX: Duration = Duration::from_secs(10);
     type Answer: Serialize + DeserializeOwned + Send + 'static;
 
     /// Runs in the worker, on a thread that may block.
@@ -39,41 +47,71 @@ impl Route {
 }
 
 /// The workers of one job.
-pub struct Workers<'a> {
-    served: &'a Served,
-    job: &'a JobHandle,
+pub enum Workers<'a> {
+    Local(&'a JobHandle, &'a Served),
+    Remote { cluster: &'a Cluster, job: String, endpoints: Arc<Endpoints> },
 }
 
 impl Served {
-    /// Finds a job's workers. This blocks, as do their methods.
+    /// Finds a job's workers, or refuses with 503 if it has none. This blocks, as do their methods.
     pub fn workers(&self, job: &str) -> Result<Workers<'_>, Refusal> {
-        match &self.backend.jobs {
-            Jobs::Local { name, job: handle } if name == job => Ok(Workers { served: self, job: handle }),
-            Jobs::Local { .. } => Err(unknown_job(job)),
-        }
+        Ok(match &self.backend.jobs {
+            Jobs::Local(local) => Workers::Local(&local.named(job)?.job, self),
+            Jobs::Cluster(cluster) => {
+                Workers::Remote { cluster, job: job.into(), endpoints: cluster.endpoints(job, false)? }
+            }
+        })
     }
 }
 
 impl Workers<'_> {
-    /// None, while a job waits for slots.
     pub fn count(&self) -> usize {
-        1
+        match self {
+            Self::Local(..) => 1,
+            Self::Remote { endpoints, .. } => endpoints.urls.len(),
+        }
     }
 
     pub fn ask<Q: Question>(&self, worker: usize, question: &Q) -> Result<Q::Answer, Refusal> {
-        if worker >= self.count() {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("the job has no worker {worker}")));
+        match self {
+            _ if worker >= self.count() => {
+                Err(Refusal::new(StatusCode::NOT_FOUND, format!("the job has no worker {worker}")))
+            }
+            Self::Local(job, served) => question.clone().answer(job, served),
+            Self::Remote { cluster, job, endpoints } => {
+                by_http(question, |errand| cluster.send(job, endpoints, worker, errand))
+            }
         }
-        question.clone().answer(self.job, self.served)
     }
 
-    /// Asks the first worker that can be reached.
+    /// Asks any worker that can be reached.
     pub fn ask_any<Q: Question>(&self, question: &Q) -> Result<Q::Answer, Refusal> {
-        self.ask(0, question)
+        match self {
+            Self::Local(..) => self.ask(0, question),
+            Self::Remote { cluster, job, .. } => by_http(question, |errand| cluster.send_to_any(job, errand)),
+        }
     }
 
     /// Asks all at once. The answers are in the workers' order.
+    #[allow(dead_code)]
     pub fn ask_all<Q: Question>(&self, question: &Q) -> Vec<Result<Q::Answer, Refusal>> {
-        vec![self.ask(0, question)]
+        std::thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..self.count()).map(|worker| scope.spawn(move || self.ask(worker, question))).collect();
+            let others = others.into_iter().map(|asking| asking.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            [self.ask(0, question)].into_iter().chain(others).collect()
+        })
     }
+}
+
+fn by_http<Q: Question>(
+    question: &Q,
+    send: impl FnOnce(&Errand) -> Result<Reply, Refusal>,
+) -> Result<Q::Answer, Refusal> {
+    let body = &serde_json::to_vec(question).expect("plain data serializes");
+    let reply = send(&Errand { path: Q::PATH, body, time_max: Q::TIME_MAX })?;
+    serde_json::from_slice(&reply.body).map_err(|error| {
+        let error = Error::new(format!("a worker's answer cannot be read: {error}"));
+        Refusal::of(StatusCode::BAD_GATEWAY, error.hint("build the job on the cluster's release of downpour"))
+    })
 }

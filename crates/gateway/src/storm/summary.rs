@@ -1,0 +1,37 @@
+//! Jobs and clusters in Storm's terms, for both of its APIs.
+
+use std::time::UNIX_EPOCH;
+
+use downpour_cluster::{JobInfo, JobState};
+use serde_json::{Value, json};
+
+/// Storm has four states, and calls a topology active whether or not its workers run.
+pub fn status(job: &JobInfo) -> &'static str {
+    match job.state {
+        JobState::Killed => "KILLED",
+        JobState::Rebalancing | JobState::Upgrading => "REBALANCING",
+        _ if job.active => "ACTIVE",
+        _ => "INACTIVE",
+    }
+}
+
+pub fn seconds_since(milliseconds: u64) -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(milliseconds / 1000)
+}
+
+/// The settings of Storm's that mean something here, with their defaults.
+pub fn configuration() -> Value {
+    json!({
+        "downpour.version": env!("CARGO_PKG_VERSION"),
+        "storm.cluster.mode": "distributed",
+        "topology.workers": 1,
+        "topology.message.timeout.secs": 30,
+        "topology.multilang.serializer": "org.apache.storm.multilang.JsonSerializer",
+        "drpc.request.timeout.secs": crate::served::QUERY_TIME_MAX.as_secs(),
+        "nimbus.thrift.max_buffer_size": crate::REQUEST_BYTES_MAX,
+    })
+}
+
+pub fn tasks(_: &crate::served::Served, job: &JobInfo) -> usize {
+    job.workers.len() * job.threads
+}
