@@ -19,6 +19,7 @@ mod kafka;
 mod keyed;
 mod listening;
 pub mod lookup;
+mod origin;
 pub mod outage;
 mod random;
 mod reading;
@@ -49,6 +50,7 @@ use downpour_formats::{
 pub use console::{Console, OUTPUT_CLOSED};
 pub use corrections::corrected;
 use lookup::{LookupSpec, MakeLookup};
+pub use origin::ORIGIN_FILE;
 pub use random::Rows;
 pub use reading::summarize;
 pub use records::Records;

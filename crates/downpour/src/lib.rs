@@ -1,6 +1,7 @@
 //! Stream processing with exact results after any crash.
 //!
 //! A program that builds its job in Rust hands it to [`launch`], and so takes the options of `downpour run`.
+//! With a [`Submitter`] instead, it sends itself to a cluster.
 //!
 //! To give scripts functions, operators, SerDes, sources or sinks of your own, add them to a [`Registry`] and hand it
 //! to [`command_line`]. Your program is then the whole `downpour` command, with your code in it.
@@ -19,7 +20,7 @@ mod cli;
 
 pub use arrow_array;
 pub use clap;
-pub use cli::{RunOptions, UserCode, command_line, launch, launch_with};
+pub use cli::{RunOptions, Submitter, UserCode, command_line, launch, launch_with};
 pub use downpour_connectors as connectors;
 #[cfg(feature = "cql")]
 pub use downpour_cql as cql;

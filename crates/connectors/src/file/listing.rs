@@ -83,7 +83,7 @@ impl Listing {
         match fs::metadata(path) {
             Ok(metadata) if metadata.is_dir() => Ok(Self::Folder(path.into())),
             Ok(_) => Ok(Self::File(path.into())),
-            Err(_) if path.contains(['*', '?', '[']) => Ok(Self::Glob(path.into())),
+            Err(_) if path.contains(['*', '?', '[']) => Ok(Self::Glob(crate::origin::as_pattern(path))),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(with_base_hint(path, Error::new(format!("the file or folder {path} does not exist"))))
             }

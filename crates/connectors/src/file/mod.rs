@@ -35,7 +35,8 @@ impl Location {
         match remote::scheme(&path) {
             _ if path.is_empty() => Err(properties.invalid("path", "is empty")),
             Some(_) => Ok(Self::Remote(Box::new(Site::new("path", &path, properties)?))),
-            None => Ok(Self::Local(path)),
+            None if path == pipe::STANDARD_INPUT => Ok(Self::Local(path)),
+            None => Ok(Self::Local(crate::origin::resolve(&path))),
         }
     }
 }

@@ -43,7 +43,7 @@ impl TokenSource {
             (Some(text), None) => {
                 Token::new(&text).map(Self::Given).map_err(|fault| properties.invalid("token", fault))
             }
-            (None, file) => Ok(Self::File(file.as_deref().unwrap_or(DEFAULT_FILE).into())),
+            (None, file) => Ok(Self::File(crate::origin::resolve(file.as_deref().unwrap_or(DEFAULT_FILE)).into())),
         }
     }
 

@@ -129,7 +129,7 @@ fn sqlite(rest: &str) -> Result<Options, String> {
     if path.is_empty() || path == ":memory:" || path.contains('?') {
         return Err("must name SQLite's file, without parameters".into());
     }
-    Ok(Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(path))))
+    Ok(Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(crate::origin::resolve(path)))))
 }
 
 /// The URL's parameters as sqlx names them. sqlx would ignore any that it does not know, even one that asks for TLS.

@@ -226,6 +226,10 @@ impl Planner<'_> {
             StatementKind::Load(path) => {
                 return fail(path.span, "a saved plan cannot LOAD another", "save it again with EXPLAIN");
             }
+            // Scripts for StreamCQL often open with this, and must run here unchanged.
+            StatementKind::DropApplication { if_exists: true, .. } => {
+                self.warnings.push(Diagnostic::new(span, "DROP APPLICATION has no effect outside a cluster"));
+            }
             StatementKind::ShowApplications(_)
             | StatementKind::DropApplication { .. }
             | StatementKind::Deactivate(_)
@@ -233,8 +237,8 @@ impl Planner<'_> {
             | StatementKind::Rebalance { .. } => {
                 return fail(
                     span,
-                    "this statement manages a cluster, and this release has none",
-                    "run a job with `downpour run`, and stop it with Ctrl-C",
+                    "this statement manages a cluster, and is no part of a job",
+                    "give the script to `downpour submit` or `downpour shell`",
                 );
             }
             StatementKind::Set(_)

@@ -57,7 +57,12 @@ pub fn run(arguments: &Arguments, registry: &Registry) -> Result<(), Failure> {
     let checkpoint = Some(folder.path().join("checkpoint"));
     let started = Started::new(
         compiled.graph,
-        &Settings { checkpoint, listen: arguments.listen.clone(), ..Settings::default() },
+        &Settings {
+            checkpoint,
+            listen: arguments.listen.clone(),
+            scripts: super::UserCode::from(registry).scripts(),
+            ..Settings::default()
+        },
     )?;
     started.open_ui_on(FIRST_PAGE);
     introduce(&output, started.url());

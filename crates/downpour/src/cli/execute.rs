@@ -10,7 +10,7 @@ use downpour_engine::checkpoint::{ObjectStorage, Storage};
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::state::KeyGroup;
 use downpour_engine::{Graph, Job, JobHandle, Options};
-use downpour_gateway::{Gateway, Listener};
+use downpour_gateway::{About, Backend, Gateway, Listener, Scripts};
 
 use super::failure::Failure;
 use super::interrupt::Interrupt;
@@ -88,6 +88,10 @@ pub struct Settings {
     /// For a cluster: be the worker of the slot in this folder.
     #[arg(long, hide = true)]
     pub(crate) worker: Option<PathBuf>,
+
+    /// Lets the job's web page explain scripts.
+    #[arg(skip)]
+    pub(crate) scripts: Option<Arc<dyn Scripts>>,
 
     /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
     #[arg(skip)]
@@ -220,6 +224,12 @@ impl Started {
             Durability::None { dead_letters: Some(folder.clone()) }
         };
         let options = settings.options(durability);
+        let checkpoints = if is_checkpointed { folder.display().to_string() } else { String::new() };
+        let about = About {
+            description: worker::description(&graph).unwrap_or_default(),
+            threads: options.threads,
+            checkpoints,
+        };
 
         let (interrupt, progress) = (Interrupt::watch(), Progress::new());
         let job = Job::start(graph, options)?;
@@ -237,7 +247,8 @@ impl Started {
             None if is_checkpointed => print::note(format!("starting {name}, with checkpoints in {shown}")),
             None => {}
         }
-        let serving = listener.map(|listener| serve(listener, drpc, &name, job.handle())).transpose()?;
+        let backend = Backend::of_job(job.handle(), about).with_scripts(settings.scripts.clone());
+        let serving = listener.map(|listener| serve(listener, drpc, &name, &job.handle(), backend)).transpose()?;
         Ok(Self { job, folder, is_checkpointed, stay: settings.stay, serving, progress, interrupt })
     }
 
@@ -304,10 +315,11 @@ fn serve(
     (listener, keys): (Listener, LocalKeys),
     drpc: Option<Listener>,
     name: &str,
-    job: JobHandle,
+    job: &JobHandle,
+    backend: Backend,
 ) -> Result<(Option<Announcement>, Gateway), Failure> {
     let views = job.views().into_iter().map(|view| view.name).collect();
-    let gateway = Gateway::start(listener, job)?;
+    let gateway = Gateway::start(listener, backend)?;
     let announcement = Announcement::make(name, &gateway.url(), views, keys).inspect_err(|error| {
         print::note(format!("warning: other commands will need --server, as this job cannot be listed: {error}"));
     });

@@ -30,7 +30,7 @@ pub struct Arguments {
     parallelism: Vec<(String, usize)>,
 }
 
-fn hint(text: &str) -> Result<(String, usize), &'static str> {
+pub fn hint(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(id, count)| Some((id.to_owned(), count.parse().ok()?)));
     parsed.ok_or("write it as COMPONENT=N, such as split=8")
 }
@@ -49,7 +49,8 @@ impl Arguments {
         Ok(())
     }
 
-    fn options(&self, given: &Variables, classes: &Classes) -> Result<flux::Options, Error> {
+    /// The values from `--set`, `--filter` and `--env-filter`.
+    pub fn variables(&self, given: &Variables) -> Result<flux::Variables, Error> {
         let mut variables = flux::Variables { reads_environment: self.env_filter, ..Default::default() };
         if let Some(path) = &self.filter {
             let bytes =
@@ -59,10 +60,24 @@ impl Arguments {
             variables.add_properties(&String::from_utf8(bytes).unwrap_or_else(latin));
         }
         variables.values.extend(given.values.iter().cloned());
-        if let Some(folder) = self.resources.as_ref().filter(|folder| !folder.is_dir()) {
-            return Err(Error::new(format!("there is no folder {}", folder.display())));
+        Ok(variables)
+    }
+
+    /// The folder given to `--resources`.
+    pub fn resources(&self) -> Result<Option<PathBuf>, Error> {
+        match &self.resources {
+            Some(folder) if !folder.is_dir() => Err(Error::new(format!("there is no folder {}", folder.display()))),
+            given => Ok(given.clone()),
         }
-        let (classes, resources) = (classes.clone(), self.resources.clone());
+    }
+
+    /// Those that mean the same wherever the file runs.
+    pub fn portable(&self) -> Vec<String> {
+        self.parallelism.iter().map(|(component, count)| format!("--parallelism={component}={count}")).collect()
+    }
+
+    fn options(&self, given: &Variables, classes: &Classes) -> Result<flux::Options, Error> {
+        let (variables, classes, resources) = (self.variables(given)?, classes.clone(), self.resources()?);
         let parallelism = self.parallelism.iter().cloned().collect();
         Ok(flux::Options { variables, classes, resources, parallelism, console: print::console() })
     }

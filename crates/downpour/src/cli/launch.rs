@@ -18,7 +18,7 @@ struct Program<Own: Args> {
 }
 
 #[derive(Args)]
-struct NoOptions {}
+pub struct NoOptions {}
 
 /// Runs `job` as `downpour run` would, with the options on this process's command line, such as `--checkpoint`.
 ///
@@ -54,11 +54,16 @@ pub fn launch(job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
 pub fn launch_with<Own: Args, J: TryInto<Graph, Error: Into<Error>>>(
     build: impl FnOnce(Own) -> Result<J, Error>,
 ) -> ExitCode {
-    let Program { own, settings } = Program::parse();
-    match build(own) {
-        Ok(job) => settings.run(job),
-        Err(error) => failure::exit_code(Err(Failure::Usage(error))),
+    match read_command_line(build) {
+        Ok((job, settings)) => settings.run(job),
+        Err(failure) => failure::exit_code(Err(failure)),
     }
+}
+
+/// Builds a job from the program's own options, and returns it with the others.
+pub fn read_command_line<Own: Args, J>(build: impl FnOnce(Own) -> Result<J, Error>) -> Result<(J, Settings), Failure> {
+    let Program { own, settings } = Program::parse();
+    Ok((build(own).map_err(Failure::Usage)?, settings))
 }
 
 impl Settings {

@@ -13,11 +13,14 @@
 //! | `progress` | The progress bar and the ledger |
 //! | `interrupt` | Ctrl-C |
 //! | `print`, `failure` | Output that is safe on a terminal; errors and exit statuses |
+//! | `client`, `bundle` | Requests to a server, and the files that go with a job |
 //! | `running` | Lets other commands find a job's address |
 //! | `security`, `credentials` | Who may reach a server; how a command proves who runs it |
 //! | `orders` | Sample data |
 #![cfg_attr(not(feature = "cql"), allow(dead_code, reason = "some shared parts serve only the commands for CQL"))]
 
+mod bundle;
+mod client;
 mod credentials;
 mod dead_letters;
 #[cfg(feature = "cql")]
@@ -34,6 +37,7 @@ mod orders;
 mod print;
 mod progress;
 mod query;
+mod remote;
 mod resuming;
 mod run;
 mod running;
@@ -51,6 +55,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 pub use execute::Settings as RunOptions;
 pub use launch::{launch, launch_with};
+pub use remote::Submitter;
 
 /// Rust code that jobs can name.
 #[derive(Clone, Default)]
@@ -61,6 +66,16 @@ pub struct UserCode {
     pub cql: downpour_cql::Registry,
     /// For Flux files.
     pub flux: downpour_topology::flux::Classes,
+}
+
+impl UserCode {
+    /// What a gateway needs to take CQL, if this build has it.
+    fn scripts(&self) -> Option<std::sync::Arc<dyn downpour_gateway::Scripts>> {
+        #[cfg(feature = "cql")]
+        return Some(std::sync::Arc::new(script::ForGateway(self.cql.clone())));
+        #[cfg(not(feature = "cql"))]
+        None
+    }
 }
 
 #[cfg(feature = "cql")]
@@ -96,6 +111,8 @@ enum Command {
     Run(run::Arguments),
     /// Print a job's plan, its state and its guarantee; start nothing
     Explain(run::Script),
+    #[command(flatten)]
+    Remote(remote::Command),
     /// Select from a view of a running job
     Query(query::Select),
     /// Look keys up in a view of a running job
@@ -123,6 +140,7 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::New(arguments) => new::run(&arguments),
         Command::Run(arguments) => run::run(&arguments, user_code),
         Command::Explain(script) => run::explain(&script, user_code),
+        Command::Remote(command) => remote::run(command),
         Command::Query(arguments) => query::select(&arguments),
         Command::Drpc(arguments) => query::call(&arguments),
         Command::DeadLetters(arguments) => dead_letters::run(&arguments),

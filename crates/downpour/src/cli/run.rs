@@ -29,7 +29,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, user_code: &UserCode) -> Result<(), Failure> {
-    arguments.script.obey(user_code, Some(&arguments.settings))
+    let settings = Settings { scripts: user_code.scripts(), ..arguments.settings.clone() };
+    arguments.script.obey(user_code, Some(&settings))
 }
 
 pub fn explain(script: &Script, user_code: &UserCode) -> Result<(), Failure> {
@@ -60,7 +61,12 @@ impl Script {
 
     #[cfg(not(feature = "cql"))]
     fn cql(&self, _: &UserCode, _: Option<&Settings>) -> Result<(), Failure> {
-        let error = downpour_engine::Error::new(format!("this build has no CQL, which {} needs", self.job.display()));
-        Err(Failure::Usage(error.hint("build with the feature \"cql\"")))
+        Err(lacks_cql(&self.job))
     }
+}
+
+#[cfg(not(feature = "cql"))]
+pub fn lacks_cql(script: &std::path::Path) -> Failure {
+    let error = downpour_engine::Error::new(format!("this build has no CQL, which {} needs", script.display()));
+    Failure::Usage(error.hint("build with the feature \"cql\""))
 }

@@ -1,4 +1,4 @@
-//! The list of this user's jobs that are listening, so that `query` and `drpc` find one without trying ports.
+//! The list of this user's jobs and servers that are listening, so that other commands find one without trying ports.
 //!
 //! A job keeps its entry locked for as long as it runs. One that nobody holds was left by a crash, and is removed.
 
@@ -24,6 +24,8 @@ struct Entry {
     views: Vec<String>,
     #[serde(default)]
     keys: LocalKeys,
+    #[serde(default)]
+    is_server: bool,
 }
 
 /// Where downpour keeps what belongs to the user rather than to a job. It may not exist yet.
@@ -49,6 +51,16 @@ pub struct Announcement {
 
 impl Announcement {
     pub fn make(job: &str, url: &str, views: Vec<String>, keys: LocalKeys) -> io::Result<Self> {
+        Self::write(job, url, views, keys, false)
+    }
+
+    /// For a cluster's gateway.
+    #[allow(dead_code)]
+    pub fn server(url: &str, keys: LocalKeys) -> io::Result<Self> {
+        Self::write("the server", url, Vec::new(), keys, true)
+    }
+
+    fn write(job: &str, url: &str, views: Vec<String>, keys: LocalKeys, is_server: bool) -> io::Result<Self> {
         let folder = folder()?;
         fs::create_dir_all(&folder)?;
         // Sweeps away what crashes have left, even if nobody ever asks a question.
@@ -60,6 +72,7 @@ impl Announcement {
             working_directory: working_directory(),
             views,
             keys,
+            is_server,
         };
         // It gets its name only when it is locked and whole.
         let mut file = NamedTempFile::new_in(&folder)?;
@@ -96,28 +109,64 @@ pub fn keys_for(url: &str) -> LocalKeys {
     live_entries().into_iter().find(|entry| spelt(&entry.url) == spelt(url)).map(|entry| entry.keys).unwrap_or_default()
 }
 
-/// The URL of the job that a question about one of `names` is meant for: the only job, or else the only one with
-/// such a view, or else the only one of those that was started in this folder.
-pub fn find(names: &[&str]) -> Result<String, Error> {
-    let mut jobs = live_entries();
+/// What a command needs of a server.
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    /// That it is a cluster's.
+    Cluster,
+    /// The job of this name.
+    Job(&'a str),
+    /// A view or a function with one of these names.
+    Views(&'a [&'a str]),
+}
+
+/// Those of all jobs and servers, sorted.
+pub fn urls() -> Vec<String> {
+    let mut urls: Vec<String> = live_entries().into_iter().map(|entry| entry.url).collect();
+    urls.sort();
+    urls
+}
+
+pub fn has_server() -> bool {
+    live_entries().iter().any(|entry| entry.is_server)
+}
+
+/// The URL that is meant: of the only job or server, or else the only job that has what is wanted, or else the only
+/// server, or else the only one of those that was started in this folder.
+pub fn find(wanted: Wanted) -> Result<String, Error> {
+    let mut entries = live_entries();
+    entries.retain(|entry| match wanted {
+        Wanted::Cluster => entry.is_server,
+        Wanted::Job(name) => entry.is_server || entry.job == name,
+        Wanted::Views(_) => true,
+    });
     let mut prefer = |is_preferred: &dyn Fn(&Entry) -> bool| {
-        if jobs.iter().any(is_preferred) {
-            jobs.retain(is_preferred);
+        if entries.iter().any(is_preferred) {
+            entries.retain(is_preferred);
         }
     };
-    prefer(&|job| job.views.iter().any(|view| names.iter().any(|name| name.eq_ignore_ascii_case(view))));
-    prefer(&|job| job.working_directory == working_directory());
-    match &jobs[..] {
-        [job] => Ok(job.url.clone()),
-        [] => Err(Error::new("no job of yours is answering queries on this machine").hint(
+    prefer(&|entry| match wanted {
+        Wanted::Views(names) => entry.views.iter().any(|view| names.iter().any(|name| name.eq_ignore_ascii_case(view))),
+        _ => !entry.is_server,
+    });
+    prefer(&|entry| entry.is_server);
+    prefer(&|entry| entry.working_directory == working_directory());
+    match (&entries[..], wanted) {
+        ([entry], _) => Ok(entry.url.clone()),
+        ([], Wanted::Views(_)) => Err(Error::new("no job of yours is answering queries on this machine").hint(
             "start one with `downpour run` (and --stay if its input ends), or give a job's address with --server",
         )),
+        ([], _) => {
+            let job = if let Wanted::Job(name) = wanted { format!(", nor a job {name:?},") } else { String::new() };
+            Err(Error::new(format!("no server of yours{job} is running on this machine"))
+                .hint("start one with `downpour server`, or give its address with --server or DOWNPOUR_SERVER"))
+        }
         _ => {
-            let describe =
-                |job: &Entry| format!("\n  --server {}  for {} in {}", job.url, job.job, job.working_directory);
-            let mut choices: Vec<String> = jobs.iter().map(describe).collect();
+            let describe = |it: &Entry| format!("\n  --server {}  for {} in {}", it.url, it.job, it.working_directory);
+            let mut choices: Vec<String> = entries.iter().map(describe).collect();
             choices.sort();
-            Err(Error::new("more than one job is running").hint(format!("choose one:{}", choices.concat())))
+            let kind = if entries[0].is_server { "server" } else { "job" };
+            Err(Error::new(format!("more than one {kind} is running")).hint(format!("choose one:{}", choices.concat())))
         }
     }
 }

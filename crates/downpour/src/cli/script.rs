@@ -2,6 +2,8 @@
 
 use downpour_cql::{Action, Compiled, Options, Registry};
 use downpour_engine::Error;
+use downpour_gateway::Scripts;
+use downpour_gateway::requests::{Explain, Explained};
 
 use super::execute::{Settings, execute};
 use super::failure::Failure;
@@ -33,5 +35,21 @@ pub fn obey(compiled: Compiled, settings: &Settings) -> Result<(), Failure> {
             print::note(format!("saved the plan in {path}"));
             Ok(())
         }
+    }
+}
+
+/// Lets a gateway explain scripts, and take them as text.
+pub struct ForGateway(pub Registry);
+
+impl Scripts for ForGateway {
+    fn explain(&self, Explain { text, set }: &Explain) -> Result<Explained, Error> {
+        let options = Variables { values: set.clone().into_iter().collect() }.options(&self.0);
+        let compiled =
+            downpour_cql::compile("script.cql", text, &options).map_err(|errors| Error::new(errors.0.join("\n")))?;
+        Ok(Explained { plan: compiled.plan, warnings: compiled.checked.warnings })
+    }
+
+    fn companions(&self) -> Vec<(String, String)> {
+        super::bundle::origin().into_iter().collect()
     }
 }

@@ -16,14 +16,18 @@ use super::failure::Failure;
 use super::interrupt::Interrupt;
 use super::print;
 
-pub fn describe(graph: &Graph, file: &Path) -> Result<(), Failure> {
-    let description = Description {
+pub fn description(graph: &Graph) -> Result<Description, Failure> {
+    Ok(Description {
         version: worker::VERSION,
         shape: graph.shape().map_err(Failure::Usage)?,
         guarantee: graph.guarantee().to_string(),
         views: graph.views(),
         workers: graph.preferred_workers(),
-    };
+    })
+}
+
+pub fn describe(graph: &Graph, file: &Path) -> Result<(), Failure> {
+    let description = description(graph)?;
     let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
     let written = worker::write_json(&file, &description);
     Ok(written.map_err(|error| Error::new(format!("cannot write {}: {error}", file.display())))?)

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
+use super::parts::Included;
 use super::substitution::Substitution;
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
@@ -128,7 +129,7 @@ pub enum GroupingKind {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Include {
-    file: String,
+    file: Spanned<String>,
     #[serde(default)]
     resource: bool,
     #[serde(default, rename = "override")]
@@ -145,6 +146,7 @@ pub struct Document {
     pub streams: Vec<Placed<Stream>>,
     pub source: Option<Placed<Definition>>,
     pub worker_hooks: Vec<Placed<Definition>>,
+    pub includes: Vec<Included>,
 }
 
 fn placed<T>(file: &str, written: Option<Vec<Spanned<T>>>) -> Vec<Placed<T>> {
@@ -194,6 +196,8 @@ impl Document {
                     .push(format!("{}: an included file's includes are not read", place(&file, nested)));
             }
             document.merge(&file, included, include.value.overrides)?;
+            let named = include.value.file;
+            document.includes.push(Included { line: named.referenced.line(), written: named.value, path });
         }
         Ok(document)
     }
@@ -243,6 +247,7 @@ impl Document {
 impl Include {
     /// The main file's folder stands for the class path.
     fn path(&self, folder: &Path) -> PathBuf {
-        if self.resource { folder.join(self.file.trim_start_matches('/')) } else { self.file.clone().into() }
+        let file = &self.file.value;
+        if self.resource { folder.join(file.trim_start_matches('/')) } else { file.into() }
     }
 }

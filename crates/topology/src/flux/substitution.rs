@@ -72,7 +72,7 @@ fn unescape(text: &str) -> String {
 /// Replaces variables, and remembers with what.
 pub struct Substitution<'a> {
     variables: &'a Variables,
-    used: BTreeMap<String, String>,
+    pub used: BTreeMap<String, String>,
     pub warnings: Vec<String>,
 }
 

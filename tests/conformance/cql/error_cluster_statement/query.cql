@@ -1,5 +1,5 @@
 -- expected: derived from the specification
--- The statements that manage a cluster are not in this release.
+-- The statements that manage a cluster are for the shell and for submit.
 REBALANCE APPLICATION other SET WORKER 2;
 CREATE INPUT STREAM s (id INT, k STRING, v INT)
   SOURCE FileInput PROPERTIES (path = "input.txt");

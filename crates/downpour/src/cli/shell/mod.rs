@@ -18,6 +18,7 @@ use reedline::Signal;
 use self::session::Session;
 use super::execute::Settings;
 use super::failure::{self, Failure};
+use super::remote::applications::Script;
 use super::script::{self, Variables};
 use super::{print, query};
 
@@ -29,7 +30,8 @@ Statements end with a semicolon. Each is checked at once and added to the script
   SELECT ...;                        show rows until the input ends or Ctrl-C; or ask a view of a running job
   EXPLAIN APPLICATION name;          print the plan; with a \"path\" after the name, save the script
   LOAD APPLICATION \"path\";           replace the script by a saved one
-  SUBMIT APPLICATION name;           run the script until its inputs end or Ctrl-C
+  SUBMIT APPLICATION name;           send the script to the server, or else run it here until it ends or Ctrl-C
+  SHOW APPLICATIONS;                 list the server's jobs; DROP, ACTIVE, DEACTIVE and REBALANCE APPLICATION change one
   list, undo, reset                  print the script, take back the last change, or start again
   exit                               or Ctrl-D
 Tab completes names, Up recalls a statement, and Ctrl-R searches for one.";
@@ -47,6 +49,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Carries out a script that is meant for a cluster, and says whether it was.
+    fn give_to_cluster(&self, text: &str) -> Result<bool, Failure> {
+        let script = Script::parse(NAME, text, &self.variables)?;
+        let Some(client) = script.cluster(&self.asking.server)? else { return Ok(false) };
+        script.obey_with(&client, &self.settings).map(|()| true)
+    }
+
     fn ask_running_job(&self, sql: &str) -> Result<(), Failure> {
         query::select(&query::Select { sql: sql.into(), asking: self.asking.clone() })
     }
@@ -85,6 +94,7 @@ fn run_piped(arguments: &Arguments, options: Options) -> Result<(), Failure> {
     let text = script::read_from(NAME, io::stdin())?;
     match draft::split(&text).as_deref() {
         Ok([only]) if matches!(only.kind, StatementKind::Select(_)) => arguments.ask_running_job(&only.text),
+        _ if arguments.give_to_cluster(&text)? => Ok(()),
         _ => script::obey(script::compile(NAME, &text, &options)?, &arguments.settings),
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::draft::{self, Draft, Statement};
 use super::{Arguments, NAME, preview};
 use crate::cli::failure::Failure;
+use crate::cli::remote::applications;
 use crate::cli::{print, script};
 
 /// Every stream, table and view so far, with its columns.
@@ -65,6 +66,8 @@ impl<'a> Session<'a> {
                 self.check(&script)?.printed.last().map_or(Ok(()), |answer| print::line(answer.trim_end()))
             }
             StatementKind::Explain { .. } => self.carry_out(&script),
+            kind if applications::manages(kind) => self.arguments.give_to_cluster(&statement.text).map(drop),
+            StatementKind::Submit { .. } if self.arguments.give_to_cluster(&script)? => self.reset(),
             StatementKind::Submit { .. } => self.carry_out(&script).and_then(|()| self.reset()),
             StatementKind::Load(_) => self.load(&statement),
             _ => {
