@@ -314,7 +314,7 @@ fn state(job: &Job, workers: &[WorkerStatus], is_failing: bool) -> JobState {
     let changing = job.next.as_ref().or(job.former.as_ref().map(|_| &job.version));
     match changing {
         _ if job.kill_at.is_some() => JobState::Killed,
-        _ if workers.is_empty() && job.problem.is_some() => JobState::Waiting,
+        _ if job.stranded || workers.is_empty() && job.problem.is_some() => JobState::Waiting,
         Some(version) if version.is_rebalance => JobState::Rebalancing,
         Some(_) => JobState::Upgrading,
         None if is_failing => JobState::Failing,

@@ -20,7 +20,7 @@ pub use self::submit::{Submission, THREADS_MAX, WORKERS_MAX};
 use crate::artifact::Cache;
 use crate::error::{ControlError, Result};
 use crate::logs::{self, LogText};
-use crate::model::{Ended, Host, Job, Record, Stored, check_name, now_ms};
+use crate::model::{Artifact, Ended, Host, Job, Record, Stored, check_name, now_ms};
 use crate::signal::Signal;
 use crate::storage::SharedStorage;
 use crate::store::{Store, Write};
@@ -85,6 +85,9 @@ impl Control {
     pub fn put_artifact(&self, upload: impl Read) -> Result<String> {
         let mut received = self.cache.receive(upload)?;
         // Even if it is known: uploading it again is how a damaged copy is mended.
+        let known = Artifact::get(&**self.store(), &received.artifact.hash)?;
+        let uploaded_at = &mut received.artifact.uploaded_at;
+        *uploaded_at = known.map_or(0, |known| known.value.uploaded_at + 1).max(*uploaded_at);
         self.cache.share(&mut received)?;
         self.store().transact(&[], &[received.artifact.put()])?;
         Ok(received.artifact.hash)

@@ -49,6 +49,8 @@ pub struct Job {
     pub fetchers: Vec<String>,
     /// The supervisors on which it has failed lately, and when.
     pub shunned: BTreeMap<String, u64>,
+    /// It has lost a worker with its host, and has no slot to move to.
+    pub stranded: bool,
     /// Why the leader cannot run it as wanted.
     pub problem: Option<Error>,
     /// The last things that happened to it, oldest first.

@@ -29,6 +29,8 @@ use crate::store::{Condition, Store, Write};
 
 /// How long a supervisor may be silent before its workers move, unless another time is given.
 pub const HOST_TIMEOUT: Duration = Duration::from_secs(5);
+/// A supervisor is doubted after half of that time, but never for one late beat.
+const DOUBT_MIN: Duration = Duration::from_secs(2);
 const LEADER_TIMEOUT: Duration = Duration::from_millis(3500);
 /// How long a new leader takes no host for lost: what silenced the old leader may have held up others too.
 const NEW_LEADER_GRACE: Duration = Duration::from_millis(1500);
@@ -193,7 +195,8 @@ impl Scheduler {
     fn publish_silent(&self) -> Result<Silent> {
         let before = Silent::read(&*self.store)?;
         let is_silent = |id: &&str| {
-            self.liveness.silence(id) >= self.host_timeout || before.ids.contains(*id) && !self.liveness.has_heard(id)
+            let is_still_silent = before.ids.contains(*id) && !self.liveness.has_heard(id);
+            *id != self.record.id && (is_still_silent || self.liveness.silence(id) >= self.host_timeout)
         };
         let silent =
             Silent { ids: self.liveness.silent_for(Duration::ZERO).filter(is_silent).map(Into::into).collect() };
@@ -205,7 +208,8 @@ impl Scheduler {
 
     fn judge(&mut self, hosts: Vec<Host>, silent: &Silent, may_lose: bool) -> Vec<Observed> {
         let (liveness, timeout) = (&self.liveness, self.host_timeout);
-        let is_alive = |host: &Host| liveness.silence(&host.id) < timeout / 2 && !silent.ids.contains(&host.id);
+        let is_alive =
+            |host: &Host| liveness.silence(&host.id) < DOUBT_MIN.max(timeout / 2) && !silent.ids.contains(&host.id);
         // A host that has come back under another id has the same addresses, and other workers behind them.
         let reused: BTreeSet<_> =
             hosts.iter().filter(|host| is_alive(host)).flat_map(|host| &host.slots).map(|slot| &*slot.http).collect();

@@ -76,6 +76,7 @@ impl<'a> Planner<'a> {
             self.job.shunned.retain(|_, since| now.saturating_sub(*since) < SHUN_MS);
             self.job.fetchers.clear();
             let _has_new_term = self.judge_trial() || self.repair() || self.leave_failing_host() || self.improve();
+            self.job.stranded = self.job.placements().iter().any(|placement| self.is_lost(placement));
             self.job.problem = self.problem();
         }
         false

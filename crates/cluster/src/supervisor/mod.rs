@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 use self::fetcher::Fetcher;
 use self::ports::Ports;
 pub use self::ports::SLOTS_MAX;
-use self::postings::Postings;
+pub use self::postings::Postings;
 pub use self::restart::{DELAY_MAX, Ending};
 use self::slot::{Slot, Surroundings, workspace_of};
 use crate::Setup;
@@ -62,6 +62,23 @@ pub struct Offer {
     pub slots: usize,
 }
 
+impl Offer {
+    /// Refuses what cannot work on any machine.
+    pub fn check(&self) -> Result<()> {
+        if self.host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_unspecified()) {
+            let error = Error::new(format!("other hosts cannot reach this one as {}", self.host));
+            return Err(error.hint("give --host the machine's own name or address"));
+        }
+        if !(1..=SLOTS_MAX).contains(&self.slots) {
+            return Err(Error::new(format!("a supervisor can have 1 to {SLOTS_MAX} slots, not {}", self.slots)));
+        }
+        if self.port.is_some_and(|first| first == 0 || first.checked_add(2 * self.slots as u16).is_none()) {
+            return Err(Error::new(format!("--port must be the first of {} ports in a row", 2 * self.slots + 1)));
+        }
+        Ok(())
+    }
+}
+
 /// A running supervisor. Dropping it leaves its workers running.
 pub struct Supervisor {
     shared: Arc<Shared>,
@@ -85,10 +102,7 @@ struct Shared {
 impl Supervisor {
     /// Adopts the workers that it finds. The store need not be up.
     pub fn start(setup: Setup, offer: &Offer) -> Result<Self> {
-        if offer.host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_unspecified()) {
-            let error = Error::new(format!("other hosts cannot reach this one as {}", offer.host));
-            return Err(error.hint("give --host the machine's own name or address"));
-        }
+        offer.check()?;
         let (mut identity, lock) = Identity::take(&setup.data, ROLE)?;
         let (ports, listener) = Ports::claim(&offer.host, offer.slots, offer.port, identity.port)?;
         if identity.port.replace(ports.first) != Some(ports.first) {

@@ -24,14 +24,8 @@ pub struct Ports {
 impl Ports {
     /// Takes `given`, or else `remembered` if that can be had, or else the first run of ports that are all free.
     pub fn claim(host: &str, slots: usize, given: Option<u16>, remembered: Option<u16>) -> Result<(Self, TcpListener)> {
-        if !(1..=SLOTS_MAX).contains(&slots) {
-            return Err(Error::new(format!("a supervisor can have 1 to {SLOTS_MAX} slots, not {slots}")));
-        }
         let host = if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.into() };
         let at = |first| Self { host: host.clone(), first, slots: slots as u16 };
-        if given.is_some_and(|first| first == 0 || first.checked_add(2 * slots as u16).is_none()) {
-            return Err(Error::new(format!("--port must be the first of {} ports in a row", 2 * slots + 1)));
-        }
         // Its own workers may be listening on the others of those that it had.
         let known = given.or(remembered).map(|first| (first, true));
         let others = (0..TRIES).filter(|_| given.is_none()).map(|step| (FIRST_PORT + step * STRIDE, false));

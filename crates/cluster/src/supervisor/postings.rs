@@ -12,24 +12,25 @@ const FILE: &str = "assignments.json";
 
 /// All that it takes to start one worker.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Posting {
+pub(super) struct Posting {
     pub slot: usize,
     pub orders: Orders,
     pub artifact: Artifact,
     pub command: Command,
 }
 
+/// All that a host is to run. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Postings {
     format: u32,
-    pub workers: Vec<Posting>,
+    pub(super) workers: Vec<Posting>,
     /// What the host is about to need.
-    pub ahead: Vec<Artifact>,
+    ahead: Vec<Artifact>,
 }
 
 impl Postings {
-    pub fn of(host: &str, jobs: &[Job], setup: &Setup) -> Self {
+    pub(super) fn of(host: &str, jobs: &[Job], setup: &Setup) -> Self {
         let mut postings = Self { format: FORMAT, ..Self::default() };
         for job in jobs {
             if job.fetchers.iter().any(|fetcher| fetcher == host) {
@@ -60,15 +61,16 @@ impl Postings {
         postings
     }
 
-    pub fn artifacts(&self) -> impl Iterator<Item = &Artifact> {
+    pub(super) fn artifacts(&self) -> impl Iterator<Item = &Artifact> {
         self.workers.iter().map(|posting| &posting.artifact).chain(&self.ahead)
     }
 
+    /// What a supervisor has left in its data folder: nothing, if that cannot be read.
     pub fn load(data: &Path) -> Self {
         read_json(&path(data)).ok().filter(|postings: &Self| postings.format == FORMAT).unwrap_or_default()
     }
 
-    pub fn save(&self, data: &Path) -> std::io::Result<()> {
+    pub(super) fn save(&self, data: &Path) -> std::io::Result<()> {
         // No copy is better than an old one.
         write_json(&path(data), self).inspect_err(|_| drop(std::fs::remove_file(path(data))))
     }

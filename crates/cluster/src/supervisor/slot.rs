@@ -201,12 +201,12 @@ impl Slot {
     }
 
     /// Whether it is time to start this posting's worker.
-    pub fn is_due(&self, posting: &Posting, now: Duration) -> bool {
+    pub(super) fn is_due(&self, posting: &Posting, now: Duration) -> bool {
         self.process.is_none() && self.status.term == posting.orders.term && self.start_at.is_some_and(|at| at <= now)
     }
 
     /// `files` is the artifact's folder, or why there is none.
-    pub fn start(&mut self, posting: &Posting, files: Result<PathBuf, Error>, around: &Surroundings) {
+    pub(super) fn start(&mut self, posting: &Posting, files: Result<PathBuf, Error>, around: &Surroundings) {
         self.orders = Some(posting.orders.clone());
         (self.status.restarts, self.starts) = (self.starts, self.starts.saturating_add(1));
         let unstarted = |error| Error::new(format!("cannot start {}: {error}", posting.command.file()));
