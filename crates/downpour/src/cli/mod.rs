@@ -22,6 +22,7 @@
 mod bundle;
 mod client;
 mod credentials;
+mod daemons;
 mod dead_letters;
 #[cfg(feature = "cql")]
 mod demo;
@@ -119,6 +120,12 @@ enum Command {
     Drpc(query::Call),
     /// List the late and bad records that a job has set aside
     DeadLetters(dead_letters::Arguments),
+    /// Run a cluster of one host, with no set-up
+    Server(daemons::ServerArguments),
+    /// Take jobs for a cluster and decide where they run; several stand in for each other
+    Nimbus(daemons::NimbusArguments),
+    /// Run a cluster's workers on this host
+    Supervisor(daemons::SupervisorArguments),
     /// Print sample data
     Generate(generate::Arguments),
     /// Type CQL statements and preview their rows
@@ -144,6 +151,9 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::Query(arguments) => query::select(&arguments),
         Command::Drpc(arguments) => query::call(&arguments),
         Command::DeadLetters(arguments) => dead_letters::run(&arguments),
+        Command::Server(arguments) => daemons::server(&arguments, user_code),
+        Command::Nimbus(arguments) => daemons::nimbus(&arguments, user_code),
+        Command::Supervisor(arguments) => daemons::supervisor(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
         #[cfg(feature = "cql")]
         Command::Shell(arguments) => return shell::run(arguments, &user_code.cql),

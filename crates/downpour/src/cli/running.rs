@@ -55,7 +55,6 @@ impl Announcement {
     }
 
     /// For a cluster's gateway.
-    #[allow(dead_code)]
     pub fn server(url: &str, keys: LocalKeys) -> io::Result<Self> {
         Self::write("the server", url, Vec::new(), keys, true)
     }

@@ -107,7 +107,6 @@ impl Options {
     }
 
     /// For a nimbus, which keeps its token and its audit log in the folder `data`.
-    #[allow(dead_code, reason = "for the daemons")]
     pub fn guard_server(
         &self,
         listener: Listener,

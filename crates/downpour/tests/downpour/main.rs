@@ -4,6 +4,7 @@
 #[cfg(feature = "amqp")]
 mod amqp;
 mod cases;
+mod cluster;
 mod cluster_store;
 mod commands;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet"))]
