@@ -13,11 +13,6 @@ rust_is_new_enough() {
 }
 
 need cc build-essential gcc
-# For librdkafka.
-need c++ build-essential gcc-c++
-need make make make
-need pkg-config pkg-config pkgconf-pkg-config
-pkg-config --exists openssl || install_packages libssl-dev openssl-devel
 if ! rust_is_new_enough; then
   echo "installing Rust $rust_needed with rustup; your default toolchain and shell profile stay as they are" >&2
   if has rustup; then

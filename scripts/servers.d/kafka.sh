@@ -12,14 +12,16 @@ install_server() {
 
 serve() {
   [ -e keys.pem ] || { make_certificates && cat server.key server.pem >keys.pem; }
-  local security=org.apache.kafka.common.security
+  local security=org.apache.kafka.common.security roles=broker controller=
+  # The first of a cluster is its controller too.
+  [ "$(member_number)" != 1 ] || roles+=,controller controller=,CONTROLLER://127.0.0.1:$(port controller)
   cat >server.properties <<SETTINGS
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:$(port controller)
+process.roles=$roles
+node.id=$(member_number)
+controller.quorum.voters=1@127.0.0.1:$(member_ports controller | sed -n 1p)
 controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:$(port plain),SASL_PLAINTEXT://127.0.0.1:$(port sasl),SASL_SSL://127.0.0.1:$(port sasl-tls),\
-SSL://127.0.0.1:$(port tls),CONTROLLER://127.0.0.1:$(port controller)
+SSL://127.0.0.1:$(port tls)$controller
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
 sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_plaintext.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_ann="$password";
@@ -33,6 +35,7 @@ ssl.keystore.location=$folder/keys.pem
 ssl.truststore.type=PEM
 ssl.truststore.location=$folder/ca.pem
 num.network.threads=1
+replica.fetch.backoff.ms=50
 # A broker that was killed cannot register again until its session has run out.
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=5000

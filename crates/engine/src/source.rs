@@ -4,6 +4,7 @@
 //! threads may then [`Decode`] any chunk, so one large file uses them all and still counts as one ordered partition.
 //! A checkpoint stores, for each partition, the [`Position`] given with the last chunk that it covers.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::dead_letter::Record;
+use crate::job::Notify;
 use crate::metrics::{Level, OperatorStatus, Unit};
 use crate::runtime::{PartitionId, Worker};
 use crate::sample::Tap;
@@ -273,6 +275,19 @@ impl<C: Send + 'static> Partition<C> {
         self.feed.worker.push(self.id, Box::new(chunk), bytes, position, logged);
     }
 
+    /// Like [`Partition::push`], for a chunk that it takes work to make, as when it is compressed. The thread that will
+    /// decode it calls `unpack` first, and an error fails the job. No input log holds such a chunk.
+    pub fn push_packed(
+        &self,
+        unpack: impl FnOnce(&Notify) -> Result<C> + Send + 'static,
+        bytes: usize,
+        position: Position,
+    ) {
+        assert!(self.feed.encode.is_none(), "a source with an input log pushes whole chunks");
+        let packed = Packed(Box::new(|notify| Ok(Box::new(unpack(notify)?))));
+        self.feed.worker.push(self.id, Box::new(packed), bytes, position, None);
+    }
+
     pub(crate) fn id(&self) -> PartitionId {
         self.id
     }
@@ -298,6 +313,11 @@ impl<C: Send + 'static> Partition<C> {
         self.feed.worker.intake.end_partition(self.id, true);
     }
 }
+
+/// Stands in for a chunk until a thread is about to decode it.
+pub(crate) struct Packed(pub Box<Unpack>);
+
+type Unpack = dyn FnOnce(&Notify) -> Result<Box<dyn Any + Send>> + Send;
 
 /// Turns chunks into rows on the job's threads, in two steps: the costly one needs nothing from earlier chunks.
 pub trait Decode<C>: 'static {

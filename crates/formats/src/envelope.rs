@@ -51,7 +51,7 @@ impl Field {
     /// For the messages at `lines`.
     fn column(self, ty: Type, envelopes: &Envelopes, lines: &[usize]) -> ArrayRef {
         let lines = lines.iter().copied();
-        let timestamp = |line: usize| envelopes.each[line].timestamp;
+        let timestamp = |line: usize| envelopes.each[line].timestamp();
         match self {
             Field::Key | Field::Header(_) => {
                 let text = |line| str::from_utf8(self.label(envelopes, line)?).ok();

@@ -43,7 +43,7 @@ pub use properties::{Properties, PropertyError, parse_bytes, parse_duration};
 #[cfg(feature = "avro")]
 pub use serdes::avro::SchemaRegistry;
 pub use serdes::{SERDES, serde};
-pub use split::{Chunk, Message, Messages, SplitPosition, Splitter};
+pub use split::{Buffer, Chunk, Message, Messages, SplitPosition, Splitter};
 pub use suggest::nearest;
 pub use text::TextWriter;
 pub use types::{Column, Type};

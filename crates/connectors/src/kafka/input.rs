@@ -2,7 +2,6 @@
 //! itself partitions and never joins a group.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -10,18 +9,18 @@ use std::time::Duration;
 use downpour_engine::source::{Feed, WorkerId};
 use downpour_engine::{Error, Guarantee, Result, Source};
 use downpour_formats::{Chunk, Column, EnvelopeColumns, Format, Properties, PropertyError, header_columns};
-use rdkafka::error::KafkaResult;
 use regex::Regex;
 
-use super::client::{self, Cluster, Consumer, REQUEST_TIME, RETRY_PAUSE};
-use super::cursor::{Bookmark, Choices, OnTombstone};
+use super::cluster::{self, Cluster, RETRY_PAUSE};
+use super::cursor::Bookmark;
 use super::group;
 use super::offsets::{Id, Offsets, Place, Start, Topics};
 use super::reader::Reader;
 use super::registry::Registry;
 use super::survey::Surveyor;
+use super::unpacker::{OnTombstone, Unpacker};
+use super::wire::{Client, Fault};
 use crate::outage::Outage;
-use crate::stored;
 
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -31,12 +30,13 @@ pub(crate) struct KafkaInput {
     group: Option<String>,
     start: Start,
     end: Option<Place>,
-    choices: Choices,
+    skips_lost: bool,
+    unpacker: Arc<Unpacker>,
     format: Arc<dyn Format>,
     registry: Option<Registry>,
     discovery_interval: Duration,
-    /// From `open` on. This client asks and commits; another fetches.
-    opened: Option<(Arc<Consumer>, WorkerId)>,
+    /// From `open` on.
+    opened: Option<(Client, WorkerId)>,
 }
 
 /// Where reading begins in each partition, and where it ends if it does.
@@ -59,10 +59,11 @@ impl KafkaInput {
         let end = properties.parsed("end", "latest, or a time such as 2025-03-01T08:00:00Z", |text| {
             Place::parse(text).filter(|&place| place != Place::Earliest)
         })?;
-        let start = match (properties.parsed("start", STARTS, |text| Start::parse(text, otherwise))?, &group) {
-            (Some(Start::Group(_)), None) => return Err(properties.invalid("start", "needs the property \"groupId\"")),
+        let read_start = |text: &str| Start::parse(text, group.as_deref().unwrap_or_default(), otherwise);
+        let start = match (properties.parsed("start", STARTS, read_start)?, &group) {
+            (Some(Start::Group(..)), None) => return Err(properties.invalid("start", "needs the property \"groupId\"")),
             (Some(start), _) => start,
-            (None, Some(_)) => Start::Group(otherwise),
+            (None, Some(group)) => Start::Group(group.clone(), otherwise),
             (None, None) => Start::At(otherwise),
         };
         if end.is_some() && matches!(start, Start::At(Place::Latest)) {
@@ -75,7 +76,8 @@ impl KafkaInput {
             group,
             start,
             end,
-            choices: read_choices(properties, format.as_ref(), columns)?,
+            skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
+            unpacker: read_unpacker(properties, format.as_ref(), columns)?.into(),
             format: Arc::clone(format),
             registry: None,
             discovery_interval: properties.duration("discoveryInterval")?.unwrap_or(DISCOVERY_INTERVAL),
@@ -83,15 +85,20 @@ impl KafkaInput {
         })
     }
 
-    fn bounds(&self, consumer: &Consumer, saved: &BTreeMap<Id, (u64, Bookmark)>) -> KafkaResult<Bounds> {
-        let ids = self.topics.partitions(consumer, REQUEST_TIME)?;
-        let mut starts = if saved.values().any(|(_, bookmark)| bookmark.has_begun) {
-            let added: Vec<Id> = ids.iter().filter(|id| !saved.contains_key(id)).cloned().collect();
-            Place::Earliest.find(consumer, &added)?
+    fn bounds(
+        &self,
+        client: &mut Client,
+        saved: &BTreeMap<Id, (u64, Bookmark)>,
+        is_new: bool,
+    ) -> Result<Bounds, Fault> {
+        let ids = self.topics.partitions(client)?;
+        let mut starts = if is_new {
+            self.start.find(client, &ids)?
         } else {
-            self.start.find(consumer, &ids)?
+            let added: Vec<Id> = ids.iter().filter(|id| !saved.contains_key(id)).cloned().collect();
+            Place::Earliest.find(client, &added)?
         };
-        let mut ends = self.end.map_or(Ok(Offsets::new()), |end| end.find(consumer, &ids))?;
+        let mut ends = self.end.map_or(Ok(Offsets::new()), |end| end.find(client, &ids))?;
         for (id, (offset, bookmark)) in ids.iter().filter_map(|id| saved.get_key_value(id)) {
             starts.insert(id.clone(), *offset);
             ends.extend(bookmark.end.filter(|(place, _)| Some(*place) == self.end).map(|(_, end)| (id.clone(), end)));
@@ -100,20 +107,16 @@ impl KafkaInput {
     }
 }
 
-fn read_choices(
+fn read_unpacker(
     properties: &mut Properties,
     format: &dyn Format,
     columns: &[Column],
-) -> Result<Choices, PropertyError> {
+) -> Result<Unpacker, PropertyError> {
     let ways = [("delete", OnTombstone::Delete), ("skip", OnTombstone::Skip), ("fail", OnTombstone::Fail)];
     let ways = &ways[usize::from(!format.reads_tombstones())..];
-    let headers = header_columns(properties, columns)?.into_iter();
-    Ok(Choices {
-        skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
-        on_tombstone: properties.choice("onTombstone", ways)?.unwrap_or(ways[0].1),
-        reads_keys: properties.text(EnvelopeColumns::KEY).is_some(),
-        headers: headers.map(|(_, name)| CString::new(name).expect("a header's name has no zero")).collect(),
-    })
+    let headers = header_columns(properties, columns)?.into_iter().map(|(_, name)| name).collect();
+    let on_tombstone = properties.choice("onTombstone", ways)?.unwrap_or(ways[0].1);
+    Ok(Unpacker::new(properties.text(EnvelopeColumns::KEY).is_some(), headers, on_tombstone))
 }
 
 fn read_topics(properties: &mut Properties) -> Result<Topics, PropertyError> {
@@ -121,7 +124,7 @@ fn read_topics(properties: &mut Properties) -> Result<Topics, PropertyError> {
         Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).ok()
     })?;
     let listed = properties.parsed("topic", "the names of topics, separated by commas", |names| {
-        names.split(',').map(|name| client::is_topic_name(name.trim()).then(|| name.trim().to_owned())).collect()
+        names.split(',').map(|name| cluster::is_topic_name(name.trim()).then(|| name.trim().to_owned())).collect()
     })?;
     match (listed, pattern) {
         (Some(_), Some(_)) => Err(properties.invalid("topicPattern", "cannot be given together with \"topic\"")),
@@ -146,11 +149,11 @@ impl Source<Chunk> for KafkaInput {
                 return Err(Error::new(format!("the time in the property \"{name}\" has not come yet")));
             }
         }
-        let consumer = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
+        let mut client = self.cluster.client()?;
         if let Topics::Listed(topics) = &self.topics {
-            topics.iter().try_for_each(|topic| self.cluster.check_topic(&consumer, topic))?;
+            topics.iter().try_for_each(|topic| self.cluster.check_topic(&mut client, topic).map(drop))?;
         }
-        let ids = self.cluster.first_answer(&consumer, |patience| self.topics.partitions(&consumer, patience))?;
+        let ids = self.cluster.first_answer(|| self.topics.partitions(&mut client))?;
         if ids.is_empty() {
             return Err(Error::new(format!("no topic of Kafka at {} matches \"topicPattern\"", self.cluster.brokers))
                 .hint("the pattern must match a topic's whole name"));
@@ -161,42 +164,44 @@ impl Source<Chunk> for KafkaInput {
             return Err(Error::new(format!("\"start\" names {stranger}, which is not a partition of this input")));
         }
         self.registry = Registry::connect(&*self.format, self.cluster.connect_timeout)?;
-        self.opened = Some((Arc::new(consumer), worker));
+        self.opened = Some((client, worker));
         Ok(())
     }
 
     fn run(mut self: Box<Self>, feed: Feed<Chunk>) -> Result<()> {
-        let (consumer, worker) = self.opened.take().expect("the engine opens a source first");
+        let (mut client, worker) = self.opened.take().expect("the engine opens a source first");
         self.cluster.warning.iter().for_each(|warning| feed.notify(warning));
         let mut saved = BTreeMap::new();
         // A partition that was opened just before the cut has no position yet.
         for (name, state) in feed.restored().into_iter().filter(|(_, state)| !state.position.resume.is_empty()) {
-            let bookmark = stored::decode(&state.position.resume, "position")?;
+            let bookmark = Bookmark::decode(&state.position.resume)?;
             saved.extend(Id::parse(&name).map(|id| (id, (state.position.offset, bookmark))));
         }
+        let is_new = !saved.values().any(|(_, bookmark)| bookmark.is_complete(saved.len()));
         let notifier = feed.clone();
         let mut outage =
             Outage::new(format!("read from Kafka at {}", self.cluster.brokers), move |text| notifier.notify(text));
         let (starts, ends) = loop {
-            match self.bounds(&consumer, &saved) {
+            match self.bounds(&mut client, &saved, is_new) {
                 Ok(bounds) => break bounds,
-                Err(error) => outage.lasts(&client::cause(&consumer, &error)),
+                Err(fault) => outage.lasts(&fault.to_string()),
             }
             if !feed.sleep(RETRY_PAUSE) {
                 return Ok(());
             }
         };
-        if let Some(group) = &self.group {
-            group::commit_checkpoints(&feed, Arc::clone(&consumer), group);
+        if let Some(group) = self.group.take() {
+            group::commit_checkpoints(&feed, client.sibling(), group);
         }
-        let fetcher = client::consumer(&self.cluster.consumer_config(self.group.as_deref()))?;
-        let mut reader = Reader::new(feed.clone(), fetcher, worker, self.choices.clone(), self.registry.take());
-        reader.begin(&starts, |id| self.end.zip(ends.get(id).copied()))?;
+        let (unpacker, registry) = (Arc::clone(&self.unpacker), self.registry.take());
+        let mut reader = Reader::new(feed.clone(), client.sibling(), worker, unpacker, self.skips_lost, registry);
+        reader.begin(&starts, is_new, |id| self.end.zip(ends.get(id).copied()));
 
         let discovery = self.end.is_none().then(|| (self.topics.clone(), self.discovery_interval));
-        let surveyor = Surveyor { consumer, ids: starts.into_keys().collect(), discovery, outage };
-        let ((sender, surveys), this_thread) = (mpsc::sync_channel(1), thread::current());
-        thread::spawn(move || surveyor.run(&feed, &sender, &this_thread));
+        let ids = starts.into_keys().filter(|id| id.belongs_to(worker)).collect();
+        let surveyor = Surveyor { client, queues: Arc::clone(&reader.queues), worker, ids, discovery, outage };
+        let (sender, surveys) = mpsc::sync_channel(1);
+        thread::spawn(move || surveyor.run(&feed, &sender));
         reader.run(&surveys, self.end.is_some())
     }
 }

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::{Offset, TopicPartitionList};
+use downpour_engine::source::WorkerId;
+use kafka_protocol::messages::ListOffsetsRequest;
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::{Consumer, REQUEST_TIME};
+use super::group;
+use super::wire::{Client, Code, Fault, Leader, Topic, check, text};
+
+/// The times that stand for the two ends of a partition in a request for offsets.
+const EARLIEST: i64 = -2;
+const LATEST: i64 = -1;
 
 /// A partition of a topic. Its text, as in `orders-3`, is its name in checkpoints and dead letters.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +29,17 @@ impl Id {
         let (topic, partition) = name.rsplit_once('-')?;
         Some(Self { topic: topic.into(), partition: partition.parse().ok()? })
     }
+
+    /// A topic's partitions are dealt to the workers in turn, from one that its name picks.
+    pub fn belongs_to(&self, worker: WorkerId) -> bool {
+        (xxh3_64(self.topic.as_bytes()) as u32).wrapping_add(self.partition as u32) as usize % worker.count
+            == worker.index
+    }
+
+    pub fn leader_among(&self, leaders: &[Option<Leader>]) -> Result<Leader, Fault> {
+        let leader = leaders.get(self.partition as usize).ok_or(Code::UnknownTopicOrPartition)?;
+        Ok(leader.clone().ok_or(Code::LeaderNotAvailable)?)
+    }
 }
 
 impl fmt::Display for Id {
@@ -34,6 +50,16 @@ impl fmt::Display for Id {
 
 pub type Offsets = BTreeMap<Id, u64>;
 
+/// Makes a request's list of topics from an entry for each partition.
+pub fn by_topic<'a, Entry, Listed>(
+    entries: impl IntoIterator<Item = (&'a Id, Entry)>,
+    list: impl Fn(&str, Vec<Entry>) -> Listed,
+) -> Vec<Listed> {
+    let mut topics = BTreeMap::<&str, Vec<Entry>>::new();
+    entries.into_iter().for_each(|(id, entry)| topics.entry(&id.topic).or_default().push(entry));
+    topics.into_iter().map(|(name, entries)| list(name, entries)).collect()
+}
+
 #[derive(Clone)]
 pub enum Topics {
     Listed(Vec<String>),
@@ -41,24 +67,11 @@ pub enum Topics {
 }
 
 impl Topics {
-    pub fn partitions(&self, consumer: &Consumer, patience: Duration) -> KafkaResult<Vec<Id>> {
-        let asked = match self {
-            Self::Listed(topics) => topics.iter().map(|topic| Some(topic.as_str())).collect(),
-            Self::Matching(_) => vec![None],
-        };
+    pub fn partitions(&self, client: &mut Client) -> Result<Vec<Id>, Fault> {
         let mut ids = Vec::new();
-        for asked in asked {
-            for topic in consumer.fetch_metadata(asked, patience)?.topics() {
-                let name = topic.name();
-                if matches!(self, Self::Matching(pattern) if name.starts_with("__") || !pattern.is_match(name)) {
-                    continue;
-                }
-                if let Some(error) = topic.error() {
-                    return Err(KafkaError::MetadataFetch(error.into()));
-                }
-                ids.extend(
-                    topic.partitions().iter().map(|partition| Id { topic: name.into(), partition: partition.id() }),
-                );
+        for Topic { name, leaders } in client.topics(if let Self::Listed(names) = self { Some(names) } else { None })? {
+            if !matches!(self, Self::Matching(pattern) if name.starts_with("__") || !pattern.is_match(&name)) {
+                ids.extend((0..leaders?.len() as i32).map(|partition| Id { topic: name.clone(), partition }));
             }
         }
         ids.sort();
@@ -90,35 +103,59 @@ impl Place {
     }
 
     /// Gives an offset for each of `ids`.
-    pub fn find(self, consumer: &Consumer, ids: &[Id]) -> KafkaResult<Offsets> {
-        if ids.is_empty() {
-            return Ok(Offsets::new());
-        }
-        let ask = |wanted| read(&consumer.offsets_for_times(list(ids.iter().map(|id| (id, wanted)))?, REQUEST_TIME)?);
-        let mut found = ask(if self == Self::Earliest { Offset::Beginning } else { Offset::End })?;
-        if found.len() < ids.len() {
-            return Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable));
-        }
-        // Asked for second, so that a message which arrives in between is not passed over.
-        if let Self::Time(millis) = self {
-            found.extend(ask(Offset::Offset(millis))?);
-        }
-        Ok(found)
+    pub fn find(self, client: &mut Client, ids: &[Id]) -> Result<Offsets, Fault> {
+        client.retry(|client| {
+            let mut found = list_offsets(client, ids, if self == Self::Earliest { EARLIEST } else { LATEST })?;
+            if ids.iter().any(|id| !found.contains_key(id)) {
+                return Err(Code::OffsetNotAvailable.into());
+            }
+            // Asked for second, so that a message which arrives in between is not passed over.
+            if let Self::Time(millis) = self {
+                found.extend(list_offsets(client, ids, millis)?);
+            }
+            Ok(found)
+        })
     }
+}
+
+/// The first offset at or after `time` in each partition that has one.
+fn list_offsets(client: &mut Client, ids: &[Id], time: i64) -> Result<Offsets, Fault> {
+    let mut by_leader = BTreeMap::<_, Vec<_>>::new();
+    for id in ids {
+        let Leader { address, epoch } = id.leader_among(&client.leaders(&id.topic)?)?;
+        let asked = ListOffsetsPartition::default().with_partition_index(id.partition).with_timestamp(time);
+        by_leader.entry(address).or_default().push((id, asked.with_current_leader_epoch(epoch)));
+    }
+    let isolation = client.settings().fetching.reads_committed.into();
+    let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_isolation_level(isolation);
+    let list = |name: &str, asked| ListOffsetsTopic::default().with_name(text(name)).with_partitions(asked);
+    let requests =
+        by_leader.into_iter().map(|(leader, asked)| (leader, request.clone().with_topics(by_topic(asked, list))));
+    let mut offsets = Offsets::new();
+    for answer in client.ask_each(&Vec::from_iter(requests)) {
+        for topic in answer?.topics {
+            for found in topic.partitions {
+                check(found.error_code)?;
+                let id = Id { topic: topic.name.to_string(), partition: found.partition_index };
+                offsets.extend(u64::try_from(found.offset).map(|offset| (id, offset)));
+            }
+        }
+    }
+    Ok(offsets)
 }
 
 /// Where a run with no checkpoint begins.
 pub enum Start {
     At(Place),
     /// At the group's offsets, and in a topic of which it has none, at this place.
-    Group(Place),
+    Group(String, Place),
     Given(Offsets),
 }
 
 impl Start {
-    pub fn parse(text: &str, for_new_group: Place) -> Option<Self> {
+    pub fn parse(text: &str, group: &str, for_new_group: Place) -> Option<Self> {
         if text.trim().eq_ignore_ascii_case("group") {
-            return Some(Self::Group(for_new_group));
+            return Some(Self::Group(group.into(), for_new_group));
         }
         let given = |entry: &str| {
             let (name, offset) = entry.split_once('=')?;
@@ -127,10 +164,13 @@ impl Start {
         Place::parse(text).map(Self::At).or_else(|| text.split(',').map(given).collect::<Option<_>>().map(Self::Given))
     }
 
-    pub fn find(&self, consumer: &Consumer, ids: &[Id]) -> KafkaResult<Offsets> {
+    pub fn find(&self, client: &mut Client, ids: &[Id]) -> Result<Offsets, Fault> {
         let (known, otherwise) = match self {
-            Self::At(place) => return place.find(consumer, ids),
-            Self::Group(otherwise) => (committed(consumer, ids)?, *otherwise),
+            Self::At(place) => return place.find(client, ids),
+            Self::Group(name, otherwise) => {
+                let committed = group::committed(client, name, ids, false)?;
+                (committed.into_iter().map(|(id, (offset, _))| (id, offset)).collect(), *otherwise)
+            }
             Self::Given(given) => (given.clone(), Place::Earliest),
         };
         // A partition that the group lacks in a topic that it knows has been added since.
@@ -138,34 +178,8 @@ impl Start {
         let (added, new): (Vec<_>, Vec<_>) = missing.partition(|id| known.keys().any(|other| other.topic == id.topic));
         Ok(known
             .into_iter()
-            .chain(Place::Earliest.find(consumer, &added)?)
-            .chain(otherwise.find(consumer, &new)?)
+            .chain(Place::Earliest.find(client, &added)?)
+            .chain(otherwise.find(client, &new)?)
             .collect())
     }
-}
-
-/// The offsets that the consumer's group has for some of `ids`.
-pub fn committed(consumer: &Consumer, ids: &[Id]) -> KafkaResult<Offsets> {
-    read(&consumer.committed_offsets(list(ids.iter().map(|id| (id, Offset::Invalid)))?, REQUEST_TIME)?)
-}
-
-pub fn at(offset: u64) -> Offset {
-    Offset::Offset(offset as i64)
-}
-
-pub fn list<'a>(entries: impl IntoIterator<Item = (&'a Id, Offset)>) -> KafkaResult<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    entries.into_iter().try_for_each(|(id, offset)| list.add_partition(&id.topic, id.partition).set_offset(offset))?;
-    Ok(list)
-}
-
-fn read(list: &TopicPartitionList) -> KafkaResult<Offsets> {
-    let mut offsets = Offsets::new();
-    for entry in list.elements() {
-        entry.error()?;
-        if let Offset::Offset(offset) = entry.offset() {
-            offsets.insert(Id { topic: entry.topic().into(), partition: entry.partition() }, offset as u64);
-        }
-    }
-    Ok(offsets)
 }

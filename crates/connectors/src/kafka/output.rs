@@ -1,6 +1,6 @@
 //! KafkaOutput.
 //!
-//! librdkafka cannot resume a transaction after a crash, so none is open while a checkpoint is taken. The messages
+//! An open transaction would not outlive a long crash, so none is open while a checkpoint is taken. The batches
 //! themselves go into the checkpoint. Once it is durable, one transaction writes them together with the checkpoint's
 //! number, and recovery writes them again only if Kafka does not have that number.
 
@@ -8,25 +8,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{DeadLetter, Error, Guarantee, Result, Sink};
 use downpour_formats::{Format, Properties, PropertyError};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::{self, Cluster, REQUEST_TIME};
-use super::framing::{self, Framed, Outgoing, Parts};
-use super::limits::Limits;
-use super::parcel::{Packer, Parcel};
+use super::batch::{Batcher, Codec, Content, Layout};
+use super::cluster::{self, Cluster};
+use super::framing::{Framed, Parts};
+use super::limits::{Limits, Screen};
+use super::parcel::{self, Parcel};
 use super::producer::{Producer, failure};
 use super::registry::Registry;
 use super::transactor::Transactor;
+use super::wire::Client;
 use crate::outage::{Failure, OnStall, Patience};
 use crate::{Output, OutputSpec, Records};
 
-/// librdkafka's default for `message.max.bytes`.
-const MESSAGE_BYTES_MAX: usize = 1_000_000;
 /// Without transactions, this much is sent even if more output is waiting.
 const UNSENT_BYTES_MAX: usize = 4 << 20;
 /// Limits that could keep a message out are looked up again after this, in case they have been lifted.
@@ -49,20 +48,31 @@ struct KafkaOutput {
     patience: Patience,
     serde: Arc<dyn Format>,
     registry: Option<Registry>,
-    /// The client's limit.
-    bytes_max: usize,
-    limits: Limits,
-    limits_seen: Instant,
-    /// Whether a message over the topic's limit may fit once it is compressed. That holds until one has not.
-    hopes_for_compression: bool,
     rejected: Vec<DeadLetter>,
     /// Set by `open` if the run uses transactions.
     transactional_id: Option<String>,
     /// Until then, what is committed was prepared by an earlier process.
     has_started: bool,
-    unsent: Vec<u8>,
+    /// From `open` on.
+    batcher: Option<Batcher>,
+    /// How much the batcher holds, if that is to be sent without a transaction.
+    unsent_bytes: usize,
+    /// Whether a message over the topic's limit may fit once it is compressed.
+    compresses: bool,
+    /// For the topic that was last written. That is another only if the script has changed since the checkpoint.
+    link: Option<Link>,
+}
+
+/// What is known of a topic, and the means to write to it.
+struct Link {
+    client: Client,
+    topic: String,
+    partitions: usize,
+    limits: Limits,
+    limits_seen: Instant,
+    /// Whether sizes are left to the broker. That holds until it has refused a batch.
+    hopes_for_compression: bool,
     producer: Option<Producer>,
-    unprepared: Option<Packer>,
     transactor: Option<Transactor>,
 }
 
@@ -70,16 +80,13 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
     let OutputSpec { stream, format: serde, columns, zone, .. } = *spec;
     let cluster = Cluster::new(properties, serde.as_ref())?;
     let topic = properties.required("topic")?.trim().to_owned();
-    if !client::is_topic_name(&topic) {
+    if !cluster::is_topic_name(&topic) {
         return Err(properties.invalid("topic", format!("must be the name of one topic, not \"{topic}\"")));
     }
     let parts = Parts::new(properties, columns)?;
     let guarantees = [("exactlyOnce", Guarantee::ExactlyOnce), ("atLeastOnce", Guarantee::AtLeastOnce)];
     let doubts = [("fail", Doubt::Fail), ("send", Doubt::Send), ("skip", Doubt::Skip)];
-    let bytes_max = cluster.setting("message.max.bytes").and_then(|bytes| bytes.parse().ok());
-    let bytes_max = bytes_max.unwrap_or(MESSAGE_BYTES_MAX);
-    let codec = cluster.setting("compression.type").or(cluster.setting("compression.codec"));
-    let hopes_for_compression = codec.is_some_and(|codec| codec != "none");
+    let producing = cluster.settings.producing;
     let sink = KafkaOutput {
         cluster,
         topic,
@@ -89,97 +96,115 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
         patience: Patience::new(properties)?,
         serde: Arc::clone(serde),
         registry: None,
-        bytes_max,
-        limits: Limits::default(),
-        limits_seen: Instant::now(),
-        hopes_for_compression,
         rejected: Vec::new(),
         transactional_id: None,
         has_started: false,
-        unsent: Vec::new(),
-        producer: None,
-        unprepared: None,
-        transactor: None,
+        batcher: None,
+        unsent_bytes: 0,
+        compresses: producing.compression.codec != Codec::None,
+        link: None,
     };
     let (serde, zone) = (Arc::clone(serde), zone.clone());
-    let format = Framed { serde, parts, zone, bytes_max };
+    let format = Framed { serde, parts, zone, bytes_max: producing.message_bytes_max };
     Ok(Output { sink: Box::new(sink), encoder: Arc::new(move || format.encoder()), uses_serde: true })
 }
 
-/// Sorts out the messages that a topic does not accept.
-struct Screen {
-    limits: Limits,
-    stream: String,
-    letters: Vec<DeadLetter>,
-}
+impl Link {
+    /// Returns whether they have changed.
+    fn review_limits(&mut self) -> Result<bool, Failure> {
+        self.limits_seen = Instant::now();
+        let mut limits = Limits::of(&mut self.client, &self.topic).map_err(failure)?;
+        limits.bytes_max.take_if(|_| self.hopes_for_compression);
+        Ok(std::mem::replace(&mut self.limits, limits) != limits)
+    }
 
-impl Screen {
-    fn pass<'a>(&mut self, framed: &'a [u8]) -> Vec<Outgoing<'a>> {
-        let passes = |message: &Outgoing| {
-            let Some(reason) = self.limits.refusal(message) else { return true };
-            let record = Bytes::copy_from_slice(message.value.or(message.key).unwrap_or_default());
-            self.letters.push(DeadLetter { kind: Kind::Bad, by: self.stream.clone(), origin: None, reason, record });
-            false
-        };
-        framing::messages(framed).filter(passes).collect()
+    fn layout(&self) -> Layout {
+        let producing = self.client.settings().producing;
+        let bytes_max = producing.batch_bytes_max.min(producing.message_bytes_max);
+        let bytes_max = bytes_max.min(self.limits.bytes_max.unwrap_or(usize::MAX));
+        Layout {
+            partitions: self.partitions,
+            bytes_max,
+            count_max: producing.batch_count_max,
+            compression: producing.compression,
+        }
+    }
+
+    fn screen<'a>(&self, stream: &'a str) -> Screen<'a> {
+        Screen { limits: self.limits, layout: self.layout(), stream }
+    }
+
+    fn transactor(&mut self, id: &str) -> Result<(&mut Transactor, &mut Client), Failure> {
+        let known = self.transactor.take().filter(|known| known.id == id);
+        let transactor =
+            known.map_or_else(|| Transactor::new(&mut self.client, &self.topic, id), Ok).map_err(failure)?;
+        Ok((self.transactor.insert(transactor), &mut self.client))
+    }
+
+    /// Repeats an attempt at once, with a new producer, for as long as a refusal shows that the limits have changed.
+    fn attempt<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T, Failure>) -> Result<T, Failure> {
+        self.partitions = self.client.retry(|client| client.leaders(&self.topic)).map_err(failure)?.len();
+        let client_bytes_max = self.client.settings().producing.message_bytes_max;
+        let may_screen = self.limits.needs_key || self.limits.bytes_max.is_some_and(|bytes| bytes < client_bytes_max);
+        if may_screen && self.limits_seen.elapsed() >= LIMITS_AGE_MAX {
+            self.review_limits()?;
+        }
+        loop {
+            let failure = match attempt(self) {
+                Ok(done) => return Ok(done),
+                Err(failure) => failure,
+            };
+            let producer = self.transactor.take().map(|transactor| transactor.producer).or(self.producer.take());
+            let was_refused = producer.is_some_and(|producer| producer.was_refused);
+            self.hopes_for_compression &= !was_refused;
+            if !was_refused || !self.review_limits()? {
+                return Err(failure);
+            }
+        }
     }
 }
 
 impl KafkaOutput {
-    /// Repeats an attempt, with new clients each time, until it works, cannot work, or `retryTimeout` has passed.
-    /// What the attempt that works has screened out is rejected.
-    fn persist(
+    fn link(&mut self, topic: &str) -> Result<&mut Link> {
+        if let Some(link) = self.link.take().filter(|link| link.topic == topic) {
+            return Ok(self.link.insert(link));
+        }
+        let mut client = self.cluster.client()?;
+        let mut link = Link {
+            partitions: self.cluster.check_topic(&mut client, topic)?,
+            client,
+            topic: topic.into(),
+            limits: Limits::default(),
+            limits_seen: Instant::now(),
+            hopes_for_compression: self.compresses,
+            producer: None,
+            transactor: None,
+        };
+        // Without them, the first refusal asks again.
+        let _ = link.review_limits();
+        Ok(self.link.insert(link))
+    }
+
+    /// Repeats an attempt until it works, cannot work, or `retryTimeout` has passed.
+    fn persist<T>(
         &mut self,
         topic: &str,
-        mut attempt: impl FnMut(&mut Self, &mut Screen, OnStall) -> Result<(), Failure>,
-    ) -> Result<()> {
-        let may_screen = self.limits.needs_key || self.limits.bytes_max.is_some_and(|bytes| bytes < self.bytes_max);
-        if may_screen && self.limits_seen.elapsed() >= LIMITS_AGE_MAX {
-            // If the brokers are away, the attempt will say so.
-            let _ = self.review_limits(topic);
-        }
+        mut attempt: impl FnMut(&mut Link, OnStall) -> Result<T, Failure>,
+    ) -> Result<T> {
         let doing = format!("write to the topic \"{topic}\" at {}", self.cluster.brokers);
-        self.patience.clone().persist_watching(&doing, |on_stall| {
-            loop {
-                let mut screen = Screen { limits: self.limits, stream: self.stream.clone(), letters: Vec::new() };
-                let Err(failure) = attempt(self, &mut screen, on_stall) else {
-                    self.rejected.append(&mut screen.letters);
-                    return Ok(());
-                };
-                let producer = self.transactor.take().map(|transactor| transactor.producer).or(self.producer.take());
-                let was_refused = producer.is_some_and(|producer| producer.was_refused());
-                self.hopes_for_compression &= !was_refused;
-                if !was_refused || !self.review_limits(topic)? {
-                    return Err(failure);
-                }
-            }
-        })
+        let (patience, link) = (self.patience.clone(), self.link(topic)?);
+        patience.persist_watching(&doing, |on_stall| link.attempt(|link| attempt(link, on_stall)))
     }
 
-    /// Returns whether they have changed.
-    fn review_limits(&mut self, topic: &str) -> Result<bool, Failure> {
-        self.limits_seen = Instant::now();
-        let mut limits = Limits::of(&self.cluster, topic, REQUEST_TIME).map_err(failure)?;
-        limits.bytes_max.take_if(|_| self.hopes_for_compression);
-        let has_changed = std::mem::replace(&mut self.limits, limits) != limits;
-        if has_changed {
-            (self.producer, self.transactor) = (None, None);
+    /// What has been written since the last call. What follows is batched for the topic as it is now known.
+    fn take_batches(&mut self) -> Result<Option<Bytes>> {
+        let (topic, packed) = (self.topic.clone(), self.batcher.as_mut().and_then(Batcher::finish));
+        let layout = self.link(&topic)?.layout();
+        if self.batcher.as_ref().is_none_or(|batcher| batcher.layout != layout) {
+            let prefix = self.transactional_id.as_ref().map(|id| Parcel::head(id, &topic));
+            self.batcher = Some(Batcher::new(layout, prefix.unwrap_or_default()));
         }
-        Ok(has_changed)
-    }
-
-    fn producer(&mut self) -> Result<&mut Producer> {
-        let new = || Producer::new(&self.cluster, &self.topic, None, self.limits);
-        let producer = self.producer.take().map_or_else(new, Ok)?;
-        Ok(self.producer.insert(producer))
-    }
-
-    fn transactor(&mut self, topic: &str, id: &str) -> Result<&mut Transactor, Failure> {
-        let known = self
-            .transactor
-            .take()
-            .filter(|known| known.id == id && known.producer.topic == topic && !known.has_had_trouble());
-        Ok(self.transactor.insert(known.map_or_else(|| Transactor::new(&self.cluster, topic, id, self.limits), Ok)?))
+        Ok(packed)
     }
 }
 
@@ -194,20 +219,14 @@ impl Sink<Records> for KafkaOutput {
 
     fn open(&mut self, run: &Run) -> Result<()> {
         self.cluster.warning.iter().for_each(|warning| (self.patience.notify)(warning));
-        let consumer = client::consumer(self.cluster.config(&[]).remove("group.id"))?;
-        self.cluster.check_topic(&consumer, &self.topic)?;
-        self.registry = Registry::connect(&*self.serde, self.cluster.connect_timeout)?;
-        // A refusal has the whole attempt repeated, which only a transaction hides.
-        self.hopes_for_compression &= run.checkpointed || self.guarantee == Guarantee::AtLeastOnce;
-        // Without them, the first refusal asks again.
-        let _ = self.review_limits(&self.topic.clone());
         // Without checkpoints there is no recovery, and the whole output would wait in memory for the job's end.
         if run.checkpointed && self.guarantee == Guarantee::ExactlyOnce {
-            let id = format!("downpour-{}-{:016x}-{}", run.id, xxh3_64(self.stream.as_bytes()), run.worker.index);
-            (self.unprepared, self.transactional_id) = (Some(Packer::new(&id, &self.topic)), Some(id));
-        } else {
-            self.producer()?;
+            let stream = xxh3_64(self.stream.as_bytes());
+            self.transactional_id = Some(format!("downpour-{}-{stream:016x}-{}", run.id, run.worker.index));
         }
+        // There are none yet, but this checks the topic and makes the batcher.
+        self.take_batches()?;
+        self.registry = Registry::connect(&*self.serde, self.cluster.connect_timeout)?;
         Ok(())
     }
 
@@ -218,71 +237,71 @@ impl Sink<Records> for KafkaOutput {
         }
         let (Some(id), topic) = (self.transactional_id.clone(), self.topic.clone()) else { return Ok(()) };
         // With a number there from the start, none at all can only mean that Kafka has forgotten it.
-        self.persist(&topic, |sink, _, _| match sink.transactor(&topic, &id)? {
-            transactor if transactor.recorded.is_none() => transactor.commit(generation, |_| Ok(None)),
+        self.persist(&topic, |link, on_stall| match link.transactor(&id)? {
+            (transactor, client) if transactor.recorded.is_none() => {
+                transactor.commit(client, generation, Vec::new(), None, on_stall)
+            }
             _ => Ok(()),
         })
     }
 
     fn write(&mut self, records: Records) -> Result<()> {
-        match &mut self.unprepared {
-            Some(packer) => packer.add(&records.bytes),
-            None => self.unsent.extend_from_slice(&records.bytes),
+        let batcher = self.batcher.as_mut().expect("the engine opens a sink first");
+        // A row that the encoder has refused is empty.
+        records.iter().filter(|content| !content.is_empty()).for_each(|content| batcher.add(Content(content)));
+        if self.transactional_id.is_none() {
+            self.unsent_bytes += records.bytes.len();
         }
-        if self.unsent.len() >= UNSENT_BYTES_MAX { self.flush() } else { Ok(()) }
+        if self.unsent_bytes >= UNSENT_BYTES_MAX { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<()> {
-        if self.unsent.is_empty() {
+        if std::mem::take(&mut self.unsent_bytes) == 0 {
             return Ok(());
         }
-        let unsent = std::mem::take(&mut self.unsent);
-        self.persist(&self.topic.clone(), |sink, screen, on_stall| {
-            let producer = sink.producer()?;
-            producer.send(&screen.pass(&unsent), on_stall)?;
-            producer.flush(on_stall)
-        })
+        let mut unsent = parcel::unpack(self.take_batches()?.unwrap_or_default())?;
+        let (topic, stream, mut rejected) = (self.topic.clone(), self.stream.clone(), Vec::new());
+        self.persist(&topic, |link, on_stall| {
+            let (passed, letters) = link.screen(&stream).pass(&unsent)?;
+            unsent = passed;
+            rejected.extend(letters);
+            let producer = link.producer.take().map_or_else(|| Producer::new(&mut link.client, &topic, None), Ok);
+            link.producer.insert(producer.map_err(failure)?).send(&mut link.client, &mut unsent, on_stall)
+        })?;
+        self.rejected.append(&mut rejected);
+        Ok(())
     }
 
     fn prepare(&mut self, _: u64) -> Result<Option<Bytes>> {
         self.flush()?;
-        Ok(self.unprepared.as_mut().and_then(Packer::finish))
+        self.take_batches()
     }
 
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
-        let parcel = Parcel::open(&prepared.data)?;
+        let (parcel, stream) = (Parcel::open(&prepared.data)?, self.stream.clone());
         let Parcel { transactional_id: id, topic, .. } = &parcel;
-        if *topic != self.topic {
-            // The script has been given another topic since, whose limits say nothing of this one.
-            (self.limits, self.transactor) = (Limits::default(), None);
-        }
         // An attempt of this process would have left a number too young to have been forgotten.
         let (number, doubt) = (prepared.checkpoint, if self.has_started { Doubt::Send } else { self.doubt });
-        self.persist(topic, |sink, screen, on_stall| {
-            let transactor = sink.transactor(topic, id)?;
-            match (transactor.recorded, doubt) {
+        let rejected = self.persist(topic, |link, on_stall| {
+            let mut screen = link.screen(&stream);
+            let (transactor, client) = link.transactor(id)?;
+            let sends = match (transactor.recorded, doubt) {
                 (Some(recorded), _) if recorded >= number => {
-                    let Some(limits) = transactor.screening(number) else { return Ok(()) };
+                    let Some(limits) = transactor.screening(number) else { return Ok(Vec::new()) };
                     screen.limits = limits;
+                    false
                 }
-                (Some(_), _) | (None, Doubt::Send) => {
-                    return transactor.commit(number, |producer| {
-                        parcel.unpack(|framed| producer.send(&screen.pass(framed), on_stall))?;
-                        producer.flush(on_stall)?;
-                        Ok((!screen.letters.is_empty()).then_some(screen.limits))
-                    });
-                }
-                (None, Doubt::Skip) => {}
+                (Some(_), _) | (None, Doubt::Send) => true,
+                (None, Doubt::Skip) => false,
                 (None, Doubt::Fail) => return Err(forgotten(topic, id, number).into()),
+            };
+            let (batches, letters) = screen.pass(&parcel.batches(screen.layout)?)?;
+            if sends {
+                transactor.commit(client, number, batches, (!letters.is_empty()).then_some(screen.limits), on_stall)?;
             }
-            parcel.unpack(|framed| {
-                screen.pass(framed);
-                Ok(())
-            })
+            Ok(letters)
         })?;
-        if *topic != self.topic {
-            let _ = self.review_limits(&self.topic.clone());
-        }
+        self.rejected.extend(rejected);
         Ok(())
     }
 

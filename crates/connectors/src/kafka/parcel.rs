@@ -1,96 +1,91 @@
-//! One checkpoint's messages, as the checkpoint holds them: a version, the transactional id, the topic, and then zstd
-//! frames of whole [framed](super::framing) messages. Version 1 had one frame, after its length, and neither headers
-//! nor tombstones.
+//! One checkpoint's messages, as the checkpoint holds them: a version, the transactional id, the topic, and then what
+//! a [`Batcher`] has made.
+//!
+//! Version 2 had zstd frames of messages there. Each had the lengths of its key and its value, then the key and the
+//! value, and then its headers if it had any: their size, and each name and value after its length. Lengths were four
+//! little-endian bytes. Version 1 had one such frame, after its length, and neither headers nor tombstones.
 
 use bytes::Bytes;
 use downpour_engine::{Error, Result};
-use zstd::bulk::Compressor;
-use zstd::zstd_safe::{compress_bound, find_frame_compressed_size};
 
+use super::batch::{Batch, Batcher, Content, Layout, put_field, put_varint};
 use crate::stored;
 
-const VERSION: u8 = 2;
-/// So much is compressed at a time, and so stays in the cache on its way in and out.
-const FRAME_BYTES: usize = 256 << 10;
-const COMPRESSION_LEVEL: i32 = 1;
-const IN_MEMORY: &str = "compressing into memory cannot fail";
+const VERSION: u8 = 3;
+const FRAMED_VERSION: u8 = 2;
 
-pub struct Packer {
-    head: Vec<u8>,
-    loose: Vec<u8>,
-    frame: Vec<u8>,
-    packed: Vec<u8>,
-    compressor: Compressor<'static>,
-}
-
-impl Packer {
-    pub fn new(transactional_id: &str, topic: &str) -> Self {
-        let head = postcard::to_extend(&(transactional_id, topic), vec![VERSION]).expect("plain data serializes");
-        let compressor = Compressor::new(COMPRESSION_LEVEL).expect(IN_MEMORY);
-        Self { packed: head.clone(), head, loose: Vec::new(), frame: Vec::new(), compressor }
-    }
-
-    pub fn add(&mut self, framed: &[u8]) {
-        self.loose.extend_from_slice(framed);
-        if self.loose.len() >= FRAME_BYTES {
-            self.pack();
-        }
-    }
-
-    fn pack(&mut self) {
-        if !self.loose.is_empty() {
-            self.frame.clear();
-            self.frame.reserve(compress_bound(self.loose.len()));
-            self.compressor.compress_to_buffer(&self.loose, &mut self.frame).expect(IN_MEMORY);
-            self.packed.extend_from_slice(&self.frame);
-            self.loose.clear();
-        }
-    }
-
-    /// What has been added since the last call, if anything has.
-    pub fn finish(&mut self) -> Option<Bytes> {
-        self.pack();
-        (self.packed.len() > self.head.len()).then(|| {
-            let mut next = Vec::with_capacity(self.packed.len() + self.packed.len() / 4);
-            next.extend_from_slice(&self.head);
-            std::mem::replace(&mut self.packed, next).into()
-        })
-    }
-}
+const NO_KEY: u32 = u32::MAX;
+/// These two are in the length of the value.
+const HAS_HEADERS: u32 = 1 << 31;
+const TOMBSTONE: u32 = HAS_HEADERS - 1;
 
 pub struct Parcel {
     pub transactional_id: String,
     pub topic: String,
-    frames: Bytes,
+    version: u8,
+    rest: Bytes,
 }
 
-fn damaged(why: impl std::fmt::Display) -> Error {
+pub fn damaged(why: impl std::fmt::Display) -> Error {
     Error::new(format!("the checkpoint's prepared output is damaged: {why}"))
 }
 
+/// Reads what a [`Batcher`] has made.
+pub fn unpack(packed: Bytes) -> Result<Vec<Batch>> {
+    Batch::all_in(packed).ok_or_else(|| damaged("a batch is cut short"))
+}
+
 impl Parcel {
-    pub fn open(data: &Bytes) -> Result<Self> {
-        let (transactional_id, topic, frames) = match data.strip_prefix(&[VERSION]) {
-            Some(rest) => {
-                let ((id, topic), frames) = postcard::take_from_bytes(rest).map_err(damaged)?;
-                (id, topic, data.slice_ref(frames))
-            }
-            None => stored::decode(data, "prepared output")?,
-        };
-        Ok(Self { transactional_id, topic, frames })
+    /// What comes before the batches.
+    pub fn head(transactional_id: &str, topic: &str) -> Vec<u8> {
+        stored::encode_as(VERSION, &(transactional_id, topic)).into()
     }
 
-    /// Shows the framed messages to `take`, some at a time.
-    pub fn unpack<E: From<Error>>(&self, mut take: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
-        let (mut rest, mut framed, mut context) = (&self.frames[..], Vec::new(), zstd::zstd_safe::DCtx::create());
-        while !rest.is_empty() {
-            let (frame, later) = rest.split_at(find_frame_compressed_size(rest).map_err(damaged)?);
-            framed.clear();
-            let mut decoder = zstd::Decoder::with_context(frame, &mut context);
-            std::io::Read::read_to_end(&mut decoder, &mut framed).map_err(damaged)?;
-            take(&framed)?;
-            rest = later;
-        }
-        Ok(())
+    pub fn open(data: &Bytes) -> Result<Self> {
+        let (transactional_id, topic, rest) = match data.split_first() {
+            Some((&(VERSION | FRAMED_VERSION), rest)) => {
+                let ((id, topic), rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+                (id, topic, data.slice_ref(rest))
+            }
+            _ => stored::decode(data, "prepared output")?,
+        };
+        Ok(Self { transactional_id, topic, version: data[0], rest })
     }
+
+    /// `layout` is for the earlier versions, whose messages are not in batches yet.
+    pub fn batches(&self, layout: Layout) -> Result<Vec<Batch>> {
+        if self.version == VERSION {
+            return unpack(self.rest.clone());
+        }
+        let framed = zstd::decode_all(&self.rest[..]).map_err(damaged)?;
+        let (mut framed, mut batcher, mut content) = (&framed[..], Batcher::new(layout, Vec::new()), Vec::new());
+        while !framed.is_empty() {
+            content.clear();
+            convert(&mut framed, &mut content).ok_or_else(|| damaged("a message is cut short"))?;
+            batcher.add(Content(&content));
+        }
+        unpack(batcher.finish().unwrap_or_default())
+    }
+}
+
+/// Takes a message of an earlier version, and appends it as a [`Content`].
+fn convert(framed: &mut &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let (key, value) = (take_length(framed)?, take_length(framed)?);
+    let (has_headers, value) = (value & HAS_HEADERS != 0, value & !HAS_HEADERS);
+    put_field(out, if key == NO_KEY { None } else { Some(framed.split_off(..key as usize)?) });
+    put_field(out, if value == TOMBSTONE { None } else { Some(framed.split_off(..value as usize)?) });
+    let mut headers = if has_headers { take_sized(framed)? } else { &[] };
+    let names_and_values = Vec::from_iter(std::iter::from_fn(|| take_sized(&mut headers)));
+    put_varint(out, names_and_values.len() as i64 / 2);
+    names_and_values.into_iter().for_each(|field| put_field(out, Some(field)));
+    Some(())
+}
+
+fn take_length(bytes: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?))
+}
+
+fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_length(bytes)?;
+    bytes.split_off(..length as usize)
 }

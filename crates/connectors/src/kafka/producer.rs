@@ -1,37 +1,36 @@
-//! Sends messages and waits until the brokers have them, with or without a transaction.
+//! Sends batches until the brokers have them, with or without a transaction.
+//!
+//! A partition has one batch in flight at most, so none can overtake another. One whose fate is unknown is sent again
+//! under the same sequence number, by which the leader knows it if it has it.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_engine::Error;
-use parking_lot::Mutex;
-use rdkafka::ClientContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse, ProduceRequest};
 
-use super::batch;
-use super::client::{self, Cluster, Complaints};
-use super::framing::Outgoing;
-use super::limits::Limits;
-use crate::outage::{Failure, OnStall};
+use super::batch::{Batch, Sender};
+use super::wire::{Address, Client, Code, Coordinator, Fault, check, text};
+use crate::outage::{Backoff, Failure, OnStall};
 
-/// librdkafka's default for `batch.size`.
-const BATCH_BYTES: usize = 1_000_000;
-const MESSAGES_PER_CALL: usize = 1024;
-const POLL: Duration = Duration::from_millis(2);
-/// How long no message may be acknowledged before that counts as an outage.
-const STALL: Duration = Duration::from_secs(5);
+/// Of the batches in one request, unless it has only one.
+const REQUEST_BYTES_MAX: usize = 8 << 20;
+/// How long a batch may fail to arrive before that is more than a leader that has moved.
+const STALL: Duration = Duration::from_secs(2);
+const ALL_REPLICAS: i16 = -1;
 
-pub fn failure(error: KafkaError) -> Failure {
-    let hint = match error.rdkafka_error_code() {
-        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+pub fn failure(fault: Fault) -> Failure {
+    const TOO_OLD: &str = "the brokers are too old for this: try guarantee = \"atLeastOnce\", or another compression";
+    let hint = match fault.code() {
+        Some(Code::MessageTooLarge | Code::RecordListTooLarge) => {
             "raise the topic's max.message.bytes, or give the user DescribeConfigs on it to make such rows dead letters"
         }
         Some(Code::InvalidRecord) => {
             "a compacted topic needs keys; give the user DescribeConfigs on it to make rows without one dead letters"
         }
+        Some(Code::InvalidTimestamp) => "this host's clock is further from the brokers' than the topic allows",
         Some(Code::InvalidTransactionTimeout) => {
             "set kafka.transaction.timeout.ms to the brokers' transaction.max.timeout.ms or less"
         }
@@ -41,130 +40,161 @@ pub fn failure(error: KafkaError) -> Failure {
             | Code::ClusterAuthorizationFailed
             | Code::TransactionalIdAuthorizationFailed,
         ) => "the user needs the topic, and the groups and transactional ids that start with \"downpour-\"",
-        Some(Code::UnsupportedFeature | Code::UnsupportedVersion | Code::UnsupportedForMessageFormat) => {
-            "the brokers are too old for this: try guarantee = \"atLeastOnce\""
+        Some(Code::UnsupportedVersion | Code::UnsupportedForMessageFormat | Code::UnsupportedCompressionType) => {
+            TOO_OLD
         }
-        _ => return Failure::Passing(error.to_string()),
+        _ if matches!(fault, Fault::TooOld(_)) => TOO_OLD,
+        _ => return Failure::Passing(fault.to_string()),
     };
-    Failure::Lasting(Error::new(format!("Kafka refused the output: {error}")).hint(hint))
-}
-
-#[derive(Default)]
-pub struct Deliveries {
-    pub complaints: Complaints,
-    first_failure: Mutex<Option<KafkaError>>,
-    was_refused: AtomicBool,
-}
-
-impl ClientContext for Deliveries {
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
-
-impl ProducerContext for Deliveries {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            let refusals = [Code::MessageSizeTooLarge, Code::MessageBatchTooLarge, Code::InvalidRecord];
-            let is_refusal = error.rdkafka_error_code().is_some_and(|code| refusals.contains(&code));
-            self.was_refused.fetch_or(is_refusal, Ordering::Relaxed);
-            self.first_failure.lock().get_or_insert_with(|| error.clone());
-        }
-    }
+    Failure::Lasting(Error::new(format!("Kafka refused the output: {fault}")).hint(hint))
 }
 
 /// After a failure, drop it and make another.
 pub struct Producer {
-    pub client: Arc<BaseProducer<Deliveries>>,
     pub topic: String,
+    pub transactional_id: Option<String>,
+    pub sender: Sender,
+    /// Of each partition's next batch.
+    sequences: HashMap<u32, i32>,
+    /// Whether the brokers have objected to what was in a batch.
+    pub was_refused: bool,
 }
 
+/// The batches that the brokers do not have yet, by partition. No queue is empty.
+type Unsent = BTreeMap<u32, VecDeque<Batch>>;
+
 impl Producer {
-    pub fn new(cluster: &Cluster, topic: &str, transactional_id: Option<&str>, limits: Limits) -> Result<Self, Error> {
-        let mut config = cluster.config(&[
-            ("enable.idempotence", "true"),
-            ("partitioner", "murmur2_random"),
-            ("delivery.report.only.error", "true"),
-        ]);
-        // Unlike Java's client, this one does not split a batch that is too large for the topic.
-        let batch_bytes = cluster.setting("batch.size").and_then(|bytes| bytes.parse().ok()).unwrap_or(BATCH_BYTES);
-        config.set("batch.size", batch_bytes.min(limits.bytes_max.unwrap_or(usize::MAX)).max(1).to_string());
-        let timeout = match transactional_id {
-            Some(id) => {
-                config.set("transactional.id", id);
-                // One checkpoint's output must be sent within this. The brokers allow 15 minutes by default.
-                ("transaction.timeout.ms", "600000")
-            }
-            None => ("message.timeout.ms", "0"),
+    /// With a transactional id, this fences its earlier producers and settles their transactions.
+    pub fn new(client: &mut Client, topic: &str, transactional_id: Option<&str>) -> Result<Self, Fault> {
+        let timeout = client.settings().producing.transaction_timeout.as_millis() as i32;
+        let request = InitProducerIdRequest::default().with_transactional_id(transactional_id.map(text));
+        let request = request.with_transaction_timeout_ms(timeout);
+        let read = |answer: InitProducerIdResponse| {
+            let (id, epoch) = (answer.producer_id.0, answer.producer_epoch);
+            check(answer.error_code).map(|()| Sender { id, epoch, is_transactional: transactional_id.is_some() })
         };
-        if cluster.setting(timeout.0).is_none() {
-            config.set(timeout.0, timeout.1);
-        }
-        let client =
-            config.create_with_context(Deliveries::default()).map_err(|error| client::cannot_create(&error))?;
-        Ok(Self { client: Arc::new(client), topic: topic.into() })
+        let sender = match transactional_id {
+            Some(id) => client.coordinate(&Coordinator::Transactions(id.into()), &request, read)?,
+            None => client.retry(|client| read(client.ask_any(&request)?))?,
+        };
+        let transactional_id = transactional_id.map(str::to_owned);
+        Ok(Self { topic: topic.into(), transactional_id, sender, sequences: HashMap::new(), was_refused: false })
     }
 
-    /// Whether the brokers have objected to what was in a batch.
-    pub fn was_refused(&self) -> bool {
-        self.client.context().was_refused.load(Ordering::Relaxed)
+    /// Leaves in `batches` those that the brokers have not acknowledged, which are none unless it fails.
+    pub fn send(&mut self, client: &mut Client, batches: &mut Vec<Batch>, on_stall: OnStall) -> Result<(), Failure> {
+        let mut unsent = Unsent::new();
+        batches.drain(..).for_each(|batch| unsent.entry(batch.label.partition).or_default().push_back(batch));
+        let outcome = self.deliver(client, &mut unsent, on_stall);
+        batches.extend(unsent.into_values().flatten());
+        outcome
     }
 
-    /// Returns once the client has taken every message.
-    pub fn send(&self, mut messages: &[Outgoing], on_stall: OnStall) -> Result<(), Failure> {
-        while let Some(first) = messages.first() {
-            let plain = messages.iter().take(MESSAGES_PER_CALL).take_while(|message| !message.has_headers()).count();
-            let outcome = match plain {
-                0 => self.enqueue_with_headers(first).map_err(|code| (0, code)),
-                _ => batch::enqueue(self.client.client(), &self.topic, &messages[..plain]),
-            };
-            let taken = match outcome {
-                Ok(()) => plain.max(1),
-                Err((taken, Code::QueueFull)) => {
-                    self.wait_until(self.client.in_flight_count() / 2, on_stall)?;
-                    taken
+    fn deliver(&mut self, client: &mut Client, unsent: &mut Unsent, on_stall: OnStall) -> Result<(), Failure> {
+        let mut linger = Some(client.settings().producing.linger);
+        let (mut healthy, mut backoff) = (Instant::now(), Backoff::default());
+        // Only this producer can repeat a batch in doubt safely, so a refusal of another waits until none is.
+        let (mut in_doubt, mut refusal) = (BTreeSet::new(), None);
+        while !unsent.is_empty() && (refusal.is_none() || !in_doubt.is_empty()) {
+            // The last batches are those that are not full. Meanwhile, rows gather for the next ones.
+            if let Some(linger) = linger.take_if(|_| unsent.values().all(|queue| queue.len() == 1)) {
+                thread::sleep(linger);
+            }
+            let due = unsent.iter().filter(|(partition, _)| refusal.is_none() || in_doubt.contains(*partition));
+            let mut trouble = None;
+            for (partition, outcome) in self.send_once(client, due.map(|(_, queue)| &queue[0])) {
+                in_doubt.remove(&partition);
+                match outcome {
+                    Ok(()) => self.advance(unsent, partition),
+                    Err(fault) if can_repeat(&fault) => {
+                        in_doubt.insert(partition);
+                        trouble = Some(fault);
+                    }
+                    Err(fault) => refusal = refusal.or(Some(fault)),
                 }
-                Err((_, code)) => {
-                    // The first failure is the cause, and this only its effect.
-                    self.flush(on_stall)?;
-                    return Err(failure(KafkaError::MessageProduction(code)));
-                }
+            }
+            let Some(fault) = trouble else {
+                (healthy, backoff) = (Instant::now(), Backoff::default());
+                continue;
             };
-            messages = &messages[taken..];
+            if healthy.elapsed() >= STALL {
+                on_stall(&fault.to_string())?;
+            }
+            client.forget();
+            thread::sleep(backoff.next_pause());
         }
-        Ok(())
+        let Some(fault) = refusal else { return Ok(()) };
+        let objections = [Code::MessageTooLarge, Code::RecordListTooLarge, Code::InvalidRecord, Code::CorruptMessage];
+        self.was_refused = fault.code().is_some_and(|code| objections.contains(&code));
+        Err(failure(fault))
     }
 
-    fn enqueue_with_headers(&self, message: &Outgoing) -> Result<(), Code> {
-        let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some::<&[u8]>(value) });
-        let headers = Some(message.headers().fold(OwnedHeaders::new(), add));
-        let record = BaseRecord { key: message.key, payload: message.value, headers, ..BaseRecord::to(&self.topic) };
-        self.client.send(record).map_err(|(error, _)| error.rdkafka_error_code().unwrap_or(Code::Fail))
-    }
-
-    /// Returns once the brokers have acknowledged every message.
-    pub fn flush(&self, on_stall: OnStall) -> Result<(), Failure> {
-        self.wait_until(0, on_stall)
-    }
-
-    fn wait_until(&self, in_flight_max: i32, on_stall: OnStall) -> Result<(), Failure> {
-        let (context, mut least, mut since) = (self.client.context(), i32::MAX, Instant::now());
-        loop {
-            if let Some(error) = context.first_failure.lock().take() {
-                return Err(failure(error));
-            }
-            let in_flight = self.client.in_flight_count();
-            if in_flight <= in_flight_max {
-                return Ok(());
-            }
-            if in_flight < least {
-                (least, since) = (in_flight, Instant::now());
-            } else if since.elapsed() >= STALL {
-                on_stall(&context.complaints.latest().unwrap_or_else(|| "no message is acknowledged".into()))?;
-            }
-            self.client.poll(POLL);
+    fn advance(&mut self, unsent: &mut Unsent, partition: u32) {
+        let queue = unsent.get_mut(&partition).expect("its batch was sent");
+        let count = queue.pop_front().map_or(0, |batch| batch.label.count);
+        if queue.is_empty() {
+            unsent.remove(&partition);
         }
+        let sequence = self.sequences.entry(partition).or_default();
+        *sequence = sequence.wrapping_add(count as i32) & i32::MAX;
+    }
+
+    /// Sends each leader one request, with as many of the batches as fit. Returns what became of those, by partition.
+    fn send_once<'a>(
+        &self,
+        client: &mut Client,
+        batches: impl Iterator<Item = &'a Batch>,
+    ) -> Vec<(u32, Result<(), Fault>)> {
+        let (leaders, now) = (client.leaders(&self.topic), downpour_engine::time::now());
+        let (mut outcomes, mut loads) = (Vec::new(), BTreeMap::<Address, (usize, Vec<_>)>::new());
+        for batch in batches {
+            let partition = batch.label.partition;
+            let leader = leaders.clone().and_then(|leaders| match leaders.get(partition as usize) {
+                Some(leader) => Ok(leader.clone().ok_or(Code::LeaderNotAvailable)?),
+                None => Err(Fault::Refused(Code::InvalidPartitions, Some("the topic has lost partitions".into()))),
+            });
+            match leader.map(|leader| loads.entry(leader.address).or_default()) {
+                Err(fault) => outcomes.push((partition, Err(fault))),
+                Ok((bytes, _)) if *bytes >= REQUEST_BYTES_MAX => {}
+                Ok((bytes, load)) => {
+                    let records =
+                        batch.with_head(self.sender, self.sequences.get(&partition).copied().unwrap_or(0), now);
+                    *bytes += records.len();
+                    load.push(PartitionProduceData::default().with_index(partition as i32).with_records(Some(records)));
+                }
+            }
+        }
+        let timeout = client.settings().producing.request_timeout.as_millis() as i32;
+        let request = ProduceRequest::default().with_acks(ALL_REPLICAS).with_timeout_ms(timeout);
+        let request = request.with_transactional_id(self.transactional_id.as_deref().map(text));
+        let requests = Vec::from_iter(loads.into_iter().map(|(leader, (_, load))| {
+            let topic = TopicProduceData::default().with_name(text(&self.topic)).with_partition_data(load);
+            (leader, request.clone().with_topic_data(vec![topic]))
+        }));
+        for (answer, (_, request)) in client.ask_each(&requests).into_iter().zip(&requests) {
+            for PartitionProduceData { index, .. } in &request.topic_data[0].partition_data {
+                let outcome = answer.as_ref().map_err(Fault::clone).and_then(|answer| {
+                    let mut verdicts = answer.responses.iter().flat_map(|topic| &topic.partition_responses);
+                    match verdicts.find(|verdict| verdict.index == *index).ok_or(Code::NetworkException)? {
+                        verdict if verdict.error_code == Code::DuplicateSequenceNumber.code() => Ok(()),
+                        verdict => {
+                            check(verdict.error_code).map_err(|it| it.with_words(verdict.error_message.as_ref()))
+                        }
+                    }
+                });
+                outcomes.push((*index as u32, outcome));
+            }
+        }
+        outcomes
+    }
+}
+
+/// Whether the same batch, from the same producer, may yet be taken.
+fn can_repeat(fault: &Fault) -> bool {
+    match fault {
+        // Old brokers say so of a message without a key in a compacted topic.
+        Fault::Refused(Code::CorruptMessage, _) | Fault::TooOld(_) => false,
+        Fault::Refused(..) => fault.is_momentary(),
+        Fault::Unreachable(_) | Fault::Broken(_) | Fault::Untrusted(_) | Fault::Login(_) => true,
     }
 }

@@ -1,27 +1,30 @@
-//! Moves fetched messages into the job. Each partition has a bounded queue of its own, so one that the job does not
-//! want yet stops being fetched while the others go on.
+//! Moves fetched batches into the job, from whichever partition it wants most.
 
 use std::collections::BTreeMap;
+use std::slice;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use downpour_engine::job::Notify;
+use downpour_engine::metrics::Unit;
 use downpour_engine::source::{Feed, WorkerId};
 use downpour_engine::{Error, Result};
 use downpour_formats::{Chunk, Messages};
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::client::{self, Consumer, REQUEST_TIME};
-use super::cursor::{Bookmark, Choices, Cursor, OnTombstone, Waiting};
-use super::offsets::{Id, Offsets, Place, at, list};
-use super::queue::Queue;
+use super::cursor::{Bookmark, Cursor};
+use super::fetcher;
+use super::offsets::{Id, Offsets, Place};
+use super::queues::{Halt, Queues, Taken};
 use super::registry::Registry;
 use super::survey::Survey;
+use super::unpacker::{Packed, Unpacker, unreadable};
+use super::wire::Client;
 use crate::outage::{Backoff, Failure, Outage};
 
+/// Enough to make a chunk's fixed costs vanish, and little enough to stay in cache. A batch is never cut.
+const CHUNK_BYTES: usize = 512 << 10;
 /// An older survey no longer shows that a partition is quiet rather than unreachable.
 const SURVEY_AGE_MAX: Duration = Duration::from_secs(2);
 /// How often a reader with nothing to do looks whether the job is stopping.
@@ -32,32 +35,47 @@ const WAIT: Duration = Duration::from_millis(5);
 pub struct Reader {
     feed: Feed<Chunk>,
     cursors: Vec<Cursor>,
-    consumer: Arc<Consumer>,
+    pub queues: Arc<Queues>,
+    client: Client,
     worker: WorkerId,
-    choices: Choices,
+    unpacker: Arc<Unpacker>,
+    skips_lost: bool,
     registry: Option<Registry>,
-    had_tombstones: bool,
     /// The number of each partition that has ever had one.
     numbers: BTreeMap<String, u32>,
+    /// See [`Bookmark::peers`].
+    peers: Option<usize>,
     /// For the progress bar of a bounded input: the offsets that there were to read.
     total: u64,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.queues.close();
+    }
 }
 
 impl Reader {
     pub fn new(
         feed: Feed<Chunk>,
-        consumer: Consumer,
+        client: Client,
         worker: WorkerId,
-        choices: Choices,
+        unpacker: Arc<Unpacker>,
+        skips_lost: bool,
         registry: Option<Registry>,
     ) -> Self {
         let numbers = feed.restored().into_iter().map(|(name, state)| (name, state.number)).collect();
-        let (cursors, consumer) = (Vec::new(), Arc::new(consumer));
-        Self { feed, cursors, consumer, worker, choices, registry, had_tombstones: false, numbers, total: 0 }
+        let queues = Arc::new(Queues::new(client.settings().fetching.queue_bytes_max));
+        fetcher::start(&queues, client.sibling());
+        let (cursors, peers) = (Vec::new(), None);
+        Self { feed, cursors, queues, client, worker, unpacker, skips_lost, registry, numbers, peers, total: 0 }
     }
 
-    pub fn begin(&mut self, starts: &Offsets, end_of: impl Fn(&Id) -> Option<(Place, u64)>) -> Result<()> {
-        self.open(starts, |id| Bookmark { has_begun: false, end: end_of(id) })?;
+    /// `starts` has every worker's partitions. `is_new` says that no checkpoint has had all of them.
+    pub fn begin(&mut self, starts: &Offsets, is_new: bool, end_of: impl Fn(&Id) -> Option<(Place, u64)>) {
+        self.peers = (is_new && self.worker.count > 1).then_some(starts.len());
+        let peers = self.peers;
+        self.open(starts, |id| Bookmark { has_begun: false, end: end_of(id), peers });
         // A checkpoint that covers one of these chunks covers every partition's first.
         for cursor in &mut self.cursors {
             cursor.bookmark.has_begun = true;
@@ -65,34 +83,21 @@ impl Reader {
         }
         self.total = self.left();
         self.feed.ready();
-        Ok(())
     }
 
     /// Opens this worker's share of some partitions.
-    fn open(&mut self, starts: &Offsets, bookmark_of: impl Fn(&Id) -> Bookmark) -> Result<()> {
+    fn open(&mut self, starts: &Offsets, bookmark_of: impl Fn(&Id) -> Bookmark) {
         let (index, count) = (self.worker.index as u32, self.worker.count as u32);
-        let is_ours =
-            |id: &Id| (xxh3_64(id.topic.as_bytes()) as u32).wrapping_add(id.partition as u32) % count == index;
-        let first = self.cursors.len();
-        for (id, &next) in starts.iter().filter(|(id, _)| is_ours(id)) {
+        for (id, &next) in starts.iter().filter(|(id, _)| id.belongs_to(self.worker)) {
             let unused = self.numbers.values().max().map_or(0, |highest| highest / count + 1) * count + index;
             let partition = self.feed.open(&id.to_string(), *self.numbers.entry(id.to_string()).or_insert(unused));
-            let queue = Queue::new(&self.consumer, id).ok_or_else(|| Error::new(format!("cannot open {id}")))?;
-            let mut cursor = Cursor::new(id.clone(), partition, queue, next, bookmark_of(id));
+            let (id, bookmark) = (id.clone(), bookmark_of(id));
+            let mut cursor =
+                Cursor { id, partition, queue: 0, next, bookmark, surveyed_end: None, is_caught_up: false };
+            cursor.queue = self.queues.add(cursor.id.clone(), next..cursor.end());
             cursor.push(Messages::default());
             self.cursors.push(cursor);
         }
-        self.assign(&self.cursors[first..])
-    }
-
-    fn assign(&self, cursors: &[Cursor]) -> Result<()> {
-        let listed = list(cursors.iter().map(|cursor| (&cursor.id, at(cursor.next))));
-        listed.and_then(|listed| self.consumer.incremental_assign(&listed)).map_err(cannot_assign)
-    }
-
-    fn unassign(&self, cursor: &Cursor) -> Result<()> {
-        let listed = list([(&cursor.id, at(cursor.next))]);
-        listed.and_then(|listed| self.consumer.incremental_unassign(&listed)).map_err(cannot_assign)
     }
 
     fn left(&self) -> u64 {
@@ -104,16 +109,16 @@ impl Reader {
         while !self.feed.is_stopping() {
             if let Ok(Survey { ends, added }) = surveys.try_recv() {
                 surveyed = Instant::now();
-                client::serve(&self.consumer);
-                self.cursors.iter_mut().for_each(|cursor| cursor.surveyed_end = ends.get(&cursor.id).copied());
-                if !added.is_empty() {
-                    self.open(&added, |_| Bookmark { has_begun: true, end: None })?;
+                for cursor in &mut self.cursors {
+                    cursor.surveyed_end = ends.get(&cursor.id).copied();
+                    cursor.surveyed_end.inspect(|&end| cursor.partition.set_end(end.min(cursor.end()), Unit::Messages));
                 }
+                let peers = self.peers;
+                self.open(&added, |_| Bookmark { has_begun: true, end: None, peers });
             }
             if is_bounded {
                 self.feed.set_progress(self.total.saturating_sub(self.left()), self.total);
-                for cursor in self.cursors.extract_if(.., |cursor| cursor.next >= cursor.end()).collect::<Vec<_>>() {
-                    self.unassign(&cursor)?;
+                for cursor in self.cursors.extract_if(.., |cursor| cursor.next >= cursor.end()) {
                     cursor.partition.end();
                 }
                 if self.cursors.is_empty() {
@@ -122,34 +127,46 @@ impl Reader {
             } else {
                 self.review_idleness(surveyed.elapsed() < SURVEY_AGE_MAX);
             }
-            let filled: Vec<usize> = (0..self.cursors.len()).filter(|&at| self.cursors[at].is_filled()).collect();
+            let filled = self.queues.filled(self.cursors.iter().map(|cursor| cursor.queue));
             if filled.is_empty() {
                 thread::park_timeout(REST);
             } else if let Some(wanted) = self.feed.wait_for(filled.iter().map(|&at| &self.cursors[at].partition), WAIT)
             {
-                match self.cursors[filled[wanted]].take(&self.choices) {
-                    Some(Waiting::Messages(messages, next)) => self.hand_over(filled[wanted], messages, next)?,
-                    Some(Waiting::Failure(code, reason)) => self.recover(filled[wanted], code, &reason)?,
+                let index = filled[wanted];
+                match self.queues.take(self.cursors[index].queue, CHUNK_BYTES, self.unpacker.expansion()) {
+                    Some(Taken::Batches { batches, next, expanded_bytes }) => {
+                        let (id, offsets) = (self.cursors[index].id.clone(), self.cursors[index].next..next);
+                        self.hand_over(index, Packed { id, batches, offsets, expanded_bytes })?;
+                    }
+                    Some(Taken::Halt(halt)) => self.recover(index, halt)?,
                     None => {}
                 }
                 // Without event time the job wants the first, so each takes its turn at the front.
-                self.cursors[filled[wanted]..].rotate_left(1);
+                self.cursors[index..].rotate_left(1);
             }
         }
         Ok(())
     }
 
-    fn hand_over(&mut self, index: usize, messages: Messages, next: u64) -> Result<()> {
-        let id = &self.cursors[index].id;
-        if messages.tombstones() > 0 && self.choices.on_tombstone == OnTombstone::Fail {
-            return Err(Error::new(format!("{id} has a tombstone, and the property \"onTombstone\" is \"fail\""))
-                .hint("remove the property, so that a table deletes the key and a stream skips the message"));
+    fn hand_over(&mut self, index: usize, packed: Packed) -> Result<()> {
+        if self.registry.is_none() {
+            let (cursor, unpacker, bytes) =
+                (&mut self.cursors[index], Arc::clone(&self.unpacker), packed.expanded_bytes);
+            cursor.next = packed.offsets.end;
+            let position = cursor.position();
+            cursor.partition.push_packed(
+                move |notify| unpacker.unpack(&packed, notify).map(Chunk::from),
+                bytes,
+                position,
+            );
+            return Ok(());
         }
-        if messages.tombstones() > 0 && !std::mem::replace(&mut self.had_tombstones, true) {
-            self.feed.notify(&format!("{id} has tombstones: they count as filtered, and delete nothing"));
-        }
+        // The job's threads cannot wait for a schema, so these messages are looked at here.
+        let feed = self.feed.clone();
+        let notify: Notify = Arc::new(move |text| feed.notify(text));
+        let messages = self.unpacker.unpack(&packed, &notify)?;
         if self.learn_schemas(&messages)? {
-            self.cursors[index].next = next;
+            self.cursors[index].next = packed.offsets.end;
             self.cursors[index].push(messages);
         }
         Ok(())
@@ -190,35 +207,42 @@ impl Reader {
         }
     }
 
-    /// The client retries what can be retried by itself. After most else it would skip messages, so the job stops.
-    fn recover(&mut self, index: usize, code: Code, reason: &str) -> Result<()> {
-        let Cursor { id, next, .. } = &self.cursors[index];
-        match code {
-            Code::AutoOffsetReset => {}
-            // A broker that is starting says so too. If it lasts, the survey reports it.
-            Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition => return Ok(()),
-            _ => return Err(Error::new(format!("cannot read {id} at offset {next}: {reason}"))),
-        }
-        let (first, end) = (self.consumer.fetch_watermarks(&id.topic, id.partition, REQUEST_TIME))
-            .map(|(first, end)| (first as u64, end as u64))
-            .map_err(|error| Error::new(format!("cannot read {id} at offset {next}: {reason}; {error}")))?;
-        let loss = if *next < first {
-            format!("the offsets {next} to {} of {id} were removed before they were read", first - 1)
-        } else {
-            format!("{id} has no offset {next} to go on from, as it ends at {end}; was it truncated or made anew?")
+    /// Going on would skip messages, so the job stops unless the user has allowed that.
+    fn recover(&mut self, index: usize, halt: Halt) -> Result<()> {
+        let cursor = &mut self.cursors[index];
+        let (id, next) = (&cursor.id, cursor.next);
+        let (loss, resume) = match halt {
+            Halt::Failure(why) => return Err(unreadable(id, next, &why)),
+            Halt::Truncated(end) => (
+                format!("{id} was truncated to offset {end} after it had been read up to offset {next}"),
+                end.min(next),
+            ),
+            Halt::OutOfRange => {
+                let mut find = |place: Place| place.find(&mut self.client, slice::from_ref(id)).map(|found| found[id]);
+                let Ok((first, end)) = find(Place::Earliest).and_then(|first| Ok((first, find(Place::Latest)?))) else {
+                    // The brokers are away, which the survey reports. The next fetch leads here again.
+                    self.queues.resume(cursor.queue, next);
+                    return Ok(());
+                };
+                let loss = if next < first {
+                    format!("the offsets {next} to {} of {id} were removed before they were read", first - 1)
+                } else {
+                    format!(
+                        "{id} has no offset {next} to go on from, as it ends at {end}; was it truncated or made anew?"
+                    )
+                };
+                (loss, first)
+            }
         };
-        if !self.choices.skips_lost {
+        if !self.skips_lost {
             return Err(
-                Error::new(loss).hint("to go on from the oldest message left, set onLostOffsets = \"earliest\"")
+                Error::new(loss).hint("to go on with the messages that are left, set onLostOffsets = \"earliest\"")
             );
         }
-        self.feed.notify(&format!("warning: {loss}; going on from offset {first}"));
-        self.unassign(&self.cursors[index])?;
-        self.cursors[index].jump(first);
-        self.assign(&self.cursors[index..=index])
+        self.feed.notify(&format!("warning: {loss}; going on from offset {resume}"));
+        cursor.next = resume;
+        cursor.push(Messages::default());
+        self.queues.resume(cursor.queue, resume);
+        Ok(())
     }
-}
-
-fn cannot_assign(error: KafkaError) -> Error {
-    Error::new(format!("cannot choose the partitions to read: {error}"))
 }

@@ -15,7 +15,7 @@ use ureq::Agent;
 use ureq::http::Request;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
-use super::client::{REQUEST_TIME, RETRY_PAUSE};
+use super::cluster::{REQUEST_TIME, RETRY_PAUSE};
 use crate::outage::Failure;
 
 const ANSWER_BYTES_MAX: u64 = 16 << 20;

@@ -11,14 +11,15 @@ use crate::support::{Process, Sandbox, signal, wait_for};
 
 const FILES: usize = 4;
 
-struct Slots {
-    sandbox: Sandbox,
-    orders: Orders,
+pub struct Slots {
+    pub sandbox: Sandbox,
+    pub orders: Orders,
+    pub command: &'static str,
     input: String,
 }
 
 impl Slots {
-    fn new(count: usize) -> Self {
+    pub fn new(count: usize) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("order_stats.cql", shop::SCRIPT);
         let orders = Orders {
@@ -31,12 +32,12 @@ impl Slots {
             active: true,
             ..Orders::default()
         };
-        let mut slots = Self { sandbox, orders, input: String::new() };
+        let mut slots = Self { sandbox, orders, command: shop::RUN, input: String::new() };
         slots.assign(count);
         slots
     }
 
-    fn assign(&mut self, count: usize) {
+    pub fn assign(&mut self, count: usize) {
         let ports: Vec<_> = (0..count).map(|_| listen_for_restarts()).collect();
         self.orders.links = ports.iter().map(|(port, _)| format!("127.0.0.1:{port}")).collect();
         self.orders.term += 1;
@@ -61,10 +62,10 @@ impl Slots {
 
     fn start_with(&self, index: usize, orders: &Orders, options: &str) -> Process {
         self.order(index, orders);
-        self.sandbox.start(&format!("{} {options} --worker slot{index}", shop::RUN))
+        self.sandbox.start(&format!("{} {options} --worker slot{index}", self.command))
     }
 
-    fn start_all(&self, options: &str) -> Vec<Process> {
+    pub fn start_all(&self, options: &str) -> Vec<Process> {
         (0..self.orders.links.len()).rev().map(|index| self.start_with(index, &self.orders, options)).rev().collect()
     }
 

@@ -16,6 +16,7 @@ use super::checkpointer::Message;
 use super::dataflow::{self, Handles, Local};
 use super::erased::{AnyDecoder, Kind};
 use super::intake::Task;
+use super::start::in_input;
 use super::timeline::{Step, Timeline};
 use super::worker::Mail;
 use crate::Result;
@@ -23,6 +24,7 @@ use crate::checkpoint::{Manifest, SourceChanges, SourceState};
 use crate::metrics::Ledger;
 use crate::operator::ThreadId;
 use crate::query::CutPosition;
+use crate::source::Packed;
 use crate::time::Epoch;
 
 /// Steps in a row without work after which the dataflow is taken to be still. Exchanges and progress take a few.
@@ -126,7 +128,7 @@ impl Driver {
                 quiet = if self.local.busy.take() { 0 } else { quiet + 1 };
             }
             match worker.intake.take(self.index) {
-                Some(task) => self.decode(task),
+                Some(task) => self.decode(task)?,
                 None => {
                     _ = timely.step_or_park(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
                 }
@@ -135,9 +137,13 @@ impl Driver {
         Ok(())
     }
 
-    fn decode(&mut self, Task { serial, epoch, source, chunk, horizon, pushed_at }: Task) {
+    fn decode(&mut self, Task { serial, epoch, source, chunk, horizon, pushed_at }: Task) -> Result<()> {
         self.arrivals.push_back((epoch, pushed_at));
-        let (node, decoder) = &mut self.decoders[source];
+        let ((node, decoder), worker) = (&mut self.decoders[source], &self.local.worker);
+        let chunk = match chunk.downcast::<Packed>() {
+            Ok(packed) => packed.0(&worker.notify).map_err(in_input(&worker.nodes[*node].name))?,
+            Err(chunk) => chunk,
+        };
         self.local.run(*node, epoch, 0, |_| {
             let (decoded, summary) = decoder.decode(chunk, horizon);
             self.parked.insert(
@@ -146,6 +152,7 @@ impl Driver {
             );
             self.local.worker.intake.decoded(serial, summary);
         });
+        Ok(())
     }
 
     /// Returns when to poll again.

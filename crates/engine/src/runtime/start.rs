@@ -67,7 +67,7 @@ impl Drop for Running {
     }
 }
 
-fn in_input(name: &str) -> impl Fn(Error) -> Error {
+pub(super) fn in_input(name: &str) -> impl Fn(Error) -> Error {
     move |error| error.within(format!("input \"{name}\""))
 }
 

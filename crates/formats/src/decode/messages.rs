@@ -2,33 +2,27 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use encoding_rs::UTF_8;
-use memchr::{memchr, memchr2};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
+use memchr::{memchr, memchr_iter};
 
 use super::{Checked, Fault, invalid, strictly, too_long};
 use crate::split::Envelopes;
 use crate::split::framing::{Framing, LineFraming};
 
 /// A message that is bad whatever its fields are leaves a blank record and a fault.
-pub(super) fn check(framing: &Framing, bytes: &[u8], envelopes: &Envelopes, reads_wholes: bool) -> Checked {
+pub(super) fn check(framing: &Framing, bytes: &Bytes, envelopes: &Envelopes, reads_wholes: bool) -> Checked {
     let count = envelopes.each.len();
-    let (mut text, mut faults, mut wholes) = (Vec::with_capacity(bytes.len() + count), Vec::new(), Vec::new());
-    // One look at all the bytes spares most messages their own.
-    let plain = match framing {
-        Framing::Lines(framing) if framing.encoding == UTF_8 && memchr2(b'\n', b'\r', bytes).is_none() => {
-            simdutf8::basic::from_utf8(bytes).ok().map(|all| (all, framing.bytes_max))
-        }
-        _ => None,
-    };
+    // A quote that one message leaves open must not run on into the next.
+    let multiline_starts = Some(Vec::new());
+    if matches!(framing, Framing::Lines(framing) if are_plain_lines(framing, bytes, envelopes)) {
+        return Checked { text: bytes.clone(), multiline_starts, ..Checked::default() };
+    }
+    let (mut text, mut faults, mut wholes) = (Vec::with_capacity(bytes.len()), Vec::new(), Vec::new());
     for line in 0..count {
         let (message, start) = (&bytes[envelopes.place(line)], text.len());
-        if plain.is_some_and(|(all, bytes_max)| message.len() < bytes_max && all.get(envelopes.place(line)).is_some())
-            && message.first().is_some_and(|first| !first.is_ascii_whitespace())
-        {
-            text.extend_from_slice(message);
-            text.push(b'\n');
-            continue;
-        }
         let mut fault = |reason| faults.push(Fault { line, reason, is_oversize: false });
         match framing {
             Framing::Fixed(width) if message.len() == *width => text.extend_from_slice(message),
@@ -59,8 +53,31 @@ pub(super) fn check(framing: &Framing, bytes: &[u8], envelopes: &Envelopes, read
             }
         }
     }
-    // A quote that one message leaves open must not run on into the next.
-    Checked { text: text.into(), faults, multiline_starts: Some(Vec::new()), wholes }
+    Checked { text: text.into(), faults, multiline_starts, wholes }
+}
+
+/// Whether the chunk can be read as it lies, with the line feed that follows each message.
+fn are_plain_lines(framing: &LineFraming, bytes: &[u8], envelopes: &Envelopes) -> bool {
+    let count = envelopes.each.len();
+    framing.encoding == UTF_8
+        && envelopes.bytes_max < framing.bytes_max
+        && !envelopes.any_starts_blank
+        && (dispatch!(Level::new(), simd => count_unprintable(simd, bytes)) == count
+            || memchr_iter(b'\n', bytes).count() == count
+                && memchr(b'\r', bytes).is_none()
+                && simdutf8::basic::from_utf8(bytes).is_ok())
+}
+
+/// Control characters, and bytes that are not ASCII.
+#[inline(always)]
+fn count_unprintable<S: Simd>(simd: S, bytes: &[u8]) -> usize {
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    let mut count = rest.iter().filter(|&&byte| !(b' '..0x80).contains(&byte)).count();
+    for block in blocks {
+        let bytes = u8x64::from_slice(simd, block);
+        count += (bytes.simd_lt(b' ') | bytes.simd_gt(0x7F)).to_bitmask().count_ones() as usize;
+    }
+    count
 }
 
 /// The message in UTF-8, without the line end that some producers add.

@@ -20,14 +20,22 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
 }
 
+/// No time that can be read is so early.
+const NO_TIMESTAMP: i64 = i64::MIN;
+
 #[derive(Debug)]
 pub(crate) struct Envelope {
     pub offset: u64,
-    pub timestamp: Option<i64>,
-    key: Option<Range<u32>>,
-    /// In the chunk's bytes.
+    timestamp: i64,
+    /// In the chunk's bytes, after the line feed that follows each value there.
     end: u32,
     pub is_tombstone: bool,
+}
+
+impl Envelope {
+    pub fn timestamp(&self) -> Option<i64> {
+        (self.timestamp != NO_TIMESTAMP).then_some(self.timestamp)
+    }
 }
 
 /// All that is known of a chunk's messages beside their values.
@@ -36,21 +44,27 @@ pub(crate) struct Envelopes {
     pub topic: String,
     pub partition: i32,
     pub each: Vec<Envelope>,
+    /// Up to the last message that has one.
+    keys: Vec<Option<Range<u32>>>,
     /// Equally many for each message.
     headers: Vec<Option<Range<u32>>>,
     /// The bytes of keys and headers.
     labels: Vec<u8>,
     /// Those that are not in `each`.
     pub tombstones: u64,
+    /// The length of the longest value.
+    pub bytes_max: usize,
+    /// Whether a value is empty or begins with a blank or a control character.
+    pub any_starts_blank: bool,
 }
 
 impl Envelopes {
     pub fn place(&self, index: usize) -> Range<usize> {
-        index.checked_sub(1).map_or(0, |before| self.each[before].end as usize)..self.each[index].end as usize
+        index.checked_sub(1).map_or(0, |before| self.each[before].end as usize)..self.each[index].end as usize - 1
     }
 
     pub fn key(&self, index: usize) -> Option<&[u8]> {
-        self.label(self.each[index].key.as_ref())
+        self.label(self.keys.get(index)?.as_ref())
     }
 
     pub fn header(&self, index: usize, header: usize) -> Option<&[u8]> {
@@ -88,10 +102,10 @@ impl Messages {
         Messages { keeps_tombstones: true, ..self }
     }
 
-    /// Makes room for a little more than `other` holds.
-    pub fn reserve_like(&mut self, other: &Messages) {
-        self.envelopes.each.reserve(other.envelopes.each.len() * 17 / 16);
-        self.values.reserve(other.values.len().min(1 << 20) * 17 / 16);
+    /// Makes room for so many more, whose values have so many bytes.
+    pub fn reserve(&mut self, count: usize, bytes: usize) {
+        self.envelopes.each.reserve(count);
+        self.values.reserve(bytes);
     }
 
     /// Adds the next.
@@ -100,15 +114,24 @@ impl Messages {
     }
 
     /// Adds the next, with a value for each of [`crate::EnvelopeColumns::headers`].
-    #[inline]
+    #[inline(always)]
     pub fn push_with_headers<'a>(&mut self, message: Message<'_>, headers: impl IntoIterator<Item = Option<&'a [u8]>>) {
         let (Message { offset, timestamp, key, value }, envelopes) = (message, &mut self.envelopes);
         if value.is_none() && !self.keeps_tombstones {
             return envelopes.tombstones += 1;
         }
-        self.values.extend_from_slice(value.unwrap_or_default());
-        let (key, end) = (key.map(|key| envelopes.add_label(key)), self.values.len() as u32);
-        envelopes.each.push(Envelope { offset, timestamp, key, end, is_tombstone: value.is_none() });
+        let (bytes, is_tombstone) = (value.unwrap_or_default(), value.is_none());
+        envelopes.bytes_max = envelopes.bytes_max.max(bytes.len());
+        envelopes.any_starts_blank |= bytes.first().is_none_or(|&first| first <= b' ');
+        self.values.extend_from_slice(bytes);
+        self.values.push(b'\n');
+        if let Some(key) = key {
+            let place = envelopes.add_label(key);
+            envelopes.keys.resize(envelopes.each.len(), None);
+            envelopes.keys.push(Some(place));
+        }
+        let (timestamp, end) = (timestamp.unwrap_or(NO_TIMESTAMP), self.values.len() as u32);
+        envelopes.each.push(Envelope { offset, timestamp, end, is_tombstone });
         for header in headers {
             let place = header.map(|header| envelopes.add_label(header));
             envelopes.headers.push(place);
@@ -130,8 +153,9 @@ impl Messages {
 
     /// The memory that they take. Keep it under 1 GiB.
     pub fn bytes(&self) -> usize {
-        let Envelopes { each, headers, labels, .. } = &self.envelopes;
-        self.values.len() + labels.len() + size_of_val(each.as_slice()) + size_of_val(headers.as_slice())
+        let Envelopes { each, keys, headers, labels, .. } = &self.envelopes;
+        let places = size_of_val(keys.as_slice()) + size_of_val(headers.as_slice());
+        self.values.len() + labels.len() + size_of_val(each.as_slice()) + places
     }
 }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use framing::{Framing, LineFraming, Lookahead, count_lines, line_at, without_line_end};
 pub(crate) use messages::Envelopes;
 pub use messages::{Message, Messages};
-use pool::Buffer;
+pub use pool::Buffer;
 
 /// How much is kept of a record that is over the size limit.
 pub(crate) const OVERSIZE_BYTES_KEPT: usize = 1024;

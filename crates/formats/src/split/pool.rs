@@ -16,9 +16,10 @@ fn idle() -> MutexGuard<'static, Vec<Vec<u8>>> {
 
 /// Bytes of unspecified content that go back to the pool when dropped.
 #[derive(Default)]
-pub(super) struct Buffer(pub Vec<u8>);
+pub struct Buffer(pub Vec<u8>);
 
 impl Buffer {
+    /// One of that length or more.
     pub fn with_at_least(length: usize) -> Buffer {
         let recycled = {
             let mut idle = idle();
@@ -30,6 +31,7 @@ impl Buffer {
         Buffer(recycled.unwrap_or_else(|| vec![0; length + length / 16]))
     }
 
+    /// It goes back once the last slice of these is dropped.
     pub fn into_bytes(self) -> Bytes {
         Bytes::from_owner(self)
     }

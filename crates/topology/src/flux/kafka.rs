@@ -20,7 +20,7 @@ const SPOUT_TUNING: &[&str] = &[
     "setRetry",
 ];
 
-/// Settings of the Java client that librdkafka lacks, or that the connector decides.
+/// Settings of the Java client that the connector lacks, or decides by itself.
 const CLIENT_TUNING: &[&str] = &[
     "acks",
     "auto.commit.interval.ms",
@@ -119,7 +119,7 @@ pub fn bolt(object: &Object, warnings: &mut Vec<String>) -> Result<Connector> {
     with_settings(connector, settings, object, warnings)
 }
 
-/// Gives the Java client's settings to librdkafka, which knows most by the same names.
+/// Gives the Java client's settings to the connector, which knows most by the same names.
 fn with_settings(
     mut connector: Connector,
     settings: Vec<(String, String)>,

@@ -71,6 +71,7 @@ public class Broker {
                     Thread.sleep(20);
                 }
             }
+            case "move", "moved" -> move(Integer.parseInt(words[1]), List.of(words).subList(2, words.length), words[0].equals("moved"));
             case "trim" -> admin.deleteRecords(
                 Map.of(new TopicPartition(words[1], 0), RecordsToDelete.beforeOffset(Long.parseLong(words[2])))).all().get();
             case "send" -> send(words[1], words[2], Arrays.copyOfRange(words, 3, words.length));
@@ -95,6 +96,28 @@ public class Broker {
             }
             default -> throw new IllegalArgumentException(words[0]);
         }
+    }
+
+    /** Starts to move the topics' partitions to a broker, or waits until it alone has them. */
+    static void move(int node, List<String> topics, boolean waits) throws Exception {
+        for (int tries = 0; tries < 6000; tries++, Thread.sleep(20)) {
+            if (admin.describeCluster().nodes().get().stream().noneMatch(known -> known.id() == node)
+                || !admin.listTopics(new ListTopicsOptions().listInternal(true)).names().get().containsAll(topics)) {
+                continue;
+            }
+            Map<TopicPartition, Optional<NewPartitionReassignment>> moves = new HashMap<>();
+            admin.describeTopics(topics).allTopicNames().get().forEach((name, topic) -> topic.partitions().stream()
+                .filter(partition -> partition.replicas().size() > 1 || partition.replicas().get(0).id() != node)
+                .forEach(partition -> moves.put(
+                    new TopicPartition(name, partition.partition()), Optional.of(new NewPartitionReassignment(List.of(node))))));
+            if (!waits) {
+                admin.alterPartitionReassignments(moves).all().get();
+            }
+            if (!waits || moves.isEmpty()) {
+                return;
+            }
+        }
+        throw new TimeoutException("the partitions have not moved");
     }
 
     /** Waits until so many partitions of the topic answer, and returns their high watermarks. */
@@ -123,7 +146,7 @@ public class Broker {
         boolean transacts = how.equals("commit") || how.equals("abort");
         var producer = producers.computeIfAbsent(transacts ? "transactions" : how, name -> {
             var made = new KafkaProducer<>(
-                Map.of("bootstrap.servers", address, "metadata.max.age.ms", 500, transacts ? "transactional.id" : "compression.type", name),
+                Map.of("bootstrap.servers", address, "metadata.max.age.ms", 500, "batch.size", 200_000, transacts ? "transactional.id" : "compression.type", name),
                 new ByteArraySerializer(), new ByteArraySerializer());
             if (transacts) {
                 made.initTransactions();

@@ -22,6 +22,7 @@ pub struct Broker {
     pub guarded_address: String,
     java: Mutex<Child>,
     pub server: Server,
+    _others: Vec<Server>,
 }
 
 /// A message as a read-committed consumer sees it.
@@ -45,7 +46,13 @@ pub fn text(hex: &str) -> Option<String> {
 
 impl Broker {
     pub fn new() -> Self {
-        let server = Server::new("kafka");
+        Self::cluster(1)
+    }
+
+    /// The first of so many.
+    pub fn cluster(count: usize) -> Self {
+        let mut others = Server::cluster("kafka", count);
+        let server = others.remove(0);
         let (address, guarded_address) = (server.addresses[0].clone(), server.addresses[1].clone());
         let mut java = Command::new("java");
         java.args(["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp"]).arg(server.home().join("*"));
@@ -53,7 +60,8 @@ impl Broker {
         java.arg(repository("crates/downpour/tests/downpour/kafka/Broker.java")).arg(&address);
         java.stdin(Stdio::piped()).stdout(Stdio::piped());
         java.stderr(File::create(server.folder.join("clients.log")).unwrap());
-        let broker = Self { address, guarded_address, java: Mutex::new(java.spawn().unwrap()), server };
+        let broker =
+            Self { address, guarded_address, java: Mutex::new(java.spawn().unwrap()), server, _others: others };
         broker.ask("ping");
         broker
     }
@@ -173,7 +181,7 @@ pub fn until_saved(job: &mut Process, sandbox: &Sandbox, records: u64, partition
     job.until("a checkpoint", |_| {
         let manifest = sandbox.manifest("saved")?;
         let states = manifest.sources.values().flat_map(|source| source.partitions.values());
-        let begun = states.filter(|state| state.position.resume.starts_with(b"\x01\x01")).count();
+        let begun = states.filter(|state| state.position.resume.get(1) == Some(&1)).count();
         (manifest.ledger.read >= records && begun >= partitions).then_some(())
     });
 }

@@ -2,9 +2,11 @@
 
 mod avro;
 pub mod broker;
+mod faults;
 mod input;
 pub mod kills;
 mod output;
+mod proxy;
 mod refusals;
 mod rejected;
 mod tables;

@@ -1,7 +1,7 @@
 //! KafkaOutput.
 
 use bytes::Bytes;
-use downpour_connectors::Console;
+use downpour_connectors::{Console, Output};
 use downpour_engine::sink::Prepared;
 use downpour_formats::{Column, Properties, Type, Zone};
 
@@ -90,16 +90,21 @@ fn a_commit_that_kafka_has_forgotten_is_the_users_choice() {
     }
 }
 
-/// What a new process does with a parcel of the checkpoint 7. Returns the records that it rejects.
-pub fn commit(topic: &str, parcel: &'static [u8]) -> Vec<Bytes> {
+/// A KafkaOutput of lines, outside any job.
+pub fn line_output(pairs: &[(&str, &str)]) -> Output {
     let (columns, zone) = ([Column::new("line", Type::String)], Zone::default());
     let format = downpour_formats::serde("LineSerDe", &columns, Properties::new("", vec![], vec![]), &zone).unwrap();
-    let pairs = [("brokers", &*SHARED.address), ("topic", topic), ("onUnknownCommit", "send")];
-    let properties = Properties::new("", pairs.map(|(key, value)| (key.into(), value.into())).into(), vec![]);
+    let properties =
+        Properties::new("", pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect(), vec![]);
     let console = &Console::default();
     let spec =
         downpour_connectors::OutputSpec { stream: "o", columns: &columns, format: &format, zone: &zone, console };
-    let mut sink = downpour_connectors::output("KafkaOutput", &spec, properties).unwrap().sink;
+    downpour_connectors::output("KafkaOutput", &spec, properties).unwrap()
+}
+
+/// What a new process does with a parcel of the checkpoint 7. Returns the records that it rejects.
+pub fn commit(topic: &str, parcel: &'static [u8]) -> Vec<Bytes> {
+    let mut sink = line_output(&[("brokers", &SHARED.address), ("topic", topic), ("onUnknownCommit", "send")]).sink;
     sink.commit(&Prepared { checkpoint: 7, data: parcel.into() }).unwrap();
     sink.rejected().into_iter().map(|letter| letter.record).collect()
 }
@@ -115,6 +120,22 @@ fn prepared_output_of_version_1_is_committed_once() {
     }
     let found: Vec<_> = SHARED.read("stored").into_iter().map(|message| (message.key, message.value)).collect();
     assert_eq!(found, [(Some("k".into()), "one".into()), (None, "two".into())]);
+}
+
+#[test]
+fn prepared_output_of_version_3_is_committed_once_even_if_its_partition_is_gone() {
+    /// Two batches. For the partition 1: `one`, without a key and with the header `h=1`. For the partition 5, as a zstd
+    /// frame of one raw block: the key `k` with `two`.
+    const PARCEL: &[u8] = b"\x03\x0adownpour-3\x07batched\
+        \x01\x01\x4b\x01\x00\x0e\x1a\0\0\0\x01\x06one\x02\x02h\x021\
+        \x05\x01\x48\x00\x04\x14\x28\xb5\x2f\xfd\x20\x0b\x59\0\0\x14\0\0\0\x02k\x06two\0";
+    SHARED.ask("create batched 2");
+    for _ in 0..2 {
+        assert!(commit("batched", PARCEL).is_empty());
+    }
+    let mut found = SHARED.ask("read batched");
+    found.sort();
+    assert_eq!(found, ["0 6b 74776f 0", "1 - 6f6e65 -1 h=31"]);
 }
 
 #[test]

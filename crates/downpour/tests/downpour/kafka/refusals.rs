@@ -39,6 +39,12 @@ fn wrong_properties_say_what_to_write() {
         (reading("brokers = 'b', topic = 't', end = 'latest'"), "leaves nothing to read"),
         (reading("brokers = 'b', topic = 't', kafka.auto.offset.reset = 'latest'"), "use the property \"start\""),
         (reading("brokers = 'b', topic = 't', kafka.key.deserializer = '1'"), "the settings are librdkafka's"),
+        (reading("brokers = 'b', topic = 't', kafka.fetch.max.byte = '1'"), "did you mean \"kafka.fetch.max.bytes\""),
+        (reading("brokers = 'b', topic = 't', kafka.fetch.max.bytes = '0'"), "must be a whole number from 1 to"),
+        (reading("brokers = 'b', topic = 't', kafka.ssl.keystore.location = 'a'"), "give PEM files"),
+        (reading("brokers = 'b', topic = 't', kafka.security.protocol = 'sasl_ssl'"), "needed for a SASL login"),
+        (reading("brokers = 'b:port', topic = 't'"), "must be hosts and ports"),
+        (writing("brokers = 'b', topic = 't', kafka.acks = '1'"), "must be one of all"),
         (reading("brokers = 'b', topic = 't', offsetColumn = 'line'"), "needs a column of the type LONG"),
         (
             reading("brokers = 'b', topic = 't'").replace("LineSerDe", "CSVSerDe PROPERTIES (header = 'true')"),
@@ -122,4 +128,16 @@ fn tls_works_and_a_wrong_password_or_certificate_fails_at_the_start() {
         read(login("SCRAM-SHA-256", "wrong-horse") + &trust).failed(1, &["refused the login", "invalid credentials"]);
     assert!(!refused.stderr.contains("horse"), "{}", refused.stderr);
     run(&writing(&login("PLAIN", PASSWORD)), "run job.cql").failed(1, &["is not trusted", "certificate verify failed"]);
+
+    // The certificate names only the address.
+    let by_name = login("PLAIN", PASSWORD).replace("127.0.0.1", "localhost");
+    read(by_name.clone() + &trust).failed(1, &["is not trusted", "localhost"]);
+    for leniency in [
+        format!("{trust}, kafka.ssl.endpoint.identification.algorithm = 'none'"),
+        ", kafka.enable.ssl.certificate.verification = 'false'".into(),
+    ] {
+        assert_eq!(read(by_name.clone() + &leniency).ok().stdout, "7\n");
+    }
+    let in_the_clear = at(2).replace("2 minutes", "300ms");
+    read(in_the_clear).failed(1, &["cannot reach Kafka", "kafka.security.protocol"]);
 }
