@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Write};
 use bytes::Bytes;
 use downpour_engine::Error;
 
-const COMPRESSION_LEVEL: i32 = 1;
+/// The server waits while this compresses, so speed counts for more than size.
+const COMPRESSION_LEVEL: i32 = -3;
 const IN_MEMORY: &str = "compressing into memory cannot fail";
 
 #[derive(Default)]

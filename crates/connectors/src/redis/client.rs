@@ -109,14 +109,21 @@ impl Client {
 
     /// Sends commands that can safely be repeated, in one round trip. A command that fails has an error as its reply.
     pub fn pipeline(&mut self, commands: &[Cmd]) -> Result<Vec<Value>, Failure> {
+        self.exchange(commands, || {})
+    }
+
+    /// Does `meanwhile` once while the server works, unless the commands cannot be sent.
+    fn exchange(&mut self, commands: &[Cmd], meanwhile: impl FnOnce()) -> Result<Vec<Value>, Failure> {
+        let mut meanwhile = Some(meanwhile);
         let mut packed = Vec::new();
         commands.iter().for_each(|command| command.write_packed_command(&mut packed));
-        let exchange = |mut connection: Connection| {
+        let mut exchange = |mut connection: Connection| {
             connection.send_packed_command(&packed)?;
+            meanwhile.take().into_iter().for_each(|work| work());
             let replies = commands.iter().map(|_| connection.recv_response()).collect::<RedisResult<Vec<_>>>()?;
             RedisResult::Ok((connection, replies))
         };
-        let (connection, replies) = match self.connection.take().map(exchange) {
+        let (connection, replies) = match self.connection.take().map(&mut exchange) {
             Some(Ok(done)) => done,
             Some(Err(error)) if error.is_timeout() => return Err(self.failure(&error)),
             // A server may close an idle connection, which is no outage.
@@ -128,7 +135,12 @@ impl Client {
 
     /// Sends one command that can safely be repeated.
     pub fn call(&mut self, command: &Cmd) -> Result<Value, Failure> {
-        match self.pipeline(std::slice::from_ref(command))?.remove(0) {
+        self.call_while(command, || {})
+    }
+
+    /// The same, and does `meanwhile` while the server works.
+    pub fn call_while(&mut self, command: &Cmd, meanwhile: impl FnOnce()) -> Result<Value, Failure> {
+        match self.exchange(std::slice::from_ref(command), meanwhile)?.remove(0) {
             Value::ServerError(error) => Err(self.failure(&error.into())),
             reply => Ok(reply),
         }

@@ -127,20 +127,23 @@ impl RedisOutput {
         self.patience.clone().persist(&format!("write to {}", self.client.name()), || attempt(self))
     }
 
-    fn call<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T, Failure> {
-        T::from_redis_value(self.client.call(command)?)
+    fn call<T: FromRedisValue>(&mut self, command: &Cmd, meanwhile: impl FnOnce()) -> Result<T, Failure> {
+        T::from_redis_value(self.client.call_while(command, meanwhile)?)
             .map_err(|error| Error::new(format!("{} gives a strange answer: {error}", self.client.name())).into())
     }
 
     fn publish<R: BufRead>(&mut self, label: &Label, position: Position, open_records: impl Fn() -> R) -> Result<()> {
         // Each attempt begins with the first piece, which a server that has restarted may have lost.
         let mut rejected = self.persist(|sink| {
-            let (mut records, mut piece) = (open_records(), Vec::new());
+            let (mut records, mut piece, mut next) = (open_records(), Vec::new(), Vec::new());
             let (mut follows, mut rejected) = (label.follows.clone(), Vec::new());
+            let mut cut = commands::next_piece(&mut records, &mut next);
             for index in 0.. {
-                let is_last = commands::next_piece(&mut records, &mut piece).map_err(spool::damaged)?;
+                let is_last = std::mem::replace(&mut cut, Ok(true)).map_err(spool::damaged)?;
+                std::mem::swap(&mut piece, &mut next);
                 let position = position.of_piece(if is_last { LAST_PIECE } else { index });
-                let rejections = sink.publish_piece(label, &position, &follows, &piece)?;
+                let cut_next = || cut = commands::next_piece(&mut records, &mut next);
+                let rejections = sink.publish_piece(label, (&position, &follows), &piece, cut_next)?;
                 rejected.extend(sink.dead_letters(&piece, &rejections));
                 if is_last {
                     break;
@@ -153,10 +156,19 @@ impl RedisOutput {
         Ok(())
     }
 
-    fn publish_piece(&mut self, label: &Label, at: &str, follows: &str, piece: &[u8]) -> Result<Vec<String>, Failure> {
-        let mut command = label.progress.script(include_str!("publish.lua"), at);
-        command.arg(follows).arg(label.oldest_needed.of_piece(0)).arg(piece);
-        if let Some(rejections) = self.call(&command)? {
+    fn publish_piece(
+        &mut self,
+        label: &Label,
+        (position, follows): (&str, &str),
+        piece: &[u8],
+        meanwhile: impl FnOnce(),
+    ) -> Result<Vec<String>, Failure> {
+        let command = |follows: &str| {
+            let mut command = label.progress.script(include_str!("publish.lua"), position);
+            command.arg(follows).arg(label.oldest_needed.of_piece(0)).arg(piece);
+            command
+        };
+        if let Some(rejections) = self.call(&command(follows), meanwhile)? {
             return Ok(rejections);
         }
         let loss = format!(
@@ -168,7 +180,7 @@ impl RedisOutput {
             return Err(Error::new(loss).hint(hint).into());
         }
         (self.patience.notify)(&format!("warning: {loss}"));
-        self.publish_piece(label, at, "", piece)
+        self.call(&command(""), || {})
     }
 
     /// A rejection is the piece's position, the command's place in it and the server's message.
@@ -203,7 +215,7 @@ impl Sink<Records> for RedisOutput {
     fn start(&mut self, _: &Run, generation: u64) -> Result<()> {
         self.at_once = Position { number: generation, batch: 0 };
         let command = self.progress.script(include_str!("start.lua"), &self.at_once.of_piece(0));
-        self.latest = self.persist(|sink| sink.call(&command))?;
+        self.latest = self.persist(|sink| sink.call(&command, || {}))?;
         Ok(())
     }
 
