@@ -3,9 +3,6 @@
 //! A file is written under a name of its own and then renamed, so that it appears whole, no attempt meets the lease of
 //! an earlier one, and of several rivals the name node picks one.
 
-use std::fs::File;
-use std::ops::Range;
-
 use bytes::Bytes;
 use downpour_engine::{Error, Result};
 use hdfs_native::client::FileStatus;
@@ -14,7 +11,7 @@ use hdfs_native_object_store::HdfsObjectStore;
 
 use super::objects::{self, GREETING_TIME_MAX, causes, wait, wait_up_to};
 use super::site::Options;
-use super::store::{Attempt, Body, Creation, Listed, Object, Store};
+use super::store::{self, Attempt, Body, Creation, Listed, Object, Parts, Store};
 use crate::outage::Failure;
 
 const DEFAULT_PORT: u16 = 8020;
@@ -67,7 +64,7 @@ impl Hdfs {
         let write = || {
             for piece in pieces {
                 let piece = piece?;
-                for part in objects::parts(0..piece.len() as u64) {
+                for part in store::parts(0..piece.len() as u64) {
                     wait(writer.write_bytes(piece.slice(part.start as usize..part.end as usize)))?.map_err(failure)?;
                 }
             }
@@ -127,9 +124,9 @@ impl Store for Hdfs {
         objects::get(&self.reader, key, offset, version, classify)
     }
 
-    fn upload(&self, key: &str, file: &File, range: Range<u64>) -> Attempt<()> {
+    fn upload(&self, key: &str, parts: Parts) -> Attempt<()> {
         let partial = partial(key, &format!("{:016x}", fastrand::u64(..)));
-        self.write(&partial, objects::parts(range).iter().map(|part| objects::read_part(file, part)))?;
+        self.write(&partial, parts)?;
         let moved = self.move_to(&partial, key, true).inspect_err(|_| _ = self.remove(&partial))?;
         moved.map(drop).ok_or_else(|| Error::new("it was removed while it was written").into())
     }

@@ -4,6 +4,7 @@
 //! each single attempt to a [`Store`]. Until a store has answered once nothing is waited for, so a wrong address fails.
 
 mod checkpoints;
+mod early;
 mod file;
 #[cfg(feature = "hdfs")]
 mod hdfs;
@@ -23,6 +24,7 @@ use bytes::Bytes;
 pub use checkpoints::CheckpointUrl;
 use downpour_engine::job::Notify;
 use downpour_engine::{Error, Result};
+pub(crate) use early::EarlyUpload;
 pub(crate) use file::RemoteFile;
 use parking_lot::RwLock;
 pub(crate) use site::{Kind, Site, scheme};
@@ -80,7 +82,10 @@ impl Remote {
 
     /// Writes part of a local file as an object: whole or not at all, durably, and over any other.
     pub fn upload(&self, key: &str, file: &File, range: Range<u64>) -> Result<()> {
-        self.persist("write", key, |store| store.upload(key, file, range.clone()))
+        let parts = store::parts(range);
+        self.persist("write", key, |store| {
+            store.upload(key, &mut parts.iter().map(|part| store::read_part(file, part)))
+        })
     }
 
     /// Writes an object unless its name is taken, which only one of any number of rivals finds it not to be.

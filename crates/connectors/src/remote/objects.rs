@@ -1,12 +1,8 @@
 //! What the stores have in common: a runtime to wait on, and reading through [`ObjectStore`].
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use bytes::Bytes;
 use downpour_engine::{Error, Result};
 use futures_util::StreamExt;
 use object_store::path::Path;
@@ -20,8 +16,6 @@ use crate::outage::Failure;
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(120);
 /// The same for the first request, which shows whether the address is right.
 pub(super) const GREETING_TIME_MAX: Duration = Duration::from_secs(10);
-/// How much of an upload is held in memory and sent at a time.
-pub(super) const PART_BYTES: u64 = 8 << 20;
 
 pub(super) type Classify = fn(object_store::Error) -> Failure;
 
@@ -76,17 +70,6 @@ pub(super) fn get(
     let (object, mut stream) = (object(answer.meta.clone()), answer.into_stream());
     let next = move || wait(stream.next()).and_then(|piece| piece.transpose().map_err(classify)).transpose();
     Ok(Some((object, Box::new(std::iter::from_fn(next)))))
-}
-
-/// Cuts a range into pieces of at most [`PART_BYTES`].
-pub(super) fn parts(range: Range<u64>) -> Vec<Range<u64>> {
-    range.clone().step_by(PART_BYTES as usize).map(|start| start..range.end.min(start + PART_BYTES)).collect()
-}
-
-pub(super) fn read_part(mut file: &File, range: &Range<u64>) -> Result<Bytes> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    let read = file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(&mut bytes));
-    read.map(|()| bytes.into()).map_err(|error| Error::new(format!("cannot read its local copy: {error}")))
 }
 
 /// An error, and its causes in turn.

@@ -3,8 +3,8 @@
 //! Requests go to the endpoint alone: no proxy is used and no redirect followed, and the client's own search for
 //! credentials, which ends at the instance metadata address, runs only with `credentials = "instance"`.
 
-use std::fs::File;
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use downpour_engine::{Error, Result};
@@ -20,9 +20,9 @@ use object_store::{
 use parking_lot::Mutex;
 
 use super::at_once;
-use super::objects::{self, GREETING_TIME_MAX, PART_BYTES, causes, found, path, wait, wait_up_to};
+use super::objects::{self, GREETING_TIME_MAX, causes, found, path, wait, wait_up_to};
 use super::site::{Credentials, Options};
-use super::store::{Attempt, Body, Creation, Listed, Object, Store};
+use super::store::{Attempt, Body, Creation, Listed, Object, Parts, Store};
 use crate::outage::Failure;
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(5);
@@ -179,19 +179,27 @@ impl Store for S3 {
         objects::get(&self.0, key, offset, version, classify)
     }
 
-    fn upload(&self, key: &str, file: &File, range: Range<u64>) -> Attempt<()> {
-        if range.end - range.start <= PART_BYTES {
-            return self.put(key, objects::read_part(file, &range)?.into());
-        }
+    fn upload(&self, key: &str, parts: Parts) -> Attempt<()> {
+        let first = parts.next().transpose()?.unwrap_or_default();
+        let Some(second) = parts.next().transpose()? else { return self.put(key, first.into()) };
         let (target, note) = (path(key)?, format!("{key}{UPLOAD_NOTE}"));
         self.abort_upload(&note, key)?;
         let id = wait(self.0.create_multipart(&target))?.map_err(classify)?;
         self.put(&note, id.clone().into())?;
-        let (parts, file): (Vec<_>, _) = (objects::parts(range).into_iter().enumerate().collect(), Mutex::new(file));
-        let parts = at_once(PARTS_AT_ONCE, &parts, |(index, range)| {
-            let bytes = objects::read_part(&file.lock(), range)?;
-            wait(self.0.put_part(&target, &id, *index, bytes.into()))?.map_err(classify)
-        })?;
+        let parts = Mutex::new([Ok(first), Ok(second)].into_iter().chain(parts).enumerate());
+        let has_failed = AtomicBool::new(false);
+        let send = |(index, bytes): (usize, Result<bytes::Bytes>)| -> Attempt<_> {
+            Ok((index, wait(self.0.put_part(&target, &id, index, bytes?.into()))?.map_err(classify)?))
+        };
+        let sent = at_once(PARTS_AT_ONCE, &[(); PARTS_AT_ONCE], |()| {
+            let share = std::iter::from_fn(|| if has_failed.load(Relaxed) { None } else { parts.lock().next() });
+            share.map(send).collect::<Attempt<Vec<_>>>().inspect_err(|_| has_failed.store(true, Relaxed))
+        });
+        if matches!(sent, Err(Failure::Lasting(_))) {
+            // No later attempt will abort it.
+            let _ = self.remove(&note);
+        }
+        let parts = BTreeMap::from_iter(sent?.into_iter().flatten()).into_values().collect();
         wait(self.0.complete_multipart(&target, &id, parts))?.map_err(classify)?;
         self.delete(vec![note])
     }

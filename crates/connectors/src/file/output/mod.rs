@@ -144,7 +144,8 @@ impl FileOutput {
             if !self.open.contains_key(folder) {
                 self.make_room()?;
                 let opened = opened(&mut self.opened);
-                let file = OpenFile::new(opened.stage(), &opened.shelf, &self.format)?;
+                let may_upload_early = self.rolling.interval.is_zero() && !self.has_folders;
+                let file = OpenFile::new(opened.stage(), &opened.shelf, &self.format, may_upload_early)?;
                 self.open.insert(folder.into(), file);
             }
             let file = self.open.get_mut(folder).expect("it was just opened");
@@ -181,10 +182,11 @@ impl FileOutput {
     fn settle(&mut self, folders: &[String], saves_logs: bool) -> Result<()> {
         let opened = opened(&mut self.opened);
         let (shelf, mut saves) = (Arc::clone(&opened.shelf), Vec::<Save>::new());
-        for (folder, file) in folders.iter().filter_map(|folder| self.open.remove_entry(folder)) {
+        for (folder, mut file) in folders.iter().filter_map(|folder| self.open.remove_entry(folder)) {
+            let is_saved = file.finish_early_upload();
             let (save, log) = file.close(&shelf, || opened.stage())?;
             self.closed.push(Staged { name: save.name.clone(), published: folder, form: Form::Whole { log } });
-            saves.push(save);
+            saves.extend((!is_saved).then_some(save));
         }
         for file in self.open.values_mut().filter(|_| saves_logs) {
             saves.extend(file.cut().map_err(|error| shelf.write_failed(&error))?);

@@ -13,6 +13,7 @@ use downpour_formats::{ContainerWriter, Format, merge_parquet};
 
 use super::prepared::{Form, Staged};
 use super::shelf::{Save, Shelf};
+use crate::remote::EarlyUpload;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const LINK_BYTES: u64 = 8;
@@ -27,17 +28,23 @@ pub(super) struct OpenFile {
     saved: u64,
     segment: Option<Box<dyn ContainerWriter>>,
     last_segment: Option<u64>,
+    /// It gets the same bytes as `out`.
+    early: Option<EarlyUpload>,
     pub opened_at: Instant,
     /// Says which file has been idle the longest.
     pub last_write: u64,
 }
 
 impl OpenFile {
-    pub fn new(name: String, shelf: &Shelf, format: &Arc<dyn Format>) -> Result<Self> {
+    /// `may_upload_early` is for a file that will not be a log, and of which there are few at once.
+    pub fn new(name: String, shelf: &Shelf, format: &Arc<dyn Format>, may_upload_early: bool) -> Result<Self> {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, shelf.create(&name)?);
         let preamble = format.preamble().unwrap_or_default();
         out.write_all(&preamble).map_err(|error| shelf.write_failed(&error))?;
+        let mut early = shelf.early_upload(&name).filter(|_| may_upload_early && format.container().is_none());
+        early.iter_mut().for_each(|early| early.write(&preamble));
         Ok(Self {
+            early,
             name,
             format: Arc::clone(format),
             out,
@@ -69,6 +76,7 @@ impl OpenFile {
         }
         let Some(container) = self.format.container() else {
             self.written += records.len() as u64;
+            self.early.iter_mut().for_each(|early| early.write(records));
             return self.out.write_all(records);
         };
         let segment = match &mut self.segment {
@@ -104,6 +112,11 @@ impl OpenFile {
     pub fn as_log(&self, folder: &str) -> Staged {
         let form = Form::Log { length: self.saved, last_segment: self.last_segment };
         Staged { name: self.name.clone(), published: folder.into(), form }
+    }
+
+    /// Returns whether the whole file has been saved by that. Nothing may be written afterwards.
+    pub fn finish_early_upload(&mut self) -> bool {
+        self.early.take().is_some_and(EarlyUpload::finish)
     }
 
     /// Returns the whole file, and the name of its log if a checkpoint may hold that. `stage` gives a new name.

@@ -14,7 +14,7 @@ use downpour_engine::job::Notify;
 use downpour_engine::{Error, Result};
 
 use crate::file::{Location, failed};
-use crate::remote::{self, Remote, RemoteFile, Site, at_once, join};
+use crate::remote::{self, EarlyUpload, Remote, RemoteFile, Site, at_once, join};
 
 const REQUESTS_AT_ONCE: usize = 8;
 /// How many of a remote folder's names are enough to tell whose output it holds.
@@ -178,6 +178,12 @@ impl Shelf {
             Place::Remote(_) => tempfile::tempfile(),
         };
         created.map_err(|error| self.write_failed(&error))
+    }
+
+    /// For a remote folder: a way to [save](Self::save) a whole file while it is still being written.
+    pub fn early_upload(&self, name: &str) -> Option<EarlyUpload> {
+        let Place::Remote(remote) = &self.place else { return None };
+        Some(EarlyUpload::new(remote, key(remote, name)))
     }
 
     /// Makes the bytes durable, and for a checkpoint their names too.

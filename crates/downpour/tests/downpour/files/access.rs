@@ -158,3 +158,19 @@ fn an_upload_that_a_kill_cuts_short_is_aborted_by_the_next_start() {
     sandbox.run(&format!("run job.cql --set follow=false --checkpoint {SAVED}")).ok();
     assert_eq!((uploads(), s3.list(&copying.folder)), (0, vec![]));
 }
+
+#[test]
+fn an_upload_that_fails_while_its_file_is_written_is_made_again() {
+    let (s3, parts) = (S3.read(), AtomicUsize::new(0));
+    let copying = super::writing::Copying::new(&*s3, "CSVSerDe", "");
+    let relay = Relay::new(s3.address(), move |request| {
+        let is_first_part = request.contains("partNumber") && parts.fetch_add(1, Relaxed) == 0;
+        if is_first_part { Treatment::LoseAnswer } else { Treatment::Pass }
+    });
+    let (sandbox, rows) = (&copying.sandbox, format!("1,{}\n", "x".repeat(8 << 20)));
+    let script = std::fs::read_to_string(sandbox.path("job.cql")).unwrap();
+    sandbox.write("job.cql", script.replace(s3.address(), &relay.address));
+    sandbox.write("rows", &rows);
+    sandbox.run("run job.cql --set follow=false").ok();
+    assert!(s3.text(&copying.folder) == rows && s3.hidden(&copying.folder).is_empty());
+}
