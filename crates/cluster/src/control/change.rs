@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use downpour_engine::checkpoint::{Manifest, Shape};
+
 use super::submit::check_size;
 use super::{Changes, Control, JobState, Submission, refuse_killed};
 use crate::error::{ControlError, Result};
@@ -49,12 +51,23 @@ impl Control {
         refuse_busy(&job)?;
         let mut next = self.version_of(&submission, Some(&job.version))?;
         next.description.shape.job.clone_from(&job.name);
-        let changes = next.description.shape.changes_from(&job.version.description.shape);
+        let changes = next.description.shape.changes_from(&self.at_stake(&job)?);
         if !dry_run {
             refuse_loss(&changes, &next.discard, "the upgrade is refused and the job goes on unchanged", "")?;
             self.propose(&job, next)?;
         }
         Ok(changes)
+    }
+
+    /// What an upgrade could lose. A job that fails may never have had the state that it describes, and one that runs
+    /// is about to have it.
+    fn at_stake(&self, job: &Job) -> Result<Shape> {
+        let shape = &job.version.description.shape;
+        if self.info(job.clone())?.state != JobState::Failing {
+            return Ok(shape.clone());
+        }
+        let latest = Manifest::latest(&*self.checkpoints(&job.name)?).map_err(ControlError::Unavailable)?;
+        Ok(if latest.is_some_and(|latest| latest.checkpoint > 0) { shape.clone() } else { Shape::default() })
     }
 
     /// `checked` is the job as it was when `next` was compared with it.

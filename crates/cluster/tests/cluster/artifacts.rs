@@ -80,7 +80,7 @@ fn a_wrong_archive_is_refused_and_writes_nothing_outside_its_folder() {
     }
 }
 
-fn setup(folder: &Path) -> Setup {
+pub fn setup(folder: &Path) -> Setup {
     let (store, storage) =
         (Embedded::open(folder.join("store")).unwrap(), SharedStorage::folder(&folder.join("storage")));
     Setup { store: Arc::new(store), storage, data: folder.join("one"), executable: "downpour".into(), tls: None }

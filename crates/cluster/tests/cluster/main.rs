@@ -7,4 +7,5 @@ mod logs;
 mod plans;
 mod restarts;
 mod simulation;
+mod supervisors;
 mod world;

@@ -49,12 +49,22 @@ fn only_the_workers_of_a_lost_host_move() {
 }
 
 #[test]
+fn the_workers_of_a_host_that_gives_up_its_slots_move_at_once() {
+    let mut world = running(&[1, 1], &[1]);
+    world.hosts[0].host.slots.clear();
+    world.hosts[0].host.workers.clear();
+    world.decide();
+    assert_eq!(world.slots(0), "b0");
+}
+
+#[test]
 fn a_job_with_nowhere_to_go_waits_for_its_host() {
     let mut world = running(&[1], &[1]);
     let term = world.jobs[0].term;
     world.hosts[0].health = lost();
     world.settle();
     assert_eq!(world.problem(0), "it has lost its worker on a, and there is no free slot");
+    assert!(world.jobs[0].stranded);
     world.hosts[0].health = Health::Alive;
     world.settle();
     assert_eq!((world.jobs[0].term, world.problem(0)), (term, ""));

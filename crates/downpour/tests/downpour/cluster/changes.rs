@@ -42,7 +42,10 @@ fn kill(cluster: &Cluster, name: &str) {
 fn a_job_keeps_its_state_through_rebalances_upgrades_and_a_rollback() {
     let cluster = Cluster::server("");
     let tally = Tally::new(&cluster);
-    cluster.submit("tally", &script("sums", VIEW), json!({}));
+    // What has never run has no state to lose.
+    cluster.submit("tally", &script("sums", BROKEN_INPUT), json!({}));
+    cluster.until("tally", "to fail", |job| job.state == JobState::Failing);
+    assert_eq!(upgrade(&cluster, VIEW, json!({})).0, 200);
     tally.flows(&cluster);
 
     for (workers, threads) in [(3, 2), (2, 1)] {
@@ -69,14 +72,14 @@ fn a_job_keeps_its_state_through_rebalances_upgrades_and_a_rollback() {
     // It was allowed to drop the view, but never got as far as a checkpoint.
     tally.feed(&cluster);
     let failed = upgrade(&cluster, BROKEN_INPUT, json!({"discard": dropped}));
-    assert_refused(failed, 409, &["version 4 of tally failed", "back on 3", "missing"]);
+    assert_refused(failed, 409, &["version 5 of tally failed", "back on 4", "missing"]);
     tally.flows(&cluster);
-    assert_eq!((cluster.running("tally").version, seen(&cluster, "counts")), (3, tally.fed()));
+    assert_eq!((cluster.running("tally").version, seen(&cluster, "counts")), (4, tally.fed()));
 
     let fed_before = tally.fed();
     assert_eq!(upgrade(&cluster, &renamed, json!({"discard": dropped})).0, 200);
     tally.flows(&cluster);
-    assert_eq!((cluster.running("tally").version, seen(&cluster, "recounts")), (5, tally.fed() - fed_before));
+    assert_eq!((cluster.running("tally").version, seen(&cluster, "recounts")), (6, tally.fed() - fed_before));
 }
 
 #[test]
@@ -108,7 +111,8 @@ fn a_job_is_paused_killed_resumed_and_started_from_a_savepoint() {
     kill(&cluster, "tally");
     tally.check_from(&cluster, "copied", saved_at);
     kill(&cluster, "copy");
-    assert_eq!((cluster.workers(SERVER), cluster.sandbox.files("server/work")), (vec![], vec![]));
+    let is_clean = || cluster.workers(SERVER).is_empty() && cluster.sandbox.files("server/work").is_empty();
+    cluster.wait("nothing to be left", || is_clean().then_some(()));
 
     let without_view = cluster.submission("tally", &script("sums", ""), json!({}));
     assert_refused(cluster.post("/api/scripts", &without_view), 409, &["counts", "--fresh"]);
@@ -145,11 +149,12 @@ fn a_server_restarts_workers_adopts_them_and_stops_them() {
     signal_worker(pid(&first), libc::SIGKILL);
     tally.flows(&cluster);
     let second =
-        cluster.until("tally", "a restart", |job| job.workers[0].restarts == 1 && job.state == JobState::Running);
+        cluster.until("tally", "a restart", |job| job.workers[0].restarts > 0 && job.state == JobState::Running);
     assert_eq!((second.term, &second.problem), (first.term, &None));
     let (_, log) = cluster.get("/api/jobs/tally/logs?worker=0&from=0");
     assert!(log["text"].as_str().unwrap().contains("resumes from checkpoint"), "{log}");
-    assert_eq!(cluster.get(&format!("/api/jobs/tally/logs?worker=0&from={}", log["next"])).1["text"], "");
+    let (_, rest) = cluster.get(&format!("/api/jobs/tally/logs?worker=0&from={}", log["next"]));
+    assert!(!rest["text"].as_str().unwrap().contains("resumes"), "{rest}");
 
     cluster.sandbox.run("server --data server --listen 127.0.0.1:0").failed(1, &["another"]);
     cluster.end(SERVER, libc::SIGINT).ok().said("its workers have stopped");

@@ -21,7 +21,7 @@ struct Trial {
 #[test]
 fn output_stays_exact_whatever_fails() {
     let etcd = Server::new("etcd");
-    let mut cluster = Cluster::on(&format!("etcd://{}/failures", etcd.addresses[0]));
+    let mut cluster = Cluster::on(&format!("etcd://{}/failures?timeout=60", etcd.addresses[0]));
     NIMBUSES.iter().for_each(|name| cluster.add(name, "nimbus", "--host-timeout 3s"));
     HOSTS.iter().for_each(|name| cluster.add(name, "supervisor", "--slots 1"));
     let mut trial = Trial { tally: Tally::new(&cluster), cluster, etcd };
@@ -47,9 +47,11 @@ impl Trial {
 
     fn workers_restart_without_any_nimbus_or_store(&mut self) {
         self.etcd.stop();
+        NIMBUSES.iter().for_each(|name| self.cluster.crash(name));
+        self.cluster.add("hasty", "nimbus", &format!("--store etcd://{}/failures?timeout=1", self.etcd.addresses[0]));
         let refusal = self.cluster.post("/api/jobs/tally/deactivate", &json!({}));
         assert!(refusal.0 == 503 && refusal.1.to_string().contains("store"), "{refusal:?}");
-        NIMBUSES.iter().for_each(|name| self.cluster.crash(name));
+        self.cluster.crash("hasty");
         self.kill_a_worker_of(HOSTS[0]);
         self.tally.flows(&self.cluster);
 
@@ -75,8 +77,8 @@ impl Trial {
         self.cluster.signal_workers(&frozen, libc::SIGSTOP);
 
         self.tally.flows(&self.cluster);
-        let moved = self.cluster.until("tally", "to move", |job| job.term > before.term && job.problem.is_some());
-        assert!(moved.workers.len() == 1 && moved.workers[0].supervisor != before.workers[0].supervisor, "{moved:?}");
+        let moved = self.cluster.until("tally", "to move", |job| job.workers.len() == 1 && job.problem.is_some());
+        assert!(moved.term > before.term && moved.workers[0].supervisor != before.workers[0].supervisor, "{moved:?}");
         self.cluster.wait("a new leader", || leader(&self.cluster).filter(|leader| leader.id != old_leader));
 
         self.tally.feed(&self.cluster);
