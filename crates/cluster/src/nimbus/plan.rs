@@ -215,8 +215,10 @@ impl<'a> Planner<'a> {
         if self.job.assignment.is_none() || !(may_grow || self.job.next.is_some()) {
             return false;
         }
-        // The first worker has the sources that listen, so even a rebalance leaves it where it is.
-        let keep = if self.job.next.as_ref().is_some_and(|next| next.is_rebalance) { 1 } else { version.workers };
+        // A job that was failing may have fled from hosts that were not to blame.
+        let spreads = self.job.next.as_ref().is_some_and(|next| next.is_rebalance || !self.is_up());
+        // The first worker has the sources that listen, so it stays even then.
+        let keep = if spreads { 1 } else { version.workers };
         let workers = self.slots.place(&self.job, version.workers, keep, |host| !self.job.shunned.contains_key(host));
         if self.job.next.is_none() && workers.len() <= self.job.placements().len() {
             return false;

@@ -149,20 +149,24 @@ impl Slot {
                 Error::new(format!("{end} before it could start\n{}", said.map_or("", |said| said.1)).trim_end())
             }
         };
+        let is_reported = !process.has_hung && process.report.as_ref().is_some_and(|report| report.error.is_some());
         let phase = match (process.told_to_stop_at, process.report) {
             (Some(_), _) => Phase::Stopped,
             (None, report) => report.map(|report| report.phase).unwrap_or_default(),
         };
         let ending = Ending { phase, was_up: process.up_at.is_some(), lived: around.now - process.born_at, error };
-        self.conclude(ending, around);
+        self.conclude(ending, is_reported, around);
     }
 
-    fn conclude(&mut self, mut ending: Ending, around: &Surroundings) {
+    fn conclude(&mut self, mut ending: Ending, is_reported: bool, around: &Surroundings) {
         let Some(Orders { job, index, .. }) = &self.orders else { return };
         if ending.phase == Phase::Stopped {
             tracing::info!(%job, worker = index, "a worker has stopped");
         } else {
             tracing::warn!(%job, worker = index, "a worker has ended: {}", ending.error);
+        }
+        // A worker that has reported its end has logged it too.
+        if !is_reported && ending.phase != Phase::Stopped {
             around.logs.note(job, *index, &format!("the worker has ended: {}", ending.error));
         }
         for text in [&mut ending.error.message].into_iter().chain(&mut ending.error.hint) {
@@ -216,9 +220,11 @@ impl Slot {
                 (self.status.pid, self.status.started_at) = (child.pid, Some(child.started_at));
                 (self.status.phase, self.process) = (Phase::Connecting, Some(Process::new(child, around.now)));
             }
-            Err(error) => {
-                self.conclude(Ending { phase: Phase::Failed, was_up: false, lived: Duration::ZERO, error }, around)
-            }
+            Err(error) => self.conclude(
+                Ending { phase: Phase::Failed, was_up: false, lived: Duration::ZERO, error },
+                false,
+                around,
+            ),
         }
     }
 

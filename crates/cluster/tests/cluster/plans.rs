@@ -107,6 +107,17 @@ fn a_failing_worker_moves_and_a_job_that_fails_everywhere_comes_to_rest() {
 }
 
 #[test]
+fn an_upgrade_spreads_a_job_that_has_fled_from_its_own_fault() {
+    let mut world = running(&[2, 2], &[2]);
+    world.jobs[0].version.artifact.hash = BROKEN.into();
+    world.settle();
+    assert_eq!(world.slots(0), "a0 a1");
+    world.propose(0, "mended", 2, false);
+    world.settle();
+    assert_eq!(world.slots(0), "a0 b0");
+}
+
+#[test]
 fn hosts_that_cannot_reach_each_other_are_parted() {
     let mut world = running(&[2, 2], &[2]);
     world.hosts.iter_mut().for_each(|observed| observed.host.workers[0].missed_meetings = 2);

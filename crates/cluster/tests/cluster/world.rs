@@ -49,6 +49,7 @@ impl World {
     pub fn propose(&mut self, index: usize, hash: &str, workers: usize, is_rebalance: bool) {
         let job = &mut self.jobs[index];
         job.versions += 1;
+        job.shunned.clear();
         job.next = Some(Version { created_at: self.now, is_rebalance, ..version(job.versions, hash, workers) });
     }
 
