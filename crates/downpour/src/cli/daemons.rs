@@ -192,6 +192,27 @@ fn setup(store: Arc<dyn Store>, storage: &Path, data: PathBuf, tls: Option<TlsFi
     Ok(Setup { store, storage, data, executable, tls })
 }
 
+/// Nimbuses that listen on all addresses would otherwise all be listed as 127.0.0.1.
+fn url_for_others(gateway: &Gateway) -> String {
+    match host_name().filter(|_| gateway.address().ip().is_unspecified()) {
+        Some(name) => gateway.url().replacen("127.0.0.1", &name, 1).replacen("[::1]", &name, 1),
+        None => gateway.url(),
+    }
+}
+
+#[cfg(unix)]
+fn host_name() -> Option<String> {
+    let mut name = [0_u8; 256];
+    // SAFETY: it writes no more bytes than it is told that the buffer has.
+    let is_known = unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) } == 0;
+    Some(std::ffi::CStr::from_bytes_until_nul(&name).ok().filter(|_| is_known)?.to_string_lossy().into())
+}
+
+#[cfg(not(unix))]
+fn host_name() -> Option<String> {
+    std::env::var("COMPUTERNAME").ok()
+}
+
 fn wait(interrupt: &Interrupt) {
     let (sender, receiver) = mpsc::channel();
     interrupt.then(move || sender.send(()).unwrap_or_default());
@@ -266,7 +287,7 @@ impl GatewayOptions {
             self.security.guard_server(listeners.http, &setup.data, Arc::clone(&setup.store), self.thrift_anonymous)?;
         let control = Control::new(setup).map_err(Error::from)?;
         let gateway = Gateway::start(http, Backend::from(control.clone()).with_scripts(code.scripts()))?;
-        let nimbus = Nimbus::start(&control, gateway.url(), timeout)?;
+        let nimbus = Nimbus::start(&control, url_for_others(&gateway), timeout)?;
         if let Some(drpc) = listeners.drpc {
             print::note(format!("answering DRPC over Thrift at {}", gateway.serve_drpc(drpc)?));
         }
