@@ -47,7 +47,7 @@ pub struct ObjectStorage {
     location: String,
     runtime: Runtime,
     local: Option<PathBuf>,
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl ObjectStorage {
@@ -55,22 +55,21 @@ impl ObjectStorage {
     pub fn new(store: Arc<dyn ObjectStore>, location: impl Into<String>) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::new(format!("cannot start an I/O runtime: {error}")))?;
-        Ok(Self { store, location: location.into(), runtime, local: None, _lock: None })
+        Ok(Self { store, location: location.into(), runtime, local: None, lock: None })
     }
 
     /// Uses a local folder, made if missing, that others may be using: to read it, or as a job's second worker.
     pub fn shared_folder(path: &Path) -> Result<Self> {
         create_durably(path).map_err(|error| unusable(path, error))?;
         let store = LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(path, error))?;
-        Ok(Self {
-            local: Some(path.into()),
-            ..Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())?
-        })
+        let mut storage = Self::new(Arc::new(store.with_fsync(true)), path.display().to_string())?;
+        storage.local = Some(path.into());
+        Ok(storage)
     }
 
     /// Uses a local folder, made if missing, and refuses it if another process has done the same and still runs.
     pub fn folder(path: &Path) -> Result<Self> {
-        let storage = Self::shared_folder(path)?;
+        let mut storage = Self::shared_folder(path)?;
         let lock = File::create(path.join("lock")).map_err(|error| unusable(path, error))?;
         match lock.try_lock() {
             Ok(()) => storage.sweep(u64::MAX),
@@ -81,7 +80,8 @@ impl ObjectStorage {
             // Some network file systems have no locks. The protocol still fences the older process.
             Err(TryLockError::Error(_)) => {}
         }
-        Ok(Self { _lock: Some(lock), ..storage })
+        storage.lock = Some(lock);
+        Ok(storage)
     }
 
     fn failed(&self, action: &str, name: &str, error: object_store::Error) -> Error {
@@ -91,6 +91,13 @@ impl ObjectStorage {
         }
         Error::new(format!("cannot {action} {}/{name}: {cause}", self.location))
             .hint("the last checkpoint is intact: remove the cause and run the same command again")
+    }
+}
+
+impl Drop for ObjectStorage {
+    /// Closing is not enough: a child process that another thread is starting holds a copy of the file for a moment.
+    fn drop(&mut self) {
+        self.lock.iter().for_each(|lock| _ = lock.unlock());
     }
 }
 
