@@ -197,19 +197,21 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                 (Kind::Output(output), _) => {
                     let (encoder, tally, arrangement) =
                         (Arc::clone(&output.encoder), builder.setting.tally, arrangements[id]);
+                    let sink = output.sink.take().expect("a plan is built once");
+                    let has_one_writer = sink.replaces_rows();
                     let encoded = graph.map(&format!("{}: encode", node.name), &inputs[0], move |thread| {
                         let mut encode = Encode {
                             encoder: encoder(),
                             tally: tally.clone(),
                             arrangement,
-                            thread: thread.worker_first,
+                            thread: if has_one_writer { 0 } else { thread.worker_first },
                             row_bytes: 0,
                         };
                         move |batch: Batch, context: &mut Context<'_, _>| encode.run(&batch, context)
                     });
                     let encoded = graph.exchange(encoded);
                     let records = graph.operator("", None, &[encoded], |_| Gather::default());
-                    graph.sink(&node.name, records, output.sink.take().expect("a plan is built once"));
+                    graph.sink(&node.name, records, sink);
                     Vec::new()
                 }
                 _ => unreachable!("each kind of node has derived its own"),

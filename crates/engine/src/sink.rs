@@ -20,6 +20,12 @@ pub trait Sink<D>: Send + 'static {
     /// What a crash can do to this output.
     fn guarantee(&self) -> Guarantee;
 
+    /// Whether a row replaces an earlier one with the same key. Workers commit in no set order, so an API then sends all
+    /// rows to the first.
+    fn replaces_rows(&self) -> bool {
+        false
+    }
+
     /// Called first, with the way to tell the user something, such as that the destination is unreachable.
     fn notify_with(&mut self, notify: &Notify) {
         let _ = notify;

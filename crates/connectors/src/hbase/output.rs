@@ -205,6 +205,10 @@ impl Sink<Records> for HBaseOutput {
         Guarantee::ExactlyOnce
     }
 
+    fn replaces_rows(&self) -> bool {
+        true
+    }
+
     fn notify_with(&mut self, notify: &Notify) {
         self.patience.notify = Arc::clone(notify);
     }

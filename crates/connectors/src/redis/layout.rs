@@ -96,6 +96,10 @@ impl Layout {
         matches!(self.shape, Shape::String { value: Payload::Row } | Shape::HashField { value: Payload::Row, .. })
     }
 
+    pub fn replaces_rows(&self) -> bool {
+        !matches!(self.shape, Shape::Stream { .. })
+    }
+
     pub fn encoder(self: &Arc<Self>) -> Box<dyn Encoder> {
         Box::new(CommandEncoder { layout: Arc::clone(self), serde: self.uses_serde().then(|| self.serde.encoder()) })
     }

@@ -87,6 +87,7 @@ struct RedisOutput {
     progress_prefix: String,
     guarantee: Guarantee,
     stops_at_loss: bool,
+    replaces_rows: bool,
     is_checkpointed: bool,
     progress: Progress,
     /// The position of the last piece that was written or prepared.
@@ -110,6 +111,7 @@ pub(crate) fn output(spec: &OutputSpec, properties: &mut Properties) -> Result<O
         progress_prefix: properties.text("progressPrefix").unwrap_or_else(|| "downpour:".into()),
         guarantee: properties.choice("guarantee", &guarantees)?.unwrap_or(Guarantee::ExactlyOnce),
         stops_at_loss: properties.choice("onLostWrites", &[("fail", true), ("continue", false)])?.unwrap_or(true),
+        replaces_rows: layout.replaces_rows(),
         is_checkpointed: false,
         progress: Progress::default(),
         latest: String::new(),
@@ -199,6 +201,10 @@ impl RedisOutput {
 impl Sink<Records> for RedisOutput {
     fn guarantee(&self) -> Guarantee {
         self.guarantee
+    }
+
+    fn replaces_rows(&self) -> bool {
+        self.replaces_rows
     }
 
     fn notify_with(&mut self, notify: &Notify) {

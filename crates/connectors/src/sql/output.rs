@@ -236,6 +236,10 @@ impl Sink<Records> for SqlOutput {
         Guarantee::ExactlyOnce
     }
 
+    fn replaces_rows(&self) -> bool {
+        !self.shape.key.is_empty()
+    }
+
     fn notify_with(&mut self, notify: &Notify) {
         self.patience.notify = Arc::clone(notify);
     }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::rc::Rc;
 
 use downpour_cluster::worker::{self, Description, ORDERS_FILE, Orders, Phase, REPORT_FILE, Report, TlsFiles};
 
@@ -12,7 +13,7 @@ use crate::support::{Process, Sandbox, signal, wait_for};
 const FILES: usize = 4;
 
 pub struct Slots {
-    pub sandbox: Sandbox,
+    pub sandbox: Rc<Sandbox>,
     pub orders: Orders,
     pub command: &'static str,
     input: String,
@@ -20,7 +21,7 @@ pub struct Slots {
 
 impl Slots {
     pub fn new(count: usize) -> Self {
-        let sandbox = Sandbox::new();
+        let sandbox = Rc::new(Sandbox::new());
         sandbox.write("order_stats.cql", shop::SCRIPT);
         let orders = Orders {
             job: "shop".into(),

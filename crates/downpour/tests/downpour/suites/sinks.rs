@@ -1,6 +1,7 @@
 //! The suite for sinks. Its job copies a growing file to the destination.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use super::table::{awkward, number_of, numbered};
 use super::{Mistake, OUTAGE, Outage, Row, SAVED, Table, assert_same_rows, distinct};
 use crate::server::Restart;
 use crate::support::{Ended, Process, Sandbox, seed, wait_for};
+use crate::workers::Slots;
 
 const KILLS: usize = 8;
 const KILLS_BEFORE_COMMIT: usize = 2;
@@ -62,31 +64,39 @@ pub fn check_without_outage(destination: &dyn Destination) {
     values_arrive_unchanged(destination);
     mistakes_fail_at_the_start(destination);
     kills_change_nothing(destination);
+    workers_change_nothing(destination);
 }
 
 struct Copying<'a> {
     destination: &'a dyn Destination,
     table: Table,
-    sandbox: Sandbox,
+    sandbox: Rc<Sandbox>,
+    /// What follows `s` in the query.
+    window: &'static str,
     fed: Vec<Row>,
 }
 
 impl<'a> Copying<'a> {
     fn new(destination: &'a dyn Destination, purpose: &str) -> Self {
-        let copying = Self { destination, table: Table::sample(purpose), sandbox: Sandbox::new(), fed: Vec::new() };
+        Self::through(destination, purpose, "")
+    }
+
+    fn through(destination: &'a dyn Destination, purpose: &str, window: &'static str) -> Self {
+        let (table, sandbox) = (Table::sample(purpose), Sandbox::new().into());
+        let copying = Self { destination, table, sandbox, window, fed: Vec::new() };
         copying.write_script(&destination.create(&copying.table));
         copying.sandbox.write("rows", "");
         copying
     }
 
     fn write_script(&self, clause: &str) {
-        let (name, columns) = (&self.table.name, self.table.declaration());
+        let (name, columns, window) = (&self.table.name, self.table.declaration(), self.window);
         // Small reads give each thread a share of every write.
         let script = format!(
             "CREATE INPUT STREAM s {columns} SERDE JsonSerDe
               SOURCE FileInput PROPERTIES (path = 'rows', follow = '${{follow:-true}}', readSize = '2KiB');
             CREATE OUTPUT STREAM {name} {columns} {clause};
-            INSERT INTO {name} SELECT * FROM s;"
+            INSERT INTO {name} SELECT * FROM s{window};"
         );
         self.sandbox.write("job.cql", script);
     }
@@ -223,6 +233,25 @@ pub fn kills_change_nothing(destination: &dyn Destination) {
     }
     println!("at least {before_commit} of {kills} kills fell between prepare and commit");
     copying.finish();
+}
+
+/// The window deals the rows of each key to all workers. Another number of workers takes over what a kill leaves.
+fn workers_change_nothing(destination: &dyn Destination) {
+    let (mut copying, mut slots) =
+        (Copying::through(destination, "workers", "[ROWS 1 SLIDE PARTITION BY n]"), Slots::new(0));
+    (slots.sandbox, slots.command) = (Rc::clone(&copying.sandbox), "run job.cql");
+    (slots.orders.job, slots.orders.checkpoint) = ("job".into(), SAVED.into());
+    for count in [3, 2] {
+        copying.feed();
+        slots.assign(count);
+        let mut workers = slots.start_all("");
+        copying.until_all_arrive(&mut workers[0]);
+        let covered = copying.fed.len() as u64;
+        copying.feed();
+        super::kill_at_checkpoint(workers.remove(0), &copying.sandbox, |manifest| manifest.ledger.read > covered);
+    }
+    copying.run_to_the_end(&format!("--checkpoint {SAVED}")).ok();
+    copying.assert_complete();
 }
 
 pub fn an_outage_is_waited_out(destination: &dyn Destination, outage: Outage) {
