@@ -83,11 +83,19 @@ port() {
   cat "$file"
 }
 
+# Where a server listens. Only Kafka, etcd and ZooKeeper heed a file `host` in their folder.
+host() { cat "$folder/host" 2>/dev/null || echo 127.0.0.1; }
+
 # Servers form a cluster if the file `members` in each one's folder lists all of their folders. They are then ready only
 # once most of them run. This takes a name, as `port` does, and prints each member's port.
 member_ports() {
   local member
   members | while read -r member; do folder=$member port "$1"; done
+}
+
+member_hosts() {
+  local member
+  members | while read -r member; do echo "$(folder=$member host)"; done
 }
 
 members() { cat "$folder/members" 2>/dev/null || echo "$folder"; }

@@ -8,13 +8,13 @@ install_server() {
 
 serve() {
   [ -e server.pem ] || make_certificates
-  local peers= index=0 peer clients="http://127.0.0.1:$(port plain),https://127.0.0.1:$(port tls)"
-  for peer in $(member_ports peer); do peers+=",m$((++index))=http://127.0.0.1:$peer"; done
+  local peers= index=0 peer clients="http://$(host):$(port plain),https://$(host):$(port tls)"
+  for peer in $(paste -d : <(member_hosts) <(member_ports peer)); do peers+=",m$((++index))=http://$peer"; done
   ETCD_UNSUPPORTED_ARCH=arm64 etcd --name "m$(member_number)" --data-dir data --initial-cluster "${peers#,}" \
-    --{listen,initial-advertise}-peer-urls="http://127.0.0.1:$(port peer)" --{listen,advertise}-client-urls="$clients" \
+    --{listen,initial-advertise}-peer-urls="http://$(host):$(port peer)" --{listen,advertise}-client-urls="$clients" \
     --cert-file server.pem --key-file server.key --trusted-ca-file ca.pem --client-cert-auth
 }
 
-is_ready() { curl --silent --noproxy '*' --max-time 5 "http://127.0.0.1:$(port plain)/health" | grep -q '"health":"true"'; }
+is_ready() { curl --silent --noproxy '*' --max-time 5 "http://$(host):$(port plain)/health" | grep -q '"health":"true"'; }
 
-addresses() { echo "127.0.0.1:$(port plain) 127.0.0.1:$(port tls)"; }
+addresses() { echo "$(host):$(port plain) $(host):$(port tls)"; }

@@ -20,7 +20,7 @@ process.roles=$roles
 node.id=$(member_number)
 controller.quorum.voters=1@127.0.0.1:$(member_ports controller | sed -n 1p)
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$(port plain),SASL_PLAINTEXT://127.0.0.1:$(port sasl),SASL_SSL://127.0.0.1:$(port sasl-tls),\
+listeners=PLAINTEXT://$(host):$(port plain),SASL_PLAINTEXT://127.0.0.1:$(port sasl),SASL_SSL://127.0.0.1:$(port sasl-tls),\
 SSL://127.0.0.1:$(port tls)$controller
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT
 sasl.enabled.mechanisms=PLAIN
@@ -58,4 +58,4 @@ SETTINGS
 
 is_ready() { is_listening "$(port plain)" && is_listening "$(port sasl)"; }
 
-addresses() { echo "127.0.0.1:$(port plain) 127.0.0.1:$(port sasl) 127.0.0.1:$(port sasl-tls) 127.0.0.1:$(port tls)"; }
+addresses() { echo "$(host):$(port plain) 127.0.0.1:$(port sasl) 127.0.0.1:$(port sasl-tls) 127.0.0.1:$(port tls)"; }

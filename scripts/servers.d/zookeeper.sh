@@ -23,18 +23,18 @@ syncLimit=3
 maxClientCnxns=0
 preAllocSize=1024
 admin.enableServer=false
-clientPortAddress=127.0.0.1
+clientPortAddress=$(host)
 clientPort=$(port plain)
-secureClientPortAddress=127.0.0.1
+secureClientPortAddress=$(host)
 secureClientPort=$(port tls)
 serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory
 ssl.keyStore.location=$folder/keys.pem
 ssl.trustStore.location=$folder/ca.pem
 SETTINGS
-  paste -d : <(member_ports peer) <(member_ports election) | awk '{ print "server." NR "=127.0.0.1:" $0 }' >>zoo.cfg
+  paste -d : <(member_hosts) <(member_ports peer) <(member_ports election) | awk '{ print "server." NR "=" $0 }' >>zoo.cfg
   small_java -cp "$home/*" org.apache.zookeeper.server.quorum.QuorumPeerMain zoo.cfg
 }
 
-is_ready() { exec 3<>"/dev/tcp/127.0.0.1/$(port plain)" && echo srvr >&3 && timeout 5 grep -q ^Mode <&3; }
+is_ready() { exec 3<>"/dev/tcp/$(host)/$(port plain)" && echo srvr >&3 && timeout 5 grep -q ^Mode <&3; }
 
-addresses() { echo "127.0.0.1:$(port plain) 127.0.0.1:$(port tls)"; }
+addresses() { echo "$(host):$(port plain) $(host):$(port tls)"; }

@@ -12,6 +12,8 @@ mod commands;
 mod destinations;
 mod edits;
 mod example_topologies;
+#[cfg(all(feature = "kafka", target_os = "linux"))]
+mod fault_suite;
 mod faults;
 #[cfg(all(feature = "hdfs", feature = "parquet", feature = "s3"))]
 mod files;
