@@ -109,7 +109,7 @@ test("a job's life in a cluster", async (context) => {
     await page.getByText("No dead letter matches.").waitFor();
     await find("combobox", "Kind").selectOption("bad");
     await find("button", "Open").click();
-    await dialog.getByRole("textbox").fill("Oslo,0.05");
+    await dialog.getByRole("textbox", { name: "Record" }).fill("Oslo,0.05");
     await confirm("Feed back");
     await find("cell", "Fed back").waitFor();
     await oslo("12345678901234567890.15");

@@ -49,6 +49,7 @@ export const chinese = {
   Finished: "已完成",
   Paused: "已暂停",
   Stopped: "已停止",
+  Changing: "变更中",
   Failed: "失败",
   Healthy: "健康",
   Waiting: "等待中",
@@ -169,6 +170,10 @@ export const chinese = {
   "This answer covers exactly {count} records of the input.": "此结果恰好涵盖 {count} 条输入记录。",
 
   // Dead letters
+  "More options": "更多选项",
+  "The header line, for an input that reads one": "表头行（适用于读取表头的输入）",
+  "Even if part of the job may have counted it already": "即使作业的某些部分可能已统计过它",
+  "None of these matches, but there are older ones to search.": "这一批中没有符合条件的死信，可以继续查找较早的。",
   "Fed back: {accepted}. Fed back before: {already}.": "已重放 {accepted} 条，此前已重放 {already} 条。",
   "Search records and reasons": "搜索记录或原因",
   Kind: "类型",

@@ -21,7 +21,7 @@ export function verdictOf({ cause, severity }) {
     starting: t("Starting"),
     finished: t("Finished"),
     paused: t("Paused"),
-    stopped: t("Stopped"),
+    stopped: t("Changing"),
     failed: t("Failed"),
   };
   return (

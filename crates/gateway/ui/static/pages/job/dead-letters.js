@@ -8,6 +8,7 @@ import { table } from "../../parts/table.js";
 import { html, useEffect, useState } from "../../vendor/preact.js";
 
 /** @import { DeadLetter, FedBack, Status } from "../../lib/shapes.js" */
+/** @typedef {(body: object, options: Record<string, string>) => Promise<void>} FeedBack */
 
 const PAGE = 50;
 const TYPING_PAUSE_MS = 300;
@@ -37,10 +38,10 @@ export function DeadLetters({ name, status, mayChange }) {
   const [opened, open] = useState(/** @type {DeadLetter | "file" | null} */ (null));
   const [outcome, setOutcome] = useState("");
 
-  /** @type {(body: object, input?: string) => Promise<void>} */
-  const feedBack = async (body, input) => {
+  /** @type {FeedBack} */
+  const feedBack = async (body, options) => {
     /** @type {FedBack} */
-    const { accepted, already, refused } = await post(address(path, { input }), body);
+    const { accepted, already, refused } = await post(address(path, options), body);
     const counts = t("Fed back: {accepted}. Fed back before: {already}.", {
       accepted: accepted.length,
       already: already.length,
@@ -91,14 +92,15 @@ export function DeadLetters({ name, status, mayChange }) {
       listed.data?.next &&
         html`<button key="older" type="button" onClick=${turn([...pages, listed.data.next])}>${t("Older")}</button>`,
     ]}>
-      ${loaded(listed, ({ letters }) => {
+      ${loaded(listed, ({ letters, next }) => {
         if (letters.length > 0) return letterTable(letters, open);
+        if (next) return empty(t("None of these matches, but there are older ones to search."));
         return empty(
           Object.values(filter).some(Boolean) ? t("No dead letter matches.") : t("No record has been set aside."),
         );
       })}
     <//>
-    ${opened === "file" && html`<${Upload} feedBack=${feedBack} onClose=${() => open(null)} />`}
+    ${opened === "file" && html`<${Upload} inputs=${inputs} feedBack=${feedBack} onClose=${() => open(null)} />`}
     ${opened && opened !== "file" && html`<${Letter} letter=${opened} inputs=${inputs} feedBack=${mayChange && feedBack} onClose=${() => open(null)} />`}
   `;
 }
@@ -134,19 +136,14 @@ const letterTable = (letters, open) =>
 const kind = ({ kind, fed_back }) =>
   fed_back ? badge("good", t("Fed back")) : kind === "bad" ? badge("bad", t("Bad")) : badge("warning", t("Late"));
 
-/** @param {{ letter: DeadLetter, inputs: string[], feedBack: false | ((body: object, input?: string) => Promise<void>), onClose: () => void }} props */
+/** @param {{ letter: DeadLetter, inputs: string[], feedBack: false | FeedBack, onClose: () => void }} props */
 function Letter({ letter, inputs, feedBack, onClose }) {
   const { id, by, reason, record, record_hex, fed_back } = letter;
   const [text, setText] = useState(record);
-  const [input, setInput] = useState("");
+
   // An untouched record goes back byte for byte, though a text area cannot hold every one.
   const corrected = text === record ? { id, record, record_hex } : { id, record: text };
-  const act = feedBack && !fed_back ? () => feedBack([corrected], input) : undefined;
-  /** @type {[string, string][]} */
-  const targets = [
-    ["", t("Where it came from")],
-    ...inputs.map((name) => /** @type {[string, string]} */ ([name, name])),
-  ];
+  const act = feedBack && !fed_back ? feedBack.bind(null, [corrected]) : undefined;
   return html`<${Dialog} title=${t("Dead letter")} verb=${t("Feed back")} act=${act} onClose=${onClose}>
     ${facts([
       [t("Kind"), kind(letter)],
@@ -159,17 +156,33 @@ function Letter({ letter, inputs, feedBack, onClose }) {
       ${act && html`<small>${t("Correct it as the input would have it. The job reads it once.")}</small>`}
     </label>
     ${record_hex && html`<label>${t("Its bytes, which are not UTF-8")}<textarea class="mono" readonly value=${record_hex} /></label>`}
-    ${act && !inputs.includes(by) && choice(t("Input"), input, targets, setInput)}
+    ${act && feedOptions(inputs)}
   <//>`;
 }
 
-/** @param {{ feedBack: (body: object) => Promise<void>, onClose: () => void }} props */
-function Upload({ feedBack, onClose }) {
+/** @param {{ inputs: string[], feedBack: FeedBack, onClose: () => void }} props */
+function Upload({ inputs, feedBack, onClose }) {
   const [file, setFile] = useState(new Blob());
   const pick = (/** @type {{ currentTarget: HTMLInputElement }} */ event) =>
     setFile(event.currentTarget.files?.[0] ?? new Blob());
-  return html`<${Dialog} title=${t("Feed back a file")} verb=${t("Feed back")} act=${() => feedBack(file)} onClose=${onClose}>
+  return html`<${Dialog} title=${t("Feed back a file")} verb=${t("Feed back")} act=${feedBack.bind(null, file)} onClose=${onClose}>
     <p>${t("Export the dead letters, correct their records, and choose that file. None is fed back twice.")}</p>
     <label>${t("File")}<input type="file" required onChange=${pick} /></label>
+    ${feedOptions(inputs)}
   <//>`;
 }
+
+/** @param {string[]} inputs */
+const feedOptions = (inputs) => html`<details>
+  <summary>${t("More options")}</summary>
+  <div class="stack">
+    <label>${t("Input")}
+      <select name="input">
+        <option value="">${t("Where it came from")}</option>
+        ${inputs.map((name) => html`<option value=${name}>${name}</option>`)}
+      </select>
+    </label>
+    <label>${t("The header line, for an input that reads one")}<input name="header" autocomplete="off" /></label>
+    <label class="inline"><input name="force" type="checkbox" value="true" />${t("Even if part of the job may have counted it already")}</label>
+  </div>
+</details>`;
