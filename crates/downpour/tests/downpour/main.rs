@@ -45,4 +45,5 @@ mod suites;
 mod support;
 mod tcp;
 mod terminal;
+mod web_ui;
 mod workers;

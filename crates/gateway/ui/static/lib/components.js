@@ -15,7 +15,7 @@
  * @property {number} rowsOut
  * @property {number} busy
  * @property {number} backpressure
- * @property {number | null} skew Null if too few rows pass to tell.
+ * @property {number | null} skew Null unless its rows are shared out by key, and enough pass to tell.
  * @property {number} stateBytes
  * @property {number} rejected
  */
@@ -31,7 +31,7 @@ const STILL = { rows_in: 0, rows_out: 0, busy: 0, backpressure: 0, skew: 1 };
 export const loadTone = (share) => (share >= 0.9 ? "bad" : share >= 0.5 ? "warning" : "");
 
 /** @param {Component} component */
-export const isSkewed = ({ skew, heaviest }) => heaviest.keyed && (skew ?? 0) >= 1.5;
+export const isSkewed = ({ skew }) => (skew ?? 0) >= 1.5;
 
 /**
  * @param {Status} status
@@ -91,8 +91,8 @@ function summarise(steps, rateOf, showsSteps) {
   /** @type {(among: Operator[], value: (step: Operator) => number) => number} */
   const sum = (among, value) => among.reduce((total, step) => total + value(step), 0);
   const most = (/** @type {keyof Rates} */ key) => Math.max(...steps.map((step) => rateOf(step)[key]));
-  const heaviest = steps.reduce((a, b) => (rateOf(b).busy > rateOf(a).busy ? b : a));
-  const { rows_in, rows_out, skew } = rateOf(heaviest);
+  const keyed = steps.filter((step) => step.keyed && step.threads.length > 1 && rateOf(step).rows_in >= SKEW_RATE_MIN);
+  const heaviest = (keyed.length > 0 ? keyed : steps).reduce((a, b) => (rateOf(b).busy > rateOf(a).busy ? b : a));
 
   const name = showsSteps ? first.name : stem(first);
   const has = (/** @type {string[]} */ ...kinds) => steps.some(({ kind }) => kinds.includes(kind));
@@ -108,7 +108,7 @@ function summarise(steps, rateOf, showsSteps) {
     rowsOut: rateOf(exit).rows_out,
     busy: most("busy"),
     backpressure: most("backpressure"),
-    skew: heaviest.threads.length > 1 && Math.max(rows_in, rows_out) >= SKEW_RATE_MIN ? skew : null,
+    skew: keyed.length > 0 ? rateOf(heaviest).skew : null,
     stateBytes: sum(steps, (step) => step.state_bytes),
     rejected: sum(steps, ({ ledger }) => ledger.bad + ledger.late),
   };

@@ -42,7 +42,8 @@ export function Chart({ label, times, series, show, showTime, height, steps, isU
         axes: [
           {
             ...axis,
-            size: 24,
+            size: 26,
+            gap: 7,
             space: (_, __, min, max) => (max - min > 150_000 && max - min < 400_000 ? 42 : 76),
             grid: { show: false },
             values: (plot, ticks) => timeLabels(plot, ticks, latest.current.showTime),

@@ -37,7 +37,8 @@ export function Inspector({ job, status, component, inputs, step, onStep, onClos
   /** @type {[string, string][]} */
   const edges = inputs.map(([id, from]) => [id, t("from {name}", { name: from })]);
   if (hasOutput || edges.length === 0) edges.unshift([exit.id, t("its output")]);
-  const sampled = step ?? edges[0]?.[0] ?? exit.id;
+  const [flowing] = useState((hasOutput && component.rowsOut > 0) || !inputs[0] ? exit.id : inputs[0][0]);
+  const sampled = step ?? flowing;
   const { outage } = steps.find((step) => step.outage) ?? {};
   const rejection = steps.findLast((step) => step.last_rejection)?.last_rejection;
   const closes = steps.find((step) => step.waits_for != null)?.waits_for;
@@ -59,7 +60,8 @@ export function Inspector({ job, status, component, inputs, step, onStep, onClos
           closes != null && [t("Next window closes"), moment(closes)],
           tuples && [t("Acked"), whole(tuples.acked)],
           tuples && [t("Failed"), whole(tuples.failed)],
-          tuples && tuples.acked > 0 && [t("Mean latency"), duration(tuples.latency_nanos / tuples.acked / 1e6)],
+          tuples &&
+            tuples.latency_nanos > 0 && [t("Mean latency"), duration(tuples.latency_nanos / tuples.acked / 1e6)],
         ])}
         ${rejection && notice("warning", t("Newest dead letter: {reason}", { reason: rejection }))}
         ${heaviest.threads.length > 1 && threads(heaviest, status.worker_count > 1)}
