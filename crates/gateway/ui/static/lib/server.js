@@ -59,7 +59,8 @@ export async function request(method, url, body, signal) {
   if (response.status === 401 && url === WHOAMI) caller.set(null);
   else if (response.status === 401) identify().catch(() => {});
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
-  throw new Refusal(response.status, (isJson && JSON.parse(text).errorMessage) || `HTTP ${response.status}`);
+  const { errorMessage = `HTTP ${response.status}`, hint } = isJson ? JSON.parse(text) : {};
+  throw new Refusal(response.status, hint ? `${errorMessage}\n${hint}` : errorMessage);
 }
 
 /**
