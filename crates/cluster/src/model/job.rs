@@ -49,6 +49,8 @@ pub struct Job {
     pub fetchers: Vec<String>,
     /// The supervisors on which it has failed lately, and when.
     pub shunned: BTreeMap<String, u64>,
+    /// It has failed on one host after another, and has not run well since.
+    pub is_to_blame: bool,
     /// It has lost a worker with its host, and has no slot to move to.
     pub stranded: bool,
     /// Why the leader cannot run it as wanted.

@@ -11,8 +11,10 @@ use crate::model::{Assignment, Job, Placement, Rejection, WorkerStatus};
 
 /// After so many failures in a row, a worker tries another host.
 pub const FAILURES_MAX: u32 = 3;
+/// The same for a job that seems to fail wherever it is. They take a minute and a half.
+const OWN_FAILURES_MAX: u32 = 10;
 const MISSED_MEETINGS_MAX: u32 = 2;
-/// A job that has failed on so many hosts is taken to be at fault itself, and stays where it is.
+/// A job that has failed on so many hosts is taken to be at fault itself.
 const SHUNNED_MAX: usize = 3;
 const SHUN_MS: u64 = 300_000;
 /// How long a new version has to be fetched, and then to take its first checkpoint.
@@ -187,8 +189,10 @@ impl<'a> Planner<'a> {
 
     fn leave_failing_host(&mut self) -> bool {
         let statuses = self.statuses();
+        self.job.is_to_blame &= !(self.is_up() && statuses.iter().all(|(_, at)| at.proven && at.failures == 0));
+        let failures_max = if self.job.is_to_blame { OWN_FAILURES_MAX } else { FAILURES_MAX };
         let culprit = match statuses.iter().max_by_key(|(_, status)| status.failures) {
-            Some(worst @ (_, status)) if status.failures >= FAILURES_MAX => Some(worst),
+            Some(worst @ (_, status)) if status.failures >= failures_max => Some(worst),
             Some((_, status)) if status.failures > 0 && !status.is_up() => None,
             // Hosts that cannot reach each other are equally to blame, so the first worker's stays.
             _ if statuses.iter().any(|(_, status)| status.missed_meetings >= MISSED_MEETINGS_MAX) => {
@@ -196,16 +200,28 @@ impl<'a> Planner<'a> {
             }
             _ => None,
         };
-        let Some((placement, status)) = culprit.filter(|_| self.job.shunned.len() < SHUNNED_MAX) else { return false };
+        let Some((placement, status)) = culprit else { return false };
         let allows = |host: &str| host != placement.supervisor && !self.job.shunned.contains_key(host);
         let workers = self.slots.place(&self.job, self.job.version.workers, self.job.version.workers, allows);
-        if workers.is_empty() {
-            return false;
+        if workers.is_empty() || self.job.shunned.len() >= SHUNNED_MAX {
+            return self.acquit_hosts();
         }
+        self.job.is_to_blame = false;
         let why = status.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
         self.job.note(self.now, format!("leaves {}, where it keeps failing{why}", self.host_name(placement)));
         self.job.shunned.insert(placement.supervisor.clone(), self.now);
         self.assign(workers)
+    }
+
+    /// For a job whose moves have not helped. It must not stay crowded on its last host once its own trouble is over.
+    fn acquit_hosts(&mut self) -> bool {
+        if std::mem::take(&mut self.job.shunned).is_empty() {
+            return false;
+        }
+        self.job.is_to_blame = true;
+        self.job.note(self.now, "fails on other hosts too, so they are not to blame");
+        let workers = self.slots.place(&self.job, self.job.version.workers, 1, |_| true);
+        !workers.is_empty() && workers != self.job.placements() && self.assign(workers)
     }
 
     /// Swaps in the next version, or gives a job the workers that it lacks, once the hosts have the files.
@@ -215,10 +231,8 @@ impl<'a> Planner<'a> {
         if self.job.assignment.is_none() || !(may_grow || self.job.next.is_some()) {
             return false;
         }
-        // A job that was failing may have fled from hosts that were not to blame.
-        let spreads = self.job.next.as_ref().is_some_and(|next| next.is_rebalance || !self.is_up());
-        // The first worker has the sources that listen, so it stays even then.
-        let keep = if spreads { 1 } else { version.workers };
+        // The first worker has the sources that listen, so even a rebalance leaves it where it is.
+        let keep = if self.job.next.as_ref().is_some_and(|next| next.is_rebalance) { 1 } else { version.workers };
         let workers = self.slots.place(&self.job, version.workers, keep, |host| !self.job.shunned.contains_key(host));
         if self.job.next.is_none() && workers.len() <= self.job.placements().len() {
             return false;

@@ -1,5 +1,7 @@
 //! What the leader decides in each situation.
 
+use std::collections::BTreeSet;
+
 use downpour_cluster::nimbus::{Health, TRIAL_MS, plan};
 use downpour_cluster::worker::Phase;
 use downpour_engine::Error;
@@ -107,14 +109,18 @@ fn a_failing_worker_moves_and_a_job_that_fails_everywhere_comes_to_rest() {
 }
 
 #[test]
-fn an_upgrade_spreads_a_job_that_has_fled_from_its_own_fault() {
-    let mut world = running(&[2, 2], &[2]);
+fn a_job_that_fails_on_every_host_is_spread_again_and_then_slow_to_move() {
+    let mut world = running(&[3, 3, 3], &[3]);
+    let hosts =
+        |world: &World| world.jobs[0].placements().iter().map(|at| at.supervisor.clone()).collect::<BTreeSet<_>>();
     world.jobs[0].version.artifact.hash = BROKEN.into();
     world.settle();
-    assert_eq!(world.slots(0), "a0 a1");
-    world.propose(0, "mended", 2, false);
+    assert!(hosts(&world).len() == 3 && world.jobs[0].is_to_blame);
+
+    world.hosts[1].host.workers[0].failures = 10;
+    world.jobs[0].version.artifact.hash = "mended".into();
     world.settle();
-    assert_eq!(world.slots(0), "a0 b0");
+    assert!(hosts(&world).iter().eq(["a", "c"]) && !world.jobs[0].is_to_blame);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use downpour_cluster::model::{Artifact, Host, Job, SlotAddresses, Version, WorkerStatus};
-use downpour_cluster::nimbus::{Decision, Health, Observed, plan};
+use downpour_cluster::nimbus::{Decision, FAILURES_MAX, Health, Observed, plan};
 use downpour_cluster::worker::Phase;
 
 /// The artifact of a version that fails to start.
@@ -86,7 +86,7 @@ impl World {
                     WorkerStatus { slot: placement.slot, job: job.name.clone(), term: job.term, ..Default::default() };
                 let is_same =
                     |old: &&WorkerStatus| (old.slot, &old.job, old.term) == (fresh.slot, &fresh.job, fresh.term);
-                let failures = before.iter().find(is_same).map_or(0, |old| old.failures) + 1;
+                let failures = before.iter().find(is_same).map_or(0, |old| old.failures.min(FAILURES_MAX)) + 1;
                 let is_sick = |at: &downpour_cluster::model::Placement| self.sick.contains(&at.supervisor);
                 host.fetched.insert(job.version.artifact.hash.clone());
                 host.workers.push(if job.version.artifact.hash == BROKEN || is_sick(placement) {
