@@ -39,6 +39,10 @@ impl Launch<'_> {
         };
         process.arg(self.option.0).arg(self.option.1).current_dir(self.workspace);
         process.stdin(self.input).stdout(self.output.try_clone()?).stderr(self.output);
+        if self.option.0 == "--describe" {
+            // What it prints is shown to whoever submitted the job.
+            process.env_remove("DOWNPOUR_LOG_FORMAT");
+        }
         process.env_remove("DOWNPOUR_TOKEN").env_remove("DOWNPOUR_STORE");
         #[cfg(unix)]
         // SAFETY: `setsid` is safe between a fork and an exec.

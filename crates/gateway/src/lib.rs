@@ -20,6 +20,7 @@ pub mod auth;
 mod backend;
 mod extract;
 mod guard;
+pub mod insight;
 mod listener;
 mod priority;
 pub mod requests;

@@ -77,6 +77,9 @@ impl Gateway {
         let runtime = runtime.on_thread_start(crate::priority::wake_promptly).enable_all().build()?;
         let handle = runtime.handle().clone();
         serve(&handle, socket, move |stream| converse(stream, tls.clone(), router.clone()))?;
+        if let Some(job) = served.backend.local() {
+            handle.spawn(Arc::clone(&served.history).keep(job.clone()));
+        }
         let (alive, dropped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("gateway".into()).spawn(move || {
             let _ = runtime.block_on(dropped);

@@ -152,6 +152,7 @@ pub fn shared_storage(place: &Path) -> Result<Arc<dyn Storage>, Failure> {
 
 /// Does with a job what the settings ask for, which is usually to run it to its end.
 pub fn execute(graph: Graph, settings: &Settings) -> Result<(), Failure> {
+    super::logging::set_job(graph.name());
     match (&settings.describe, &settings.worker) {
         (Some(file), _) => worker::describe(&graph, file),
         (_, Some(slot)) => worker::work(graph, slot, settings),

@@ -7,6 +7,7 @@ use downpour_engine::{Error, Graph};
 
 use super::execute::{Settings, execute};
 use super::failure::{self, Failure};
+use super::logging;
 
 #[derive(Parser)]
 struct Program<Own: Args> {
@@ -15,6 +16,9 @@ struct Program<Own: Args> {
 
     #[command(flatten)]
     own: Own,
+
+    #[command(flatten)]
+    logging: logging::Arguments,
 }
 
 #[derive(Args)]
@@ -62,7 +66,8 @@ pub fn launch_with<Own: Args, J: TryInto<Graph, Error: Into<Error>>>(
 
 /// Builds a job from the program's own options, and returns it with the others.
 pub fn read_command_line<Own: Args, J>(build: impl FnOnce(Own) -> Result<J, Error>) -> Result<(J, Settings), Failure> {
-    let Program { own, settings } = Program::parse();
+    let Program { own, settings, logging } = Program::parse();
+    logging.apply_if_json();
     Ok((build(own).map_err(Failure::Usage)?, settings))
 }
 
@@ -70,6 +75,7 @@ impl Settings {
     /// Runs `job` to its end, or until Ctrl-C, and reports how it went. This is [`launch`] for a program that reads its
     /// command line by itself.
     pub fn run(&self, job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
+        logging::Arguments::of_environment().apply_if_json();
         let graph = job.try_into().map_err(|error| Failure::Usage(error.into()));
         failure::exit_code(graph.and_then(|graph| execute(graph, self)))
     }

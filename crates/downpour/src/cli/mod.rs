@@ -14,6 +14,7 @@
 //! | `interrupt` | Ctrl-C |
 //! | `print`, `failure` | Output that is safe on a terminal; errors and exit statuses |
 //! | `client`, `bundle` | Requests to a server, and the files that go with a job |
+//! | `logging` | Messages as JSON |
 //! | `running` | Lets other commands find a job's address |
 //! | `security`, `credentials` | Who may reach a server; how a command proves who runs it |
 //! | `orders` | Sample data |
@@ -33,6 +34,7 @@ mod generate;
 mod interrupt;
 mod job_file;
 mod launch;
+mod logging;
 mod new;
 mod orders;
 mod print;
@@ -49,6 +51,7 @@ mod security;
 mod shell;
 #[cfg(feature = "cql")]
 mod test;
+mod why;
 mod worker;
 
 use std::process::ExitCode;
@@ -99,6 +102,9 @@ impl From<downpour_topology::flux::Classes> for UserCode {
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    logging: logging::Arguments,
 }
 
 #[derive(Subcommand)]
@@ -118,7 +124,9 @@ enum Command {
     Query(query::Select),
     /// Look keys up in a view of a running job
     Drpc(query::Call),
-    /// List the late and bad records that a job has set aside
+    /// Say what holds a job back, and what to do about it
+    Why(why::Arguments),
+    /// List the late and bad records that a job has set aside, or feed corrected ones back in
     DeadLetters(dead_letters::Arguments),
     /// Run a cluster of one host, with no set-up
     Server(daemons::ServerArguments),
@@ -141,7 +149,10 @@ enum Command {
 /// It takes over the process's signals, so call it once, from `main`.
 pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
     let user_code = &user_code.into();
-    failure::exit_code(match CommandLine::parse().command {
+    let CommandLine { command, logging } = CommandLine::parse();
+    logging.apply();
+    logging.bequeath();
+    failure::exit_code(match command {
         #[cfg(feature = "cql")]
         Command::Demo(arguments) => demo::run(&arguments, &user_code.cql),
         Command::New(arguments) => new::run(&arguments),
@@ -150,6 +161,7 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::Remote(command) => remote::run(command),
         Command::Query(arguments) => query::select(&arguments),
         Command::Drpc(arguments) => query::call(&arguments),
+        Command::Why(arguments) => why::run(&arguments),
         Command::DeadLetters(arguments) => dead_letters::run(&arguments),
         Command::Server(arguments) => daemons::server(&arguments, user_code),
         Command::Nimbus(arguments) => daemons::nimbus(&arguments, user_code),

@@ -12,6 +12,7 @@ use downpour_engine::query::Cell;
 use indicatif::ProgressBar;
 
 use super::failure::Failure;
+use super::logging;
 
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
@@ -59,6 +60,9 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
 
 /// Prints a line on standard error. If nobody is there to read it, the work goes on.
 pub fn note(message: impl Display) {
+    if logging::is_json() {
+        return logging::event(&message.to_string());
+    }
     let line = printable(&format!("{message}\n"));
     let _ = above_bar(|| io::stderr().write_all(line.as_bytes()));
 }

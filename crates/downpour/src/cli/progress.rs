@@ -34,7 +34,7 @@ impl Progress {
 
     /// Watches the job while `wait` blocks, and is gone as soon as that returns.
     pub fn show_during<T>(&self, job: &JobHandle, stay: bool, wait: impl FnOnce() -> T) -> T {
-        let is_terminal = io::stderr().is_terminal();
+        let is_terminal = io::stderr().is_terminal() && !super::logging::is_json();
         if !is_terminal && !stay {
             return wait();
         }

@@ -91,7 +91,11 @@ fn a_hundred_kills_change_nothing() {
     shop::assert_same(&shop::published(&sandbox, "stats"), &expected);
     assert_eq!(last.ledger(), clean.ledger());
 
-    let letters = |folder: &str| sorted_lines(&sandbox.run(&format!("dead-letters {folder} --json")).ok().stdout);
+    // An id says which checkpoint holds the dead letter.
+    let letters = |folder: &str| {
+        let listed = sandbox.run(&format!("dead-letters {folder} --json")).ok().stdout;
+        sorted_lines(&String::from_iter(listed.split_inclusive('\n').map(|line| line.split_once(',').unwrap().1)))
+    };
     let kept = letters(CHECKPOINT);
     shop::assert_same(&kept, &letters("clean-run"));
     assert_eq!(kept.iter().filter(|letter| letter.contains(r#""kind":"bad""#)).count(), ORDERS / 1000);

@@ -22,6 +22,8 @@ mod folders;
 mod hbase;
 #[cfg(feature = "http")]
 mod http;
+#[cfg(feature = "http")]
+mod insight;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;

@@ -50,7 +50,9 @@ impl<'a> Judge<'a> {
     pub fn source_for(&mut self, id: &str, record: &Record) -> Result<usize, String> {
         let letter = self.letters.get_mut(id).ok_or("this job has no dead letter with this id")?;
         let letter = letter.take().ok_or("this id is given more than once")?;
-        let own = self.worker.source_names.iter().position(|name| *name == letter.by);
+        // CQL says what kind of stream set a record aside.
+        let name = letter.by.strip_prefix("input ").unwrap_or(&letter.by);
+        let own = self.worker.source_names.iter().position(|source| *source == letter.by || source == name);
         let source = own.map_or_else(|| self.origin(&letter), Ok)?;
         let by = &letter.by;
         let doubt = if own.is_none() && letter.origin.is_none() {

@@ -1,6 +1,7 @@
 //! Tests of `downpour-engine`.
 
 mod clocks;
+mod corrections;
 mod edits;
 mod faults;
 mod flow;
@@ -9,6 +10,7 @@ mod jobs;
 mod protocol;
 mod recovery;
 mod state;
+mod status;
 mod steps;
 mod support;
 mod workers;

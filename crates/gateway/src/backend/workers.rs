@@ -93,7 +93,6 @@ impl Workers<'_> {
     }
 
     /// Asks all at once. The answers are in the workers' order.
-    #[allow(dead_code)]
     pub fn ask_all<Q: Question>(&self, question: &Q) -> Vec<Result<Q::Answer, Refusal>> {
         std::thread::scope(|scope| {
             let others: Vec<_> =

@@ -1,6 +1,7 @@
 //! The HTTP interface, over real sockets, in front of a job whose answers the tests decide.
 
 mod drpc;
+mod sheets;
 mod ui;
 
 use std::io::{Read, Write};

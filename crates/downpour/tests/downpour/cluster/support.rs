@@ -76,7 +76,8 @@ impl Cluster {
         if daemon.line.starts_with("supervisor") {
             process.says(" slots, and listens on ");
         } else {
-            daemon.url = Some(process.says("taking jobs at "));
+            // In a JSON log, a quote ends the message.
+            daemon.url = process.says("taking jobs at ").split('"').next().map(String::from);
         }
     }
 
