@@ -216,7 +216,7 @@ def recovery(args: argparse.Namespace) -> None:
         def upgrade(turn: int) -> None:
             script = on.folder / "counts.cql"
             script.write_text(COUNTS.replace("-- edited", f"AND n < {1000 + turn}"))
-            on.run("upgrade", "job", script, f"--set=input={ticker.source}", f"--set=output={ticker.output}")
+            on.run("upgrade", script, "--name=job", f"--set=input={ticker.source}", f"--set=output={ticker.output}")
 
         def rebalance(turn: int) -> None:
             on.run("rebalance", "job", f"--workers={1 + turn % 2}", f"--threads={2 - turn % 2}")
