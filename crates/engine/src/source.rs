@@ -205,7 +205,7 @@ impl<C: Send + 'static> Feed<C> {
         self.worker.log.is_some()
     }
 
-    /// Has the next checkpoint taken without waiting for the interval to pass, unless one is under way.
+    /// Has the next checkpoint taken without waiting for the interval to pass.
     pub fn hurry_checkpoint(&self) {
         self.worker.hurry_checkpoint();
     }

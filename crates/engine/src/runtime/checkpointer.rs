@@ -33,7 +33,7 @@ pub type Listener = Box<dyn FnMut(BTreeMap<String, Position>, bool) + Send>;
 
 pub enum Message {
     Listen(String, Listener),
-    /// Ignored while a checkpoint is under way.
+    /// Asks for a checkpoint now, or right after the one that is under way.
     Hurry,
     DeadLetters {
         number: u64,
@@ -121,6 +121,7 @@ pub struct Checkpointer {
     /// When to ask for the next checkpoint. `None` while one is under way.
     due: Option<Instant>,
     asked_at: Instant,
+    is_hurried: bool,
     /// The last cut, and how many sinks have yet to publish it. What they reject meanwhile goes into an epilogue: one
     /// more checkpoint of the same cut, which is stored only if there is anything, or if `has_delivered`.
     last: Option<(Committed, usize)>,
@@ -143,6 +144,7 @@ impl Checkpointer {
             ledger,
             due: None,
             asked_at,
+            is_hurried: false,
             last: None,
             has_delivered: false,
             compactor: None,
@@ -174,7 +176,7 @@ impl Checkpointer {
     }
 
     fn ask(&mut self) {
-        self.asked_at = Instant::now();
+        (self.asked_at, self.is_hurried) = (Instant::now(), false);
         if self.worker.batches.is_some() || self.worker.dirty.load(Ordering::Relaxed) {
             self.due = None;
             self.worker.intake.request_checkpoint();
@@ -185,7 +187,7 @@ impl Checkpointer {
 
     fn schedule(&mut self) {
         if let Store::Durable { checkpoints: Some(_), interval, .. } = self.store {
-            let interval = if self.worker.batches.is_some() { Duration::ZERO } else { interval };
+            let interval = if self.worker.batches.is_some() || self.is_hurried { Duration::ZERO } else { interval };
             self.due = self.asked_at.checked_add(interval.max(Duration::from_millis(1)));
         }
     }
@@ -214,7 +216,7 @@ impl Checkpointer {
             }
             Message::Hurry => {
                 self.worker.dirty.store(true, Ordering::Relaxed);
-                self.due = self.due.map(|_| Instant::now());
+                (self.due, self.is_hurried) = (self.due.map(|_| Instant::now()), true);
                 Ok(())
             }
             Message::Sources { number, changes, tick, phase } => {
