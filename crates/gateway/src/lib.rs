@@ -1,5 +1,5 @@
-//! The HTTP interface of a running job: its status, its views, one-off queries and DRPC. DRPC is also
-//! served on Storm's Thrift wire.
+//! The HTTP interface of a running job or of a cluster: jobs and their status, views, one-off queries and DRPC. It also
+//! speaks Storm's REST API, and its Thrift services for DRPC and Nimbus.
 //!
 //! [`auth::Access`] says who may ask. A [`Listener`] is bound before the job starts, so that a busy
 //! port costs nothing; [`Gateway::start`] then serves the job from one thread of its own.

@@ -26,6 +26,7 @@ pub struct Served {
     pub gate: Arc<Gate>,
     pub home: crate::ui::Home,
     pub history: Arc<crate::insight::History>,
+    pub past: Arc<crate::storm::Past>,
     queries: Arc<Semaphore>,
     calls: Arc<Semaphore>,
 }
@@ -33,7 +34,7 @@ pub struct Served {
 impl Served {
     pub fn new(backend: Backend, gate: Arc<Gate>) -> Self {
         let [queries, calls] = [QUERIES_AT_ONCE_MAX, CALLS_AT_ONCE_MAX].map(|turns| Arc::new(Semaphore::new(turns)));
-        Self { backend, gate, home: Arc::default(), history: Arc::default(), queries, calls }
+        Self { backend, gate, home: Arc::default(), history: Arc::default(), past: Arc::default(), queries, calls }
     }
 
     /// Does `work` on a thread that may block, as all of [`Backend`] does.

@@ -46,7 +46,8 @@ impl Content {
 
 /// Every route that a gateway serves.
 pub fn routes() -> Vec<Route> {
-    let modules: &[fn() -> Vec<Route>] = &[api::routes, auth::routes, crate::insight::routes, crate::ui::routes];
+    let modules: &[fn() -> Vec<Route>] =
+        &[api::routes, auth::routes, crate::insight::routes, crate::storm::routes, crate::ui::routes];
     modules.iter().flat_map(|routes| routes()).collect()
 }
 

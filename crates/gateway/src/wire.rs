@@ -105,6 +105,11 @@ impl Refusal {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// The message and the hint, for Storm's clients, which know of no hints.
+    pub fn in_one(&self) -> String {
+        self.hint.as_ref().map_or(self.message.clone(), |hint| format!("{}; {hint}", self.message))
+    }
+
     /// The request itself is wrong.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)

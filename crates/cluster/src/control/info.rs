@@ -6,7 +6,7 @@ use downpour_engine::Error;
 use serde::{Deserialize, Serialize};
 
 use super::Control;
-use crate::error::{ControlError, Result};
+use crate::error::Result;
 use crate::model::{Command, Event, Host, Job, Leader, NimbusRecord, Record, Savepoint, Silent, WorkerStatus};
 use crate::worker::{Description, Phase};
 
@@ -182,7 +182,7 @@ pub struct StoreInfo {
 /// How to ask a job's workers. It holds a secret, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Endpoints {
-    /// By worker, such as `http://host:6702`.
+    /// By worker, such as `http://host:6702`. There are none while the job waits for a slot.
     pub urls: Vec<String>,
     /// The bearer token that they take.
     pub secret: String,
@@ -205,10 +205,6 @@ impl Control {
         let job = self.stored_job(name)?.value;
         let scheme = if self.tls().is_some() { "https" } else { "http" };
         let urls: Vec<_> = job.placements().iter().map(|slot| format!("{scheme}://{}", slot.addresses.http)).collect();
-        if urls.is_empty() {
-            let error = ControlError::unavailable(format!("the job {name} has no workers"));
-            return Err(error.hint(format!("`downpour status {name}` says why")));
-        }
         Ok(Endpoints { urls, secret: job.secret })
     }
 

@@ -34,7 +34,7 @@ const OBJECTS: &[(&str, &str)] = &[
          phase:connecting|starting|running|finished|stopped|failed|peer_lost|superseded restarts:integer \
          error:Error? addresses:{string}",
     ),
-    ("Description", "version:integer shape:Shape guarantee:string views:[View] workers:integer?"),
+    ("Description", "version:integer shape:Shape guarantee:string views:[View] workers:integer? warnings?:[string]"),
     ("Shape", "job:string sources:[string] operators:{string} sinks:[string]"),
     ("Event", "at:integer text:string"),
     ("Savepoint", "job:string label:string checkpoint:integer taken_at:integer folder:string"),

@@ -61,7 +61,13 @@ impl Cluster {
 
     /// With `afresh`, they are as the store has them now.
     pub fn endpoints(&self, job: &str, afresh: bool) -> Result<Arc<Endpoints>, Refusal> {
-        self.endpoints.get(job, afresh, || self.control.endpoints(job))
+        let get = |afresh| self.endpoints.get(job, afresh, || self.control.endpoints(job));
+        let has_any = |endpoints: &Arc<Endpoints>| !endpoints.urls.is_empty();
+        let endpoints = get(afresh).and_then(|known| if afresh || has_any(&known) { Ok(known) } else { get(true) })?;
+        Some(endpoints).filter(has_any).ok_or_else(|| {
+            let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("the job {job} has no workers"));
+            refusal.hint(format!("`downpour status {job}` says why"))
+        })
     }
 
     /// The job with a view or a function that has one of these names.

@@ -1,10 +1,14 @@
 //! What Storm's clients speak: DRPC and Nimbus over Thrift, and the UI's REST API.
 
+mod cluster_pages;
 mod codec;
+mod counters;
 pub mod drpc;
 mod flux;
 pub mod nimbus;
+mod rest;
 mod summary;
+mod topology_pages;
 mod transport;
 mod uploads;
 
@@ -14,6 +18,8 @@ use std::time::Duration;
 use downpour_cluster::JobState;
 use tokio::time::timeout;
 
+pub use self::counters::Past;
+pub use self::rest::routes;
 pub use self::transport::converse;
 use crate::served::Served;
 use crate::wire::Refusal;

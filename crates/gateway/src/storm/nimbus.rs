@@ -10,6 +10,7 @@ use downpour_cluster::{Command, JobInfo, JobState};
 use thrift::{ApplicationError, ApplicationErrorKind};
 
 use super::codec::{Struct, Value};
+use super::counters::Counters;
 use super::summary::{self, seconds_since};
 use super::transport::{Service, exception, unknown_method};
 use super::uploads::{RESOURCES, Uploads};
@@ -81,8 +82,8 @@ impl Service for Nimbus {
     }
 }
 
-fn throw(Refusal { status, message, hint }: Refusal, declared: &[Throws]) -> Result<Struct, ApplicationError> {
-    let message = hint.map_or(message.clone(), |hint| format!("{message}; {hint}"));
+fn throw(refusal: Refusal, declared: &[Throws]) -> Result<Struct, ApplicationError> {
+    let (status, message) = (refusal.status, refusal.in_one());
     let place = |kind| declared.iter().position(|declared| *declared == kind);
     let place = match status.as_u16() {
         401 | 403 => Some(declared.len()),
@@ -138,16 +139,19 @@ impl Nimbus {
 
     fn answer(&self, method: &str, given: &Struct, caller: &Caller, served: &Served) -> Result<Option<Value>, Refusal> {
         let (backend, first) = (&served.backend, given.text(1).unwrap_or_default());
-        let topologies =
-            || Ok::<_, Refusal>(Value::List(backend.jobs()?.iter().map(|job| topology(served, job)).collect()));
+        let topologies = || {
+            let jobs = backend.jobs()?;
+            Ok::<_, Refusal>(Value::List(jobs.iter().zip(Counters::of_each(served, &jobs)).map(topology).collect()))
+        };
+        let one = |job: JobInfo| topology((&job, Counters::of(served, &job)));
         Ok(match method {
             "getLeader" => Some(self.summary()),
             "getClusterInfo" => {
                 Some([(1, supervisors(served)), (3, topologies()?), (4, Value::List(vec![self.summary()]))].into())
             }
             "getTopologySummaries" => Some(topologies()?),
-            "getTopologySummaryByName" => Some(topology(served, &backend.job(first)?)),
-            "getTopologySummary" => Some(topology(served, &backend.job_with_id(first)?)),
+            "getTopologySummaryByName" => Some(one(backend.job(first)?)),
+            "getTopologySummary" => Some(one(backend.job_with_id(first)?)),
             "getNimbusConf" => Some(summary::configuration().to_string().as_str().into()),
             "isTopologyNameAllowed" => {
                 Some(Value::Bool(check_name(first).is_ok() && backend.jobs()?.iter().all(|job| job.name != first)))
@@ -217,8 +221,8 @@ fn supervisors(served: &Served) -> Value {
     Value::List(summaries.collect())
 }
 
-fn topology(served: &Served, job: &JobInfo) -> Value {
-    let tasks = summary::tasks(served, job);
+fn topology((job, counters): (&JobInfo, Counters)) -> Value {
+    let tasks = counters.tasks();
     Value::from([
         (1, job.id.as_str().into()),
         (2, job.name.as_str().into()),

@@ -32,6 +32,15 @@ pub fn configuration() -> Value {
     })
 }
 
-pub fn tasks(_: &crate::served::Served, job: &JobInfo) -> usize {
-    job.workers.len() * job.threads
+/// As in `1h 0m 3s`.
+pub fn uptime(seconds: u64) -> String {
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let shown = parts.iter().skip_while(|(count, unit)| *count == 0 && *unit != 's');
+    shown.map(|(count, unit)| format!("{count}{unit}")).collect::<Vec<_>>().join(" ")
+}
+
+/// Of a URL, or of `host:port`.
+pub fn host_and_port(address: &str) -> (&str, u16) {
+    let address = address.split_once("://").map_or(address, |(_, address)| address);
+    address.rsplit_once(':').map_or((address, 0), |(host, port)| (host, port.parse().unwrap_or(0)))
 }
