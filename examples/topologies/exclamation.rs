@@ -2,6 +2,7 @@
 //!
 //! ```sh
 //! cargo run --example exclamation
+//! DOWNPOUR_SERVER=localhost:8080 cargo run --release --example exclamation   # submits itself to that cluster
 //! ```
 
 use std::process::ExitCode;
@@ -58,5 +59,9 @@ pub fn topology() -> Result<Topology, downpour::Error> {
 struct Options {}
 
 fn main() -> ExitCode {
-    downpour::launch_with(|Options {}| topology()?.into_graph())
+    let build = |Options {}| topology()?.into_graph();
+    match std::env::var("DOWNPOUR_SERVER") {
+        Ok(server) => downpour::Submitter::new().server(server).workers(2).submit_with(build),
+        Err(_) => downpour::launch_with(build),
+    }
 }

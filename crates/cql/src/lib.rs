@@ -86,6 +86,7 @@ pub fn compile(file_name: &str, text: &str, options: &Options) -> Result<Compile
     let stem = Path::new(file_name).file_stem().map_or(file_name.into(), |stem| stem.to_string_lossy());
     let name = closing.as_ref().map_or(&*stem, |closing| &closing.name);
     let mut graph = build::build(&mut plan, name);
+    graph.prefer_workers(plan.workers);
     let explained = describe::explain(&plan, name, graph.guarantee());
     if !plan.views.is_empty() {
         let views = plan.views.iter().map(|view| (view.clone(), plan.nodes[view.node].name.clone())).collect();

@@ -76,12 +76,10 @@ impl Gateway {
         runtime.worker_threads(1).thread_name("gateway").thread_stack_size(STACK_BYTES);
         let runtime = runtime.on_thread_start(crate::priority::wake_promptly).enable_all().build()?;
         let handle = runtime.handle().clone();
-        if let Some(job) = served.backend.local() {
-            handle.spawn(Arc::clone(&served.past).keep(job.clone()));
-        }
         serve(&handle, socket, move |stream| converse(stream, tls.clone(), router.clone()))?;
         if let Some(job) = served.backend.local() {
             handle.spawn(Arc::clone(&served.history).keep(job.clone()));
+            handle.spawn(Arc::clone(&served.past).keep(job.clone()));
         }
         let (alive, dropped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("gateway".into()).spawn(move || {

@@ -19,6 +19,8 @@ const OUTPUT_BYTES_MAX: u64 = 16 << 20;
 const SHOWN_BYTES_MAX: u64 = 16 << 10;
 /// A job's record holds up to two, and must still fit the store.
 const DESCRIPTION_BYTES_MAX: u64 = TRANSACTION_BYTES_MAX as u64 / 3;
+const WARNINGS_MAX: usize = 10;
+const WARNING_LENGTH_MAX: usize = 400;
 const ARGUMENT_BYTES_MAX: usize = 64 << 10;
 
 impl Control {
@@ -48,12 +50,13 @@ impl Control {
                 .hint("it must be executable, and built for the cluster's system"),
         })?;
         let status = finish(child, &output).map_err(failed)?;
-        if status.is_some_and(|status| status.success()) && answer.exists() {
-            return read_description(file, &answer);
-        }
         let mut said = Vec::new();
         File::open(&output).and_then(|file| file.take(SHOWN_BYTES_MAX).read_to_end(&mut said)).map_err(failed)?;
-        Err(refusal(file, status, String::from_utf8_lossy(&said).trim()))
+        let said = String::from_utf8_lossy(&said);
+        if status.is_some_and(|status| status.success()) && answer.exists() {
+            return Ok(Description { warnings: warnings(&said), ..read_description(file, &answer)? });
+        }
+        Err(refusal(file, status, said.trim()))
     }
 }
 
@@ -90,4 +93,14 @@ fn refusal(file: &str, status: Option<ExitStatus>, said: &str) -> ControlError {
     let ending = status.map_or("it did not end in time".into(), |status| format!("it ended with {status}"));
     ControlError::invalid(format!("{file} did not describe a job: {ending}\n{said}").trim_end())
         .hint("a program must hand its job and its command line to `downpour::launch`")
+}
+
+/// Each with its hint, and without the lines that it quotes, which may hold a password.
+fn warnings(said: &str) -> Vec<String> {
+    let said = format!("\n{said}");
+    let warnings = said.split("\nwarning: ").skip(1).take(WARNINGS_MAX).map(|warning| {
+        let lines = warning.lines().enumerate().filter(|(index, line)| *index == 0 || line.starts_with("hint: "));
+        lines.map(|(_, line)| line).collect::<Vec<_>>().join("\n").chars().take(WARNING_LENGTH_MAX).collect()
+    });
+    warnings.collect()
 }

@@ -128,6 +128,9 @@ pub struct Description {
     pub views: Vec<downpour_engine::query::View>,
     /// How many workers it asks for, as with `topology.workers`.
     pub workers: Option<usize>,
+    /// The warnings that it printed meanwhile, which nimbus adds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// Replaces a file with JSON, whole or not at all. Only this user can read it.

@@ -24,6 +24,8 @@ pub struct Plan {
     /// Whether a summary without groups reports every clock batch after its first, with rows or not.
     pub shows_empty_windows: bool,
     pub advances_when_idle: bool,
+    /// How many it asks a cluster for.
+    pub workers: usize,
 }
 
 pub struct Node {

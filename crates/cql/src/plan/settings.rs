@@ -9,6 +9,8 @@ use super::{Result, fail};
 const TIME_ZONE: &str = "streaming.operator.timezone";
 pub const DEFAULT_SERDE: &str = "streaming.serde.default";
 
+const WORKERS: &str = "streaming.storm.worker.number";
+
 pub const EMPTY_WINDOWS: &str = "emptyWindows";
 pub const ADVANCE_WHEN_IDLE: &str = "advanceWhenIdle";
 
@@ -18,7 +20,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     (EMPTY_WINDOWS, "false"),
     (ADVANCE_WHEN_IDLE, "false"),
     ("streaming.common.parallel.number", "1"),
-    ("streaming.storm.worker.number", "1"),
+    (WORKERS, "1"),
     ("streaming.storm.submit.islocal", "false"),
     ("streaming.localtask.alivetime.ms", "5000"),
 ];
@@ -80,6 +82,12 @@ impl Settings {
             .to_lowercase()
             .parse()
             .map_err(|_| Diagnostic::new(text.span, format!("{key} must be \"true\" or \"false\"")))
+    }
+
+    pub fn workers(&self) -> Result<usize> {
+        let text = self.get(WORKERS, Span::default())?;
+        let count = text.value.trim().parse().ok().filter(|count| *count > 0);
+        count.ok_or_else(|| Diagnostic::new(text.span, format!("{WORKERS} must be a number from 1 up")))
     }
 
     pub fn zone(&self) -> Zone {

@@ -47,11 +47,12 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
     let zone = settings.zone();
     let [shows_empty_windows, advances_when_idle] = [EMPTY_WINDOWS, ADVANCE_WHEN_IDLE]
         .map(|key| settings.flag(key).map_err(|error| errors.push(error)) == Ok(true));
+    let workers = settings.workers().map_err(|error| errors.push(error)).unwrap_or(1);
     let mut planner = Planner {
         options,
         settings,
         environment: Environment { zone: zone.clone(), functions: Default::default() },
-        plan: Plan { zone, shows_empty_windows, advances_when_idle, ..Plan::default() },
+        plan: Plan { zone, shows_empty_windows, advances_when_idle, workers, ..Plan::default() },
         streams: Vec::new(),
         broken: Vec::new(),
         operators: Default::default(),

@@ -23,6 +23,7 @@ pub fn description(graph: &Graph) -> Result<Description, Failure> {
         guarantee: graph.guarantee().to_string(),
         views: graph.views(),
         workers: graph.preferred_workers(),
+        warnings: Vec::new(),
     })
 }
 

@@ -4,6 +4,7 @@
 #[cfg(feature = "amqp")]
 mod amqp;
 mod cases;
+mod client;
 mod cluster;
 mod cluster_store;
 mod commands;

@@ -38,7 +38,7 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn answers(&self, entry: &str, text: &str) {
+    pub fn answers(&self, entry: &str, text: &str) {
         let screen = self.enter(entry);
         assert!(screen.split_once('\n').unwrap().1.contains(text), "no {text:?} in:\n{screen}");
     }

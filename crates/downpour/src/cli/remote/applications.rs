@@ -6,6 +6,7 @@ use downpour_cluster::{JobInfo, JobState};
 use downpour_cql::ScriptErrors;
 use downpour_cql_syntax::ast::{Statement, StatementKind};
 use downpour_cql_syntax::{Diagnostic, parse};
+use downpour_engine::Error;
 use downpour_engine::query::Cell;
 use downpour_gateway::requests::{Mode, Overview, Resize, Submit};
 use ureq::http::StatusCode;
@@ -59,7 +60,7 @@ impl<'a> Script<'a> {
             return Ok(None);
         }
         let client = server.find(Wanted::Cluster)?;
-        Ok((client.get::<Overview>("/api/cluster")?.mode == Mode::Cluster).then_some(client))
+        Ok(is_cluster(&client)?.then_some(client))
     }
 
     fn is_local(&self) -> Result<bool, Failure> {
@@ -80,6 +81,13 @@ impl<'a> Script<'a> {
 
     /// Carries the statements out in order. Each SUBMIT, and the script's end, sends those of a job that came before.
     fn obey(&self, dispatch: &Dispatch) -> Result<(), Failure> {
+        let has_job = !self.statements.iter().all(|statement| manages(&statement.kind));
+        // Before a DROP can stop a job that nothing could then replace.
+        if has_job && !is_cluster(dispatch.client)? {
+            let error =
+                Error::new(format!("only a cluster can take new jobs, and {} is one job", dispatch.client.url()));
+            return Err(error.hint("start `downpour server`, and submit the job to that").into());
+        }
         let mut job = Vec::new();
         for statement in &self.statements {
             if manages(&statement.kind) {
@@ -138,6 +146,10 @@ pub(super) fn gather_job(path: &Path, variables: &Variables) -> Result<(Bundle, 
     let (name, text) = (file_name(path)?, job_file::read(path)?);
     let script = Script::parse(&name, &text, variables)?;
     script.gather(&script.statements.iter().filter(|statement| !manages(&statement.kind)).collect::<Vec<_>>())
+}
+
+fn is_cluster(client: &Client) -> Result<bool, Failure> {
+    Ok(client.get::<Overview>("/api/cluster")?.mode == Mode::Cluster)
 }
 
 fn exists(client: &Client, name: &str) -> Result<bool, Failure> {

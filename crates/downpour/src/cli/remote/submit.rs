@@ -197,6 +197,10 @@ fn job_running(client: &Client, program: &str) -> Result<String, Failure> {
     }
 }
 
+fn tell_warnings(job: &JobInfo) {
+    job.description.warnings.iter().for_each(|warning| print::note(format!("warning: {warning}")));
+}
+
 impl Dispatch<'_> {
     fn upload(&self, mut bundle: Bundle) -> Result<Submit, Failure> {
         self.files.iter().try_for_each(|path| bundle.add_extra(path))?;
@@ -210,7 +214,10 @@ impl Dispatch<'_> {
         let mut job: JobInfo = self.client.post("/api/jobs", &request)?;
         let (name, started) = (job.name.clone(), Instant::now());
         let beginning = job.events.first().and_then(|event| event.text.strip_prefix("submitted")).unwrap_or_default();
-        working.suspend(|| print::note(format!("submitted {name}{beginning}")));
+        working.suspend(|| {
+            tell_warnings(&job);
+            print::note(format!("submitted {name}{beginning}"));
+        });
         working.set_message("starting");
         while job.state == JobState::Starting && started.elapsed() < self.wait {
             std::thread::sleep(LOOK_EVERY);
@@ -261,6 +268,7 @@ impl Dispatch<'_> {
         }
         if !request.dry_run {
             let job: JobInfo = self.client.get(&job_route(name, ""))?;
+            tell_warnings(&job);
             print::note(format!("upgraded {name} to version {}", job.version));
             job.problem.iter().for_each(|problem| print::note(format!("warning: {problem}")));
         }

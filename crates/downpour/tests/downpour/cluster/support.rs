@@ -99,6 +99,10 @@ impl Cluster {
         self.signal_workers(name, libc::SIGKILL);
     }
 
+    pub fn process(&mut self, name: &str) -> &mut Process {
+        self.daemons.get_mut(name).unwrap().process.as_mut().unwrap()
+    }
+
     /// The processes in a supervisor's slots, whether or not it is running.
     pub fn workers(&self, name: &str) -> Vec<u32> {
         let pid = |slot: &std::path::PathBuf| {
