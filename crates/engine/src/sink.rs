@@ -55,6 +55,11 @@ pub trait Sink<D>: Send + 'static {
         None
     }
 
+    /// Whether it holds so much in memory for the next checkpoint that this should be taken early. Asked after each write.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Says that the next [`Sink::prepare`] is the last, so it should hold nothing back.
     fn ending(&mut self) {}
 

@@ -28,6 +28,8 @@ use crate::{Output, OutputSpec, Records};
 
 /// Without transactions, this much is sent even if more output is waiting.
 const UNSENT_BYTES_MAX: usize = 4 << 20;
+/// With them, so much is worth a checkpoint. Memory that is used again is also far cheaper than new.
+const PARCEL_BYTES_ENOUGH: usize = 32 << 20;
 /// Limits that could keep a message out are looked up again after this, in case they have been lifted.
 const LIMITS_AGE_MAX: Duration = Duration::from_secs(30);
 
@@ -270,6 +272,10 @@ impl Sink<Records> for KafkaOutput {
         })?;
         self.rejected.append(&mut rejected);
         Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.batcher.as_ref().is_some_and(|batcher| batcher.bytes() >= PARCEL_BYTES_ENOUGH)
     }
 
     fn prepare(&mut self, _: u64) -> Result<Option<Bytes>> {

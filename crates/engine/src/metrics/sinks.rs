@@ -53,6 +53,10 @@ impl AnySink for Watched {
         self.sink.due()
     }
 
+    fn is_full(&self) -> bool {
+        self.sink.is_full()
+    }
+
     fn ending(&mut self) {
         self.sink.ending();
     }

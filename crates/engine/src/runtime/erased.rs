@@ -229,6 +229,7 @@ pub trait AnySink: Send {
     fn write(&mut self, packet: Packet) -> Result<()>;
     fn flush(&mut self) -> Result<()>;
     fn due(&self) -> Option<std::time::Instant>;
+    fn is_full(&self) -> bool;
     fn ending(&mut self);
     fn prepare(&mut self, checkpoint: u64) -> Result<Option<Bytes>>;
     fn commit(&mut self, prepared: &Prepared) -> Result<()>;
@@ -262,6 +263,10 @@ impl<D: Data> AnySink for Typed<dyn Sink<D>> {
 
     fn due(&self) -> Option<std::time::Instant> {
         self.0.due()
+    }
+
+    fn is_full(&self) -> bool {
+        self.0.is_full()
     }
 
     fn ending(&mut self) {

@@ -121,7 +121,7 @@ pub fn run(
                 let bytes = packet.bytes() + ITEM_OVERHEAD_BYTES;
                 sink.write(packet)?;
                 unsaved.add(bytes, worker);
-                if worker.hurries_first_output.swap(false, Ordering::Relaxed) {
+                if worker.hurries_first_output.swap(false, Ordering::Relaxed) || sink.is_full() {
                     worker.hurry_checkpoint();
                 }
             }

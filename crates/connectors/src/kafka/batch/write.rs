@@ -1,11 +1,16 @@
 //! Sorts messages into batches. A batch's body is built and compressed once, and checkpoints hold it as it will be sent.
 //! Only its head waits for the sending, as that has the producer, the sequence and the time.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::record::{records, varint_bytes};
 use super::{Codec, Compression, Content, HEAD_BYTES, MAGIC, at, attribute, checksum, put_varint};
+
+/// One is being sent, one is being saved, and one is in the checkpoint before.
+const LENT_MAX: usize = 3;
 
 /// What is known of a batch without a look at its body. Checkpoints store it, before the body.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -105,8 +110,8 @@ pub struct Batcher {
     compressed: Vec<u8>,
     prefix: Vec<u8>,
     packed: Vec<u8>,
-    /// How much the last [`Batcher::finish`] gave.
-    last_bytes: usize,
+    /// What the last few calls of [`Batcher::finish`] gave, to be filled again once nobody else has it.
+    lent: VecDeque<Bytes>,
 }
 
 impl Batcher {
@@ -114,7 +119,15 @@ impl Batcher {
     pub fn new(layout: Layout, prefix: Vec<u8>) -> Self {
         let (open, keyless_partition) =
             (vec![Open::default(); layout.partitions], fastrand::usize(..layout.partitions));
-        Self { layout, open, keyless_partition, compressed: Vec::new(), prefix, packed: Vec::new(), last_bytes: 0 }
+        Self {
+            layout,
+            open,
+            keyless_partition,
+            compressed: Vec::new(),
+            prefix,
+            packed: Vec::new(),
+            lent: VecDeque::new(),
+        }
     }
 
     /// A key goes to the partition that the Java client would pick.
@@ -172,8 +185,14 @@ impl Batcher {
             body_bytes: body.len(),
         };
         if self.packed.is_empty() {
-            self.packed.reserve(self.last_bytes + self.last_bytes / 4);
+            let returned = self.lent.iter().position(Bytes::is_unique).and_then(|index| self.lent.remove(index));
+            self.packed = returned.map(Vec::from).unwrap_or_default();
+            self.packed.clear();
             self.packed.extend_from_slice(&self.prefix);
+        }
+        // Growing copies all, while room that is never used costs nothing.
+        if self.packed.capacity() - self.packed.len() < HEAD_BYTES + body.len() {
+            self.packed.reserve(self.packed.len() * 3 + HEAD_BYTES + body.len());
         }
         postcard::to_io(&label, &mut self.packed).expect("plain data serializes");
         self.packed.extend_from_slice(body);
@@ -186,8 +205,20 @@ impl Batcher {
     /// The batches of all that has been added since the last call, if anything has.
     pub fn finish(&mut self) -> Option<Bytes> {
         (0..self.open.len()).for_each(|partition| self.close(partition));
-        self.last_bytes = self.packed.len();
-        (!self.packed.is_empty()).then(|| std::mem::take(&mut self.packed).into())
+        // After a burst, its memory is let go.
+        if self.packed.len() < self.packed.capacity() / 16 {
+            self.packed.shrink_to_fit();
+        }
+        let packed = Bytes::from(std::mem::take(&mut self.packed));
+        self.lent.retain(|earlier| earlier.len() / 4 < packed.len());
+        self.lent.push_front(packed.clone());
+        self.lent.truncate(LENT_MAX);
+        (!packed.is_empty()).then_some(packed)
+    }
+
+    /// Of the batches that are closed.
+    pub fn bytes(&self) -> usize {
+        self.packed.len()
     }
 }
 
