@@ -18,7 +18,7 @@ from workloads import KAFKA_WORKLOADS, WORKLOADS, Dataset
 
 CONNECTOR = HOME / "flink-kafka"
 REQUESTS = WORKLOADS["filter"]
-HEADER = ["workload", "engine", "records", "wall s", "CPU s", "RSS MiB", "steady records/s", "records/CPU s"]
+HEADER = ["workload", "engine", "records", "wall s", "CPU s", "small CPU s", "RSS MiB", "records/s", "records/CPU s"]
 
 
 def install_connector() -> None:
@@ -88,6 +88,11 @@ class Rig:
         return Sample(data.lines, **cost)
 
 
+def least_cpu(rig: Rig, engine: str, data: Dataset, source: str, least: int, repeat: int) -> Sample:
+    """Noise only adds time, and a slope between two single runs has the noise of both."""
+    return min((rig.run_once(engine, data, source, least) for _ in range(repeat)), key=lambda sample: sample.cpu_s)
+
+
 def compare(rig: Rig, args: Namespace) -> None:
     sizes = [Dataset("filter", rows, 1, None) for rows in (args.rows // SMALL_SHARE, args.rows)]
     topics = [rig.fill(data) for data in sizes]
@@ -96,13 +101,17 @@ def compare(rig: Rig, args: Namespace) -> None:
         rates = {}
         for engine in args.engines:
             least = KAFKA_WORKLOADS[workload]
-            small, large = (rig.run_once(engine, data, topic, least) for data, topic in zip(sizes, topics, strict=True))
+            small, large = (
+                least_cpu(rig, engine, data, topic, least, args.repeat)
+                for data, topic in zip(sizes, topics, strict=True)
+            )
             more = large.lines - small.lines
             rates[engine] = more / (large.cpu_s - small.cpu_s)
-            costs = f"{large.lines:,} | {large.wall_s:.2f} | {large.cpu_s:.2f} | {large.rss_mib:.0f}"
+            costs = f"{large.lines:,} | {large.wall_s:.2f} | {large.cpu_s:.2f} | {small.cpu_s:.2f}"
             gap = large.wall_s - small.wall_s
             steady = f"{more / gap:,.0f}" if gap > 0.1 * large.wall_s else "too few rows"
-            print(f"| {workload} | {engine} | {costs} | {steady} | {rates[engine]:,.0f} |", flush=True)
+            cells = [workload, engine, costs, f"{large.rss_mib:.0f}", steady, f"{rates[engine]:,.0f}"]
+            print(f"| {' | '.join(cells)} |", flush=True)
         if (ours := rates.pop("downpour", None)) and rates:
             peer = max(rates, key=rates.__getitem__)
             print(f"{workload}: downpour has {ours / rates[peer]:.2f}x the records/CPU s of {peer}", file=sys.stderr)

@@ -25,7 +25,7 @@ public final class FlinkKafka {
     private static final JsonFactory JSON = new JsonFactory();
     private static final Map<String, String> CONSUMER = Map.of(
             "isolation.level", "read_committed", "max.poll.records", "10000", "receive.buffer.bytes", "-1",
-            "check.crcs", "false"); // as in librdkafka
+            "check.crcs", "false"); // as in downpour
 
     public static void main(String[] args) throws Exception {
         StreamExecutionEnvironment env = FlinkSetup.environment(args[6]);
