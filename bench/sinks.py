@@ -99,7 +99,8 @@ def redis(kind: str, address: str) -> Target:
     client = f"redis-cli --no-auth-warning -u {url}"
     return Target(
         sink=f'SINK RedisOutput PROPERTIES (url = "{url}", {REDIS_TYPES[kind].properties})',
-        reset=["sh", "-ec", f"{client} CONFIG SET appendonly no; {client} FLUSHALL"],
+        # Reading back leaves Lua a heap of all rows, which the sink's script would pay to collect.
+        reset=["sh", "-ec", f"{client} CONFIG SET appendonly no; {client} FLUSHALL; {client} SCRIPT FLUSH"],
         load=["sh", "-c", f"exec {client} --pipe <commands"],
         dump=[*client.split(), "--raw", "EVAL", f"local rows = {{}} {REDIS_TYPES[kind].dump} return rows", "0"],
         convert=[*STORES, "commands", kind],
