@@ -35,7 +35,7 @@ class Worker:
 
 
 class Cluster:
-    def __init__(self, folder: Path, binaries: Path, store: str, has_tls: bool) -> None:
+    def __init__(self, folder: Path, binaries: Path, store: str, store_timeout: int | None, has_tls: bool) -> None:
         make_bridge()
         self.folder, self._store, self._has_tls = folder, store, has_tls
         self._binary = binaries / "downpour"
@@ -58,6 +58,8 @@ class Cluster:
             self.start_store(host)
         members = [self._await_store(host)[has_tls] for host in self.hosts]
         self._store_url = f"{SCHEMES[store]}://{','.join(members)}/faults"
+        if store_timeout:
+            self._store_url += f"?timeout={store_timeout}"
         for host in self.hosts:
             self.start_nimbus(host)
             self.start_supervisor(host)

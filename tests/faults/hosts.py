@@ -5,7 +5,6 @@ import errno
 import os
 import shutil
 import signal
-import socket
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ def run(*words: object) -> None:
 
 
 def make_bridge() -> None:
-    is_isolated = os.getppid() == 1 and [name for _, name in socket.if_nameindex() if name.startswith("e")] == []
+    is_isolated = os.getppid() == 1 and "FAULTS_ARE_ISOLATED" in os.environ
     demand(is_isolated, "start this through tests/faults/run, which gives it namespaces of its own")
     run("ip", "link", "set", "lo", "up")
     run("ip", "link", "add", "lan", "address", "02:00:00:00:00:01", "up", "type", "bridge")

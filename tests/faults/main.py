@@ -31,6 +31,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--faults", type=int, help="how many; by default each kind once")
     parser.add_argument("--only", nargs="+", choices=FAULTS, default=list(FAULTS), metavar="KIND", help="%(choices)s")
     parser.add_argument("--store", choices=SCHEMES, default="etcd")
+    parser.add_argument(
+        "--store-timeout", type=int, metavar="SECONDS", help="for a machine on which elections are slow"
+    )
     parser.add_argument("--no-tls", action="store_true")
     parser.add_argument("--rate", type=int, default=1000, help="records a second (%(default)s)")
     parser.add_argument(
@@ -96,7 +99,7 @@ def main() -> int:
     print(f"seed {options.seed}, in {folder}")
     cluster = None
     try:
-        cluster = Cluster(folder, options.binaries.resolve(), options.store, not options.no_tls)
+        cluster = Cluster(folder, options.binaries.resolve(), options.store, options.store_timeout, not options.no_tls)
         exercise(cluster, options)
     except (Failure, subprocess.SubprocessError) as failure:
         print(f"\nFAILED: {failure}\nThe logs, the disks and state.json are in {folder}")

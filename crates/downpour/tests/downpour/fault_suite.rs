@@ -12,7 +12,9 @@ const FAULTS: &str = "kill-worker kill-supervisor kill-all-nimbuses kill-store-m
 fn a_cluster_loses_and_repeats_nothing_under_faults() {
     let mut suite = Command::new(repository("tests/faults/run"));
     suite.arg("--binaries").arg(Path::new(BINARY).parent().unwrap());
-    suite.args(["--seed", &seed().to_string(), "--rate", "200", "--only"]).args(FAULTS.split(' '));
+    suite
+        .args(["--seed", &seed().to_string(), "--rate", "200", "--store-timeout", "60", "--only"])
+        .args(FAULTS.split(' '));
     let ended = suite.output().unwrap();
     let said = String::from_utf8_lossy(&ended.stdout) + String::from_utf8_lossy(&ended.stderr);
     assert!(ended.status.success() && said.contains("passed: 6 faults"), "{said}");
