@@ -42,6 +42,7 @@ test("a job's life in a cluster", async (context) => {
   writeFileSync(input, `Oslo,12345678901234567890.10\nOslo,${MARKUP}\n`);
   const shop = setInterval(() => appendFileSync(input, `${MARKUP},1.00\n`.repeat(5)), 50);
   context.after(() => clearInterval(shop));
+  context.after(() => page.close());
 
   await step("log in", async () => {
     await page.goto(url);
@@ -133,15 +134,45 @@ test("a job's life in a cluster", async (context) => {
     await oslo("12345678901234567890.15");
   });
 
+  await step("add a view to the running job", async () => {
+    await find("link", "Edit").click();
+    await find("link", "Edit shop").waitFor();
+    const script = find("textbox", "Script");
+    assert.equal(await script.inputValue(), SCRIPT);
+    await script.fill(SCRIPT.replace("SUBMIT", "CREATE VIEW total AS SELECT count(*) AS n FROM orders;\nSUBMIT"));
+    await find("button", "Upgrade…").click();
+    await dialog.getByText("Starts empty").waitFor();
+    await confirm("Upgrade");
+    await oslo("12345678901234567890.15");
+    await find("link", "total").waitFor();
+  });
+
   await step("see checkpoints, logs, the cluster and the audit log", async () => {
     await tab("Checkpoints");
     await find("cell", "Durable").first().waitFor();
+    await find("button", "Take a savepoint").click();
+    await dialog.getByLabel("Name").fill("before");
+    await confirm("Save");
+    await find("cell", "before").waitFor();
     await tab("Errors and logs");
     await find("region", "Log").getByText("checkpoint").waitFor();
     await find("link", "Cluster").click();
     await find("cell", "Leader").waitFor();
     await find("link", "Access").click();
     await find("cell", "POST /api/jobs/shop/rebalance").waitFor();
+  });
+
+  await step("make and revoke a token", async () => {
+    await find("button", "New token").click();
+    await dialog.getByLabel("Name").fill("ann");
+    await confirm("Create");
+    const headers = { Authorization: `Bearer ${await page.locator(".secret").innerText()}` };
+    const whoami = async () => (await page.request.get(`${url}/api/whoami`, { headers })).json();
+    assert.deepEqual(await whoami(), { name: "ann", role: "read" });
+    const row = find("group", "Tokens").getByRole("row", { name: /^ann / });
+    await row.getByRole("button").click();
+    await confirm("Revoke");
+    await row.waitFor({ state: "detached" });
   });
 
   await step("kill, but only when confirmed", async () => {
@@ -152,6 +183,7 @@ test("a job's life in a cluster", async (context) => {
     page.on("request", (request) => request.url().endsWith("/kill") && kills.push(request.method()));
     // Cancel has the focus, so a second Enter does no harm.
     await find("button", "Kill").click();
+    await dialog.waitFor();
     await page.keyboard.press("Enter");
     await dialog.waitFor({ state: "detached" });
     assert.deepEqual(kills, []);
