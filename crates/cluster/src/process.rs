@@ -41,7 +41,7 @@ impl Launch<'_> {
         process.stdin(self.input).stdout(self.output.try_clone()?).stderr(self.output);
         if self.option.0 == "--describe" {
             // What it prints is shown to whoever submitted the job.
-            process.env_remove("DOWNPOUR_LOG_FORMAT");
+            process.env_remove(crate::logs::FORMAT_VARIABLE);
         }
         process.env_remove("DOWNPOUR_TOKEN").env_remove("DOWNPOUR_STORE");
         #[cfg(unix)]

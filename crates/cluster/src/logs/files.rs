@@ -45,7 +45,14 @@ impl Logs {
 
     /// Adds a line of the supervisor's own.
     pub(crate) fn note(&self, job: &str, worker: usize, text: &str) {
-        let _ = self.open(job, worker).and_then(|mut log| log.write_all(format!("supervisor: {text}\n").as_bytes()));
+        let mut line = format!("supervisor: {text}");
+        // The worker takes the form of its own lines from the same variable.
+        if std::env::var(super::FORMAT_VARIABLE).is_ok_and(|form| form == "json") {
+            let timestamp = jiff::Timestamp::now();
+            line =
+                serde_json::json!({"timestamp": timestamp, "level": "INFO", "message": line, "job": job}).to_string();
+        }
+        let _ = self.open(job, worker).and_then(|mut log| log.write_all(format!("{line}\n").as_bytes()));
     }
 
     /// Turns a worker's file over, if it has outgrown the limit.

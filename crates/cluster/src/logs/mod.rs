@@ -16,3 +16,6 @@ pub struct LogText {
     /// Where to read on.
     pub next: u64,
 }
+
+/// Holds `json` if logs are to be one JSON object a line. Workers inherit it from their supervisor.
+pub const FORMAT_VARIABLE: &str = "DOWNPOUR_LOG_FORMAT";

@@ -4,12 +4,10 @@ use std::io;
 use std::sync::OnceLock;
 
 use clap::ValueEnum;
+use downpour_cluster::logs::FORMAT_VARIABLE as VARIABLE;
 use downpour_engine::metrics::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
-
-/// Workers take the form of their supervisor's log from it.
-const VARIABLE: &str = "DOWNPOUR_LOG_FORMAT";
 
 static FORMAT: OnceLock<Format> = OnceLock::new();
 static JOB: OnceLock<String> = OnceLock::new();

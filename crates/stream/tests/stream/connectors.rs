@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::net::TcpListener;
 use std::path::Path;
+use std::time::Duration;
 
 use downpour_engine::checkpoint::ObjectStorage;
 use downpour_engine::dead_letter;
@@ -156,4 +157,32 @@ fn wrong_connectors_and_types_are_refused() {
     refused::<(i32, i32)>(input().columns(["a"]), "1 columns are named, but the record has 2");
     refused::<(Order, Order)>(input(), "two columns are named \"id\"");
     refused::<Order>(input().timestamp("city"), "no i64 column \"city\"");
+}
+
+#[test]
+fn a_corrected_record_joins_the_stream_and_shows_in_its_sample() {
+    let folder = TempDir::new().unwrap();
+    let (input, patience) = (folder.path().join("in.csv"), Duration::from_secs(60));
+    fs::write(&input, "ann,1\nbob,-2\n").unwrap();
+    let pipeline = live_pipeline();
+    let followed = Connector::new("FileInput", [("path", input.to_str().unwrap()), ("follow", "true")]);
+    let seen = Seen::of("seen", pipeline.read::<(String, u32)>("counts", followed.serde("CSVSerDe", [])));
+    let job = start(pipeline, checkpointed(&folder.path().join("state"), 2));
+    let (handle, mut id) = (job.handle(), None);
+    let storage = handle.dead_letter_storage().unwrap().unwrap();
+    let id = wait_for("the dead letter", || {
+        dead_letter::list(&*storage, dead_letter::Order::OldestFirst, |entry| id.replace(entry.id).is_none()).unwrap();
+        id.clone()
+    });
+    let feed = |text: &str| {
+        let correction = dead_letter::Correction { id: id.clone(), record: dead_letter::Record::Text(text.into()) };
+        handle.feed_back(vec![correction], &Default::default(), patience).unwrap()
+    };
+    assert!(feed("bob,-3").refused[0].reason.starts_with("it still cannot be read"));
+    handle.sample("counts", Duration::ZERO).unwrap();
+    assert_eq!(feed("bob,2").accepted, [id.as_str()]);
+    let (_, sample) = handle.sample("counts", patience).unwrap();
+    assert!(matches!(&sample.rows[..], [row] if row[0].as_ref().unwrap().contains("bob")), "{sample:?}");
+    wait_for("both records", || (seen.all() == [("ann".to_owned(), 1), ("bob".to_owned(), 2)]).then_some(()));
+    stop(job);
 }

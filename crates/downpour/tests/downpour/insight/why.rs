@@ -11,8 +11,9 @@ use bytes::Bytes;
 use downpour::engine::checkpoint::{ObjectStorage, Storage};
 use downpour::engine::job::{Durability, Notify};
 use downpour::engine::metrics::Outage;
+use downpour::engine::sink::Run;
 use downpour::engine::source::{Decode, Feed, Position, Stamp, Summary, WorkerId};
-use downpour::engine::{Call, Context, Guarantee, Options, Result, Routed, Source};
+use downpour::engine::{Call, Context, Guarantee, Options, Result, Routed, Sink, Source};
 use downpour::gateway::{Gateway, Listener};
 use downpour::topology::{
     self, Bolt, Collector, Config, Declarer, Spout, SpoutCollector, TopologyBuilder, Tuple, values,
@@ -42,6 +43,8 @@ fn each_cause_gets_its_sentence() {
         || an_operator_is_slow(false),
         || an_operator_is_slow(true),
         a_bolt_has_a_hot_key,
+        a_bolt_fails_its_tuples,
+        an_output_is_slow,
         a_checkpoint_is_not_stored,
     ];
     std::thread::scope(|scope| stages.into_iter().for_each(|stage: fn()| _ = scope.spawn(stage)));
@@ -52,7 +55,7 @@ fn a_window_waits_and_then_a_partition_is_silent() {
     let said = "\"report from clicks\" has its next result when the watermark reaches 1970-01-01T00:00:10Z, and it is 8 seconds short";
     let why = is_told(&job.url, "window_waiting", Some("report from clicks"), &[said]);
     assert_eq!(why["arguments"]["watermark"], "1970-01-01T00:00:02Z");
-    assert!(job.sandbox.run("why shop.cql").ok().stdout.starts_with(said));
+    wait_for("the command to say so", || job.sandbox.run("why shop.cql").ok().stdout.starts_with(said).then_some(()));
 
     job.sandbox.append("in/b", "60000,bob,1\n");
     let parts = [
@@ -66,12 +69,11 @@ fn a_window_waits_and_then_a_partition_is_silent() {
 
 fn a_partition_lags() {
     let job = Running::new(&script(COUNTS, TO_FILES), &["3000,ann,1\n", "603000,bob,1\n"]);
-    let why = job.until("why", |why| {
-        job.sandbox.append("in/a", "3000,ann,1\n");
-        why["cause"] == "lagging_partition"
-    });
     let said = "The partition \"in/a\" of \"clicks\" is 10 minutes behind the others in event time;";
-    assert!(why["sentence"].as_str().unwrap().starts_with(said), "{why}");
+    job.until("why", |why| {
+        job.sandbox.append("in/a", "3000,ann,1\n");
+        why["cause"] == "lagging_partition" && why["sentence"].as_str().unwrap().starts_with(said)
+    });
 }
 
 fn all_rows_are_late() {
@@ -233,6 +235,50 @@ fn a_bolt_has_a_hot_key() {
     let sample = until(&gateway.url(), "sample/count", |sample| sample["rows"][0].is_array());
     assert_eq!(sample["operator"], "words");
     assert!(sample["rows"][0].as_array().unwrap().contains(&"rain".into()), "{sample}");
+}
+
+struct Refuse;
+
+impl Bolt for Refuse {
+    fn execute(&mut self, input: Tuple, out: &mut Collector) -> topology::Result {
+        out.fail(input);
+        Ok(())
+    }
+}
+
+fn a_bolt_fails_its_tuples() {
+    let mut builder = TopologyBuilder::new();
+    builder.spout("words", || OneWord);
+    builder.bolt("store", || Refuse).shuffle_grouping("words");
+    let graph = builder.build("shop", Config::new()).unwrap().into_graph().unwrap();
+    let (gateway, _job) = serve(graph, Options::default().durability);
+    is_told(&gateway.url(), "tuples_failing", Some("store"), &["\"store\" sees all of its tuples fail or time out"]);
+}
+
+impl Sink<Vec<u64>> for Dawdle {
+    fn guarantee(&self) -> Guarantee {
+        Guarantee::AtLeastOnce
+    }
+
+    fn open(&mut self, _: &Run) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, _: Vec<u64>) -> Result<()> {
+        std::thread::sleep(Duration::from_millis(100));
+        Ok(())
+    }
+}
+
+fn an_output_is_slow() {
+    let mut graph = Graph::new("shop");
+    let routed = graph.source("numbers", Box::new(Numbers), None, || Route(false));
+    let numbers = graph.exchange(routed);
+    // Large batches soon fill the output's queue, and the job then rests.
+    let heavy = graph.map("", &[numbers], |_| |_, out: &mut Context<'_, Vec<u64>>| out.send(vec![0; 1 << 17]));
+    graph.sink("archive", heavy, Box::new(Dawdle));
+    let (gateway, _job) = serve(graph, Options::default().durability);
+    is_told(&gateway.url(), "slow_sink", Some("archive"), &["The output \"archive\" is busy", "write fewer rows"]);
 }
 
 /// A disk whose writes hang while it is told so.
