@@ -18,7 +18,7 @@ pub struct Crew {
 
 /// Makes each worker's options, with checkpoints in one folder.
 pub fn durable(folder: &Path, interval: Duration, thread_count: usize) -> impl Fn() -> Options + use<> {
-    let storage = Arc::new(ObjectStorage::folder(folder).unwrap());
+    let storage = Arc::new(ObjectStorage::shared_folder(folder).unwrap());
     move || {
         let durability = Durability::Checkpoints { storage: storage.clone(), interval, fresh: false };
         Options { durability, ..threads(thread_count) }
