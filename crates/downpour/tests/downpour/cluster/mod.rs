@@ -4,3 +4,4 @@ mod changes;
 mod failures;
 pub mod support;
 mod tally;
+mod topologies;

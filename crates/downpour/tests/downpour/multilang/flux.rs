@@ -190,6 +190,18 @@ fn a_tuple_that_always_raises_is_listed_as_a_dead_letter() {
 }
 
 #[test]
+fn an_inactive_job_reads_once_it_is_activated() {
+    let sandbox = relay("FileInput, {path: in.txt}");
+    sandbox.write("in.txt", "a\n");
+    let mut job = start(&sandbox, "run relay.yaml --inactive --stay --listen 0");
+    job.url();
+    assert!(run(&sandbox, "status relay").ok().stdout.contains("inactive"));
+    run(&sandbox, "activate relay").ok();
+    job.until("the line", |_| (written(&sandbox) == "a\n").then_some(()));
+    assert_eq!(job.end_with(libc::SIGINT).ok().ledger(), "read 1, filtered 0, late 0, bad 0, written 1");
+}
+
+#[test]
 fn a_wrong_file_is_wrong_usage_and_a_program_that_cannot_start_is_a_failure() {
     let sandbox = relay("FileInput, {path: in.txt}");
     sandbox.write("in.txt", "a\n");
