@@ -155,7 +155,7 @@ test("a job's life in a cluster", async (context) => {
     await confirm("Save");
     await find("cell", "before").waitFor();
     await tab("Errors and logs");
-    await find("region", "Log").getByText("checkpoint").waitFor();
+    await find("region", "Log").getByText("worker 0").waitFor();
     await find("link", "Cluster").click();
     await find("cell", "Leader").waitFor();
     await find("link", "Access").click();

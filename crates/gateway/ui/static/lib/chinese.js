@@ -108,6 +108,7 @@ export const chinese = {
   "Threads in each": "每个 worker 的线程数",
 
   // The overview
+  "Nothing to measure lately.": "近期没有可测量的数据。",
   Throughput: "吞吐量",
   read: "读取",
   written: "写出",

@@ -67,5 +67,7 @@ export function duration(ms) {
 }
 
 /** @param {Measure} ms */
-export const ago = (ms) =>
-  ms == null ? NOTHING : ms < 1500 ? t("just now") : t("{time} ago", { time: duration(Math.round(ms / 1000) * 1000) });
+export const age = (ms) => duration(ms && Math.max(Math.round(ms / 1000), 1) * 1000);
+
+/** @param {Measure} ms */
+export const ago = (ms) => (ms == null ? NOTHING : ms < 1500 ? t("just now") : t("{time} ago", { time: age(ms) }));

@@ -3,7 +3,7 @@
 import { usePoll } from "../lib/poll.js";
 import { link } from "../lib/route.js";
 import { address, get } from "../lib/server.js";
-import { duration, rate, t, whole } from "../lib/text.js";
+import { age, rate, t, whole } from "../lib/text.js";
 import { sentenceOf, toneOf, verdictOf } from "../lib/why.js";
 import { badge, Card, empty, facts, loaded, onValue } from "../parts/basics.js";
 import { icon } from "../parts/icons.js";
@@ -89,7 +89,7 @@ const jobTable = (jobs) =>
         cell: ({ points }) => html`<span class="spark">${spark(points)}${rate(points.at(-1)?.read)}</span>`,
       },
       measure(t("Workers"), ({ workers }) => workers.length, whole),
-      measure(t("Age"), (job) => Date.now() - job.submitted_at, duration),
+      measure(t("Age"), (job) => Date.now() - job.submitted_at, age),
       { title: t("Owner"), cell: ({ owner }) => owner, order: ({ owner }) => owner },
     ],
     ({ name }) => name,

@@ -44,7 +44,7 @@ export function Chart({ label, times, series, show, showTime, height, steps, isU
             ...axis,
             size: 26,
             gap: 7,
-            space: (_, __, min, max) => (max - min > 150_000 && max - min < 400_000 ? 42 : 76),
+            space: (_, __, min, max, width) => tickSpace((width * 60_000) / (max - min)),
             grid: { show: false },
             values: (plot, ticks) => timeLabels(plot, ticks, latest.current.showTime),
           },
@@ -103,3 +103,9 @@ function timeLabels(plot, ticks, show) {
     return plot.valToPos(tick, "x") + label.length * 3.2 > width + 10 ? null : label;
   });
 }
+
+/**
+ * The least room for a tick. One for each minute needs less, since it has no seconds.
+ * @param {number} minuteWidth
+ */
+const tickSpace = (minuteWidth) => (minuteWidth >= 40 ? Math.min(minuteWidth - 1, 76) : 76);

@@ -3,7 +3,7 @@
 import { usePoll } from "../../lib/poll.js";
 import { link } from "../../lib/route.js";
 import { address, get, mayChange, Refusal } from "../../lib/server.js";
-import { duration, percent, short, t } from "../../lib/text.js";
+import { age, percent, short, t } from "../../lib/text.js";
 import { sentenceOf, toneOf, verdictOf } from "../../lib/why.js";
 import { empty, failure, loaded, navigation } from "../../parts/basics.js";
 import { icon } from "../../parts/icons.js";
@@ -103,7 +103,7 @@ function summary(job, status) {
   return [
     job && (workers === 1 ? t("1 worker") : t("{count} workers", { count: workers })),
     threads && (threads === 1 ? t("1 thread") : t("{count} threads", { count: threads })),
-    status && t("up {time}", { time: duration(Math.round((status.time - status.started_at) / 1000) * 1000) }),
+    status && t("up {time}", { time: age(status.time - status.started_at) }),
     status && t("{count} records read", { count: short(status.ledger.read) }),
     status?.progress && t("{share} of its input", { share: percent(status.progress[0] / status.progress[1]) }),
     job && t("version {number}", { number: job.version }),

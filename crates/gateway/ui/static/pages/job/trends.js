@@ -1,7 +1,7 @@
 import { usePoll } from "../../lib/poll.js";
 import { address, get } from "../../lib/server.js";
 import { bytes, clock, duration, rate, short, t } from "../../lib/text.js";
-import { Card } from "../../parts/basics.js";
+import { Card, empty } from "../../parts/basics.js";
 import { Chart, POWERS_OF_TWO } from "../../parts/chart.js";
 import { html } from "../../vendor/preact.js";
 
@@ -35,6 +35,9 @@ export function Trends({ name, status }) {
    */
   const trend = (title, show, lines) => {
     const series = lines.map(([label, key]) => ({ label, values: points.map((point) => point[key] ?? null) }));
+    if (points.length > 0 && series[0]?.values.every((value) => value === null)) {
+      return html`<${Card} title=${title} kind="trend">${empty(t("Nothing to measure lately."))}<//>`;
+    }
     return html`<${Card} title=${title} kind="trend" tools=${html`<strong>${show(series[0]?.values.at(-1))}</strong>`}>
       <${Chart} label=${title} times=${points.map(({ time }) => time)} series=${series} show=${show} showTime=${clock}
         steps=${show === bytes ? POWERS_OF_TWO : undefined} height=${116} />
