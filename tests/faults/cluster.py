@@ -51,7 +51,9 @@ class Cluster:
         (folder / "kafka").mkdir()
         (folder / "kafka" / "host").write_text(OUTSIDE)
         broker = [str(SERVERS), "run", "kafka", str(folder / "kafka")]
-        self._kafka = subprocess.Popen(broker, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self._kafka = subprocess.Popen(
+            broker, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        )
         self._prepare_store()
         self._tls = ssl.create_default_context(cafile=folder / "ca.pem")
         for host in self.hosts:

@@ -113,9 +113,12 @@ class Host:
         run(*self._enter, "ip", *words)
 
     def start(self, log: str, command: Sequence[object]) -> None:
+        """In a session of its own: Linux shares a busy processor out by session, and each worker has one."""
         with open(self.folder / f"{log}.log", "ab") as file:
             words = [*self._enter, *map(str, command)]
-            child = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd=self.folder)
+            child = subprocess.Popen(
+                words, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd=self.folder, start_new_session=True
+            )
         self._children = [child, *(former for former in self._children if former.poll() is None)]
         wait_for(f"{log} to start", lambda: child.poll() is not None or self._describe(child.pid))
 

@@ -105,7 +105,7 @@ def main() -> int:
         print(f"\nFAILED: {failure}\nThe logs, the disks and state.json are in {folder}")
         if cluster:
             cluster.save_evidence()
-        for log in sorted(folder.glob("host*/**/*.log")):
+        for log in sorted([*folder.glob("host*/*.log"), *folder.glob("host*/saved/supervisor/logs/*/*.log")]):
             print(f"== {log}", *log.read_text(errors="replace").splitlines()[-8:], sep="\n")
         return 1
     if options.keep:
