@@ -1,16 +1,18 @@
 """Breaks a cluster in many ways while numbers flow from Kafka through a CQL script, a stream job and a topology.
 
 The first two must lose and repeat none, and the topology must lose none. The seed fixes the faults and the choices in
-them, but not the timing.
+them, but not the timing. SIGTERM ends a run after the present fault, with the last checks and the summary.
 """
 
 import argparse
 import random
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -58,6 +60,8 @@ def schedule(kinds: list[str], seed: int) -> Iterator[str]:
 
 def exercise(cluster: Cluster, options: argparse.Namespace) -> None:
     ledger, stalls, first = Ledger(cluster.brokers, options.rate), Stalls(), cluster.hosts[0]
+    is_cut_short = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: is_cut_short.set())
     cluster.settle()
 
     def submit(job: str) -> None:
@@ -78,6 +82,8 @@ def exercise(cluster: Cluster, options: argparse.Namespace) -> None:
             pauses[kind].append(ledger.take_longest_pause())
             print(f"output paused for {pauses[kind][-1]:4.1f} s")
             usage.sample()
+            if is_cut_short.is_set():
+                break
             # Faults drive a job's workers together, and later ones would then never cut a link between hosts.
             if number < count and list(threads.map(cluster.rebalance, cluster.crowded_jobs())):
                 cluster.settle()
@@ -90,8 +96,9 @@ def exercise(cluster: Cluster, options: argparse.Namespace) -> None:
     for kind, seconds in sorted(pauses.items()):
         print(f"{kind:<32}{len(seconds):>15}{statistics.median(seconds):>15.1f}{max(seconds):>15.1f}")
     print(f"\n{usage.summary()}\nstalls of the machine: {stalls.count}\n")
+    done = sum(map(len, pauses.values()))
     repeats = ", ".join(f"{job} {account.repeats}" for job, account in ledger.accounts.items())
-    print(f"passed: {count} faults, {ledger.sent} records, none lost; repeated: {repeats}")
+    print(f"passed: {done} faults, {ledger.sent} records, none lost; repeated: {repeats}")
 
 
 def main() -> int:
