@@ -119,3 +119,28 @@ make_certificates() {
   "${new[@]}" -subj /CN=server -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem \
     -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE
 }
+
+realm=DOWNPOUR.TEST
+
+# Takes a principal such as kafka/localhost, and writes service.keytab. Its key comes from its name, here as in
+# kerberos.sh, so a server accepts the tickets of any of those KDCs. Also writes a krb5.conf, with a port for the KDC.
+make_service_keytab() {
+  cat >krb5.conf <<SETTINGS
+[libdefaults]
+  default_realm = $realm
+  dns_lookup_kdc = false
+  dns_lookup_realm = false
+  dns_canonicalize_hostname = false
+  qualify_shortname = ""
+  rdns = false
+  udp_preference_limit = 1
+[realms]
+  $realm = {
+    kdc = 127.0.0.1:$(port kdc)
+  }
+[domain_realm]
+  localhost = $realm
+SETTINGS
+  [ -e service.keytab ] || printf '%s\n' "addent -password -p $1@$realm -k 1 -e aes256-cts-hmac-sha1-96" "key of $1" \
+    "wkt service.keytab" | KRB5_CONFIG=krb5.conf ktutil
+}

@@ -9,18 +9,18 @@ import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.rest.RESTServer;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
 
-/** ZooKeeper, a master, a region server and the REST gateway, on loopback. Arguments: a folder and the gateway's port. */
+/** ZooKeeper, a master, a region server and two REST gateways, on loopback. Arguments: a folder and their ports. */
 public class HBaseServer {
   public static void main(String[] arguments) {
     try {
-      serve(new File(arguments[0]).getAbsoluteFile(), arguments[1]);
+      serve(new File(arguments[0]).getAbsoluteFile(), arguments[1], arguments[2]);
     } catch (Throwable failure) {
       failure.printStackTrace();
       Runtime.getRuntime().halt(1);
     }
   }
 
-  private static void serve(File folder, String port) throws Exception {
+  private static void serve(File folder, String port, String kerberosPort) throws Exception {
     Configuration settings = HBaseConfiguration.create();
     settings.set("hbase.rootdir", new File(folder, "data").toURI().toString());
     settings.set("hbase.tmp.dir", new File(folder, "tmp").getPath());
@@ -65,7 +65,19 @@ public class HBaseServer {
     awaitTables(settings);
     RESTServer gateway = new RESTServer(settings);
     gateway.run();
+    new RESTServer(withKerberos(settings, folder, kerberosPort)).run();
     gateway.join();
+  }
+
+  /** Adds the filter that the gateway of a secure cluster has. All gateways read the settings of the first. */
+  private static Configuration withKerberos(Configuration settings, File folder, String port) {
+    settings.set("hbase.rest.port", port);
+    settings.set("hbase.rest.filter.classes", "org.apache.hadoop.hbase.rest.filter.AuthFilter");
+    settings.set("hbase.rest.authentication.type", "kerberos");
+    settings.set("hbase.rest.authentication.kerberos.principal", "*");
+    settings.set("hbase.rest.authentication.kerberos.keytab", new File(folder, "service.keytab").getPath());
+    settings.set("hbase.rest.authentication.kerberos.name.rules", "DEFAULT");
+    return settings;
   }
 
   /** After a restart, the master is up before it has recovered the tables. */

@@ -8,13 +8,16 @@ install_server() {
   maven_jars "$home" org.apache.hadoop:hadoop-client-{api,runtime,minicluster}:"$version"
 }
 
-serve() {
+# It reads any core-site.xml in the folder.
+serve_mini_cluster() {
   local format=
   [ -e formatted ] || format=-format
-  small_java -cp "$home/*" org.apache.hadoop.test.MiniDFSClusterManager $format \
+  small_java -cp "$folder:$home/*" org.apache.hadoop.test.MiniDFSClusterManager $format \
     -nnport "$(port rpc)" -httpport "$(port web)" \
     -D "hdfs.minidfs.basedir=$folder/data" -D dfs.heartbeat.interval=1
 }
+
+serve() { serve_mini_cluster; }
 
 # After a restart, the name node takes no writes until it has heard of its blocks.
 is_ready() {

@@ -14,6 +14,7 @@ mod hbase;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod kerberos;
 #[cfg(any(feature = "hbase", feature = "redis", feature = "sql"))]
 #[cfg_attr(not(any(feature = "hbase", feature = "redis")), allow(dead_code))]
 mod keyed;

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use downpour_engine::Error;
 use parking_lot::Mutex;
 
+use crate::failure::Cause;
 use crate::gss::{Context, Credential, KERBEROS, Name, PRINCIPAL, SERVICE_AT_HOST, SPNEGO, Usage};
 use crate::{Failure, NEGOTIATE, NO_SECURITY_LAYER};
 
@@ -54,16 +55,28 @@ impl Identity {
             let (_, token) = context.initiate(&server, mechanism, &[])?;
             Ok((context, server, token))
         };
-        begin().map_err(|failure| failure.within(format!("cannot log in to {service}/{host} with Kerberos")))
+        // A keytab's ticket runs out only if this thread was held up just now, and then a new one is fetched.
+        let is_stale = |failure: &Failure| self.keytab.is_some() && failure.cause == Cause::Expired;
+        begin()
+            .or_else(|failure| if is_stale(&failure) { begin() } else { Err(failure) })
+            .map_err(|failure| failure.within(format!("cannot log in to {service}/{host} with Kerberos")))
     }
 
     fn credential(&self, mechanism: &'static [u8]) -> Result<Credential, Failure> {
         let name = self.principal.as_deref().map(|principal| Name::new(principal, PRINCIPAL)).transpose()?;
         let acquire = |store: &[_]| Credential::new(name.as_ref(), Usage::Initiate, &[mechanism], store);
-        let Some(keytab) = &self.keytab else { return acquire(&[]) };
-        let keytab = keytab_name(keytab)?;
+        let Some(file) = &self.keytab else { return acquire(&[]) };
+        let keytab = keytab_name(file)?;
         let cache = format!("MEMORY:downpour {} {keytab}", self.principal.as_deref().unwrap_or_default());
-        acquire(&[("client_keytab", &keytab), ("ccache", &cache)])
+        acquire(&[("client_keytab", &keytab), ("ccache", &cache)]).map_err(|failure| {
+            let whose = self.principal.as_deref().unwrap_or("any principal");
+            let lacking = Error::new(format!("the keytab {} has no keys for {whose}", file.display()));
+            if failure.cause == Cause::NoTicket {
+                lacking.hint("klist -k lists its principals").into()
+            } else {
+                failure
+            }
+        })
     }
 }
 

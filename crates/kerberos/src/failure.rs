@@ -19,13 +19,20 @@ const KDC_UNREACHABLE: i32 = -1765328228;
 pub struct Failure {
     /// In the user's terms.
     pub error: Error,
-    /// Whether it may work later with nobody's help, as when the KDC is down.
-    pub is_passing: bool,
+    pub(crate) cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Expired,
+    NoTicket,
+    NoKdc,
+    Other,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, is_passing: false }
+        Self { error, cause: Cause::Other }
     }
 }
 
@@ -36,31 +43,31 @@ impl From<Failure> for Error {
 }
 
 impl Failure {
+    /// Explains a status of GSSAPI, given the library's text for it.
+    pub fn of_status(major: u32, minor: u32, text: String) -> Self {
+        let (cause, hint) = match (major, minor as i32) {
+            (CREDENTIALS_EXPIRED, _) | (_, TICKET_EXPIRED) => {
+                (Cause::Expired, "run kinit again; a service should have a keytab, from which tickets are renewed")
+            }
+            (_, KDC_UNREACHABLE) => (Cause::NoKdc, "check that the KDC runs, at the address in krb5.conf"),
+            (_, SERVER_UNKNOWN) => (Cause::Other, "address the server by the host name in its principal"),
+            (_, CLIENT_UNKNOWN | WRONG_KEY | BAD_INTEGRITY) => {
+                (Cause::Other, "check that the keytab has the principal's current keys; klist -k lists them")
+            }
+            (_, CLOCK_SKEW) => (Cause::Other, "set the clocks of the client, the server and the KDC"),
+            (NO_CREDENTIALS, _) => (Cause::NoTicket, "run kinit, or give a keytab"),
+            _ => return Error::new(text).into(),
+        };
+        let message = if cause == Cause::Expired { "the Kerberos ticket has expired".into() } else { text };
+        Self { error: Error::new(message).hint(hint), cause }
+    }
+
+    /// Whether it may work later with nobody's help, as when the KDC is down.
+    pub fn is_passing(&self) -> bool {
+        self.cause == Cause::NoKdc
+    }
+
     pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
         Self { error: self.error.within(place), ..self }
-    }
-}
-
-pub(crate) struct Status {
-    pub major: u32,
-    pub minor: i32,
-    pub text: String,
-}
-
-impl From<Status> for Failure {
-    fn from(Status { major, minor, text }: Status) -> Self {
-        let error = match (major, minor) {
-            (CREDENTIALS_EXPIRED, _) | (_, TICKET_EXPIRED) => Error::new("the Kerberos ticket has expired")
-                .hint("run kinit again; a service should have a keytab, from which tickets are renewed"),
-            (_, KDC_UNREACHABLE) => Error::new(text).hint("check that the KDC runs, at the address in krb5.conf"),
-            (_, SERVER_UNKNOWN) => Error::new(text).hint("address the server by the host name in its principal"),
-            (_, CLIENT_UNKNOWN | WRONG_KEY | BAD_INTEGRITY) => {
-                Error::new(text).hint("check that the keytab has the principal's current keys; klist -k lists them")
-            }
-            (_, CLOCK_SKEW) => Error::new(text).hint("set the clocks of the client, the server and the KDC"),
-            (NO_CREDENTIALS, _) => Error::new(text).hint("run kinit, or give a keytab that holds the principal"),
-            _ => Error::new(text),
-        };
-        Self { error, is_passing: minor == KDC_UNREACHABLE }
     }
 }

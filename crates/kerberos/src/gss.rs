@@ -6,7 +6,6 @@ use std::ptr::{null, null_mut};
 use downpour_engine::Error;
 
 use crate::Failure;
-use crate::failure::Status;
 use crate::library::{Buffer, Functions, Handle, Oid, Set, Settings, functions};
 
 /// 1.2.840.113554.1.2.2
@@ -69,7 +68,7 @@ fn call(gss: &Functions, function: impl FnOnce(&mut u32, &mut Buffer) -> u32) ->
     };
     let detail =
         Some(describe(minor, 2)).filter(|text| minor != 0 && !matches!(&text[..], "" | "Success" | "Unknown error"));
-    Err(Status { major, minor: minor as i32, text: detail.unwrap_or_else(|| describe(major, 1)) }.into())
+    Err(Failure::of_status(major, minor, detail.unwrap_or_else(|| describe(major, 1))))
 }
 
 pub struct Name(Handle, &'static Functions);

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use downpour_engine::Error;
 use downpour_formats::{Properties, PropertyError};
+use downpour_kerberos::Identity;
 use percent_encoding::{
     NON_ALPHANUMERIC, percent_decode_str, percent_encode, percent_encode_byte, utf8_percent_encode,
 };
@@ -21,7 +22,7 @@ use url::Url;
 
 use super::columns::families;
 use crate::outage::Failure;
-use crate::web;
+use crate::{kerberos, web};
 
 /// A byte of a key can take six in a URL.
 pub const KEY_BYTES_MAX: usize = 10_000;
@@ -42,6 +43,7 @@ pub struct Gateway {
     /// Without a user or password.
     url: Url,
     authorization: Option<String>,
+    kerberos: Option<Identity>,
 }
 
 impl Gateway {
@@ -56,12 +58,16 @@ impl Gateway {
         let password = properties.text("password").or_else(|| url.password().map(decoded));
         let authorization = (!user.is_empty() || password.is_some())
             .then(|| web::basic_authorization(format!("{user}:{}", password.unwrap_or_default())));
+        let kerberos = kerberos::identity(properties)?;
+        if kerberos.is_some() && authorization.is_some() {
+            return Err(PropertyError::new("give either a user and password, or Kerberos"));
+        }
         url.set_password(None).and(url.set_username("")).expect("an HTTP URL has a host");
         url.set_fragment(None);
         let config = web::client_config(&url, REQUEST_TIMEOUT)
             .max_idle_connections_per_host(REQUESTS_MAX)
             .timeout_connect(Some(CONNECT_TIMEOUT));
-        Ok(Self { agent: config.build().into(), url, authorization })
+        Ok(Self { agent: config.build().into(), url, authorization, kerberos })
     }
 }
 
@@ -291,13 +297,14 @@ impl Table {
     }
 
     fn request(&self, method: Method, path: &str, body: &[u8]) -> Result<Reply, Failure> {
-        let Gateway { agent, url, authorization } = &self.gateway;
+        let Gateway { agent, url, authorization, kerberos } = &self.gateway;
         let mut table = url.clone();
         table.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().push(&self.name);
         let has_body = method == Method::PUT;
         let mut request = Request::builder().method(method).uri(format!("{table}/{path}"));
         request = request.header("Accept", "application/json").header("X-XSRF-HEADER", "downpour");
-        if let Some(authorization) = authorization {
+        let ticket = kerberos.as_ref().map(|identity| identity.negotiate(url.host_str().unwrap_or_default()));
+        if let Some(authorization) = ticket.transpose()?.as_ref().or(authorization.as_ref()) {
             request = request.header("Authorization", authorization);
         }
         let sent = if has_body {
@@ -325,9 +332,9 @@ impl Table {
         Err(match reply.status {
             200 => return Ok(()),
             408 | 429 | 500.. => Failure::Passing(reply.summary()),
-            401 => {
-                refusal().hint("check the properties \"userName\" and \"password\"; Kerberos is not supported").into()
-            }
+            401 => refusal()
+                .hint("check the properties \"userName\" and \"password\", or \"kerberos\" and \"keytab\"")
+                .into(),
             403 => refusal().hint("check the user's permissions, and that the gateway is not read-only").into(),
             _ => refusal().into(),
         })

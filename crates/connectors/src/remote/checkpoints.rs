@@ -33,7 +33,8 @@ impl CheckpointUrl {
         let pairs =
             query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
         let pairs: Vec<(String, String)> = pairs.map(|(key, value)| (key.into(), value.into())).collect();
-        let is_secret = |key: &str| ["key", "token"].iter().any(|word| key.to_ascii_lowercase().contains(word));
+        let is_secret =
+            |key: &str| key != "keytab" && ["key", "token"].iter().any(|word| key.to_ascii_lowercase().contains(word));
         if pairs.iter().any(|(key, _)| is_secret(key)) {
             return Err(Error::new("the checkpoint's URL holds a key, where others could see it")
                 .hint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead"));

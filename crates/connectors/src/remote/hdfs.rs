@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use downpour_engine::{Error, Result};
+use downpour_kerberos::Identity;
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use hdfs_native_object_store::HdfsObjectStore;
@@ -41,10 +42,18 @@ pub(super) struct Hdfs {
 impl Hdfs {
     pub fn new(authority: &str, options: &Options) -> Result<Self> {
         let runtime = objects::runtime()?.handle();
+        // The client would meet the same faults, and say less about them.
+        options.kerberos.iter().try_for_each(Identity::check)?;
+        let Identity { principal, keytab } = options.kerberos.clone().unwrap_or_default();
         let build = |url: String| {
-            let config = QUICK_FAILOVER.map(|(key, value)| (key.to_owned(), value.to_owned()));
+            let secure = options.kerberos.as_ref().map(|_| ("hadoop.security.authentication", "kerberos"));
+            let config =
+                QUICK_FAILOVER.into_iter().chain(secure).map(|(key, value)| (key.to_owned(), value.to_owned()));
             let builder = ClientBuilder::new().with_url(url).with_io_runtime(runtime.clone());
-            let builder = builder.with_config(config.into_iter().chain(options.hadoop.clone()));
+            let builder = builder.with_config(config.chain(options.hadoop.clone()));
+            let builder = principal.iter().fold(builder, ClientBuilder::with_kerberos_principal);
+            let builder =
+                keytab.iter().map(|file| file.to_string_lossy()).fold(builder, ClientBuilder::with_kerberos_keytab);
             options.user.iter().fold(builder, ClientBuilder::with_user).build()
         };
         let client = build(format!("hdfs://{authority}/")).or_else(|error| match error {
@@ -206,6 +215,7 @@ fn judge(error: &HdfsError) -> Failure {
                 _ => Error::new(format!("{class}: {message}")).into(),
             }
         }
+        HdfsError::GSSAPIError(_, minor, text) => downpour_kerberos::Failure::of_status(0, *minor, text.clone()).into(),
         HdfsError::IOError(error) => Failure::Passing(error.to_string()),
         HdfsError::BlocksNotFound(_)
         | HdfsError::DataTransferError(_)

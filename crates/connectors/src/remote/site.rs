@@ -2,6 +2,7 @@
 
 use downpour_engine::Result;
 use downpour_formats::{Properties, PropertyError};
+use downpour_kerberos::Identity;
 
 use super::Remote;
 use crate::outage::Patience;
@@ -33,6 +34,7 @@ pub(super) struct Options {
     pub secret_access_key: Option<String>,
     pub session_token: Option<String>,
     pub user: Option<String>,
+    pub kerberos: Option<Identity>,
     pub hadoop: Vec<(String, String)>,
 }
 
@@ -93,6 +95,10 @@ impl Site {
         let mut options = Options::default();
         if kind == Kind::Hdfs {
             (options.user, options.hadoop) = (properties.text("user"), properties.take_prefixed("hadoop."));
+            options.kerberos = crate::kerberos::identity(properties)?;
+            if let Some(Identity { principal: None, keytab: Some(_) }) = options.kerberos {
+                return Err(properties.invalid("keytab", "needs the property \"principal\" for HDFS"));
+            }
         } else {
             let sources = [
                 ("keys", Credentials::Keys),
@@ -140,6 +146,9 @@ impl Site {
     pub(super) fn address_hint(&self) -> &'static str {
         match self.kind {
             Kind::S3 => "check that the server is up, and the property \"endpoint\" or AWS_ENDPOINT_URL",
+            Kind::Hdfs if self.options.kerberos.is_none() => {
+                "check that the name node is up, and that the URL has its host and RPC port; a secure one needs the property \"kerberos\""
+            }
             Kind::Hdfs => "check that the name node is up, and that the URL has its host and RPC port",
         }
     }

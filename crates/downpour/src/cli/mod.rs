@@ -51,6 +51,7 @@ mod security;
 mod shell;
 #[cfg(feature = "cql")]
 mod test;
+mod token;
 mod why;
 mod worker;
 
@@ -134,6 +135,9 @@ enum Command {
     Nimbus(daemons::NimbusArguments),
     /// Run a cluster's workers on this host
     Supervisor(daemons::SupervisorArguments),
+    /// Show, make, list or revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
     /// Print sample data
     Generate(generate::Arguments),
     /// Type CQL statements and preview their rows
@@ -166,6 +170,7 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::Server(arguments) => daemons::server(&arguments, user_code),
         Command::Nimbus(arguments) => daemons::nimbus(&arguments, user_code),
         Command::Supervisor(arguments) => daemons::supervisor(&arguments),
+        Command::Token(command) => token::run(&command),
         Command::Generate(arguments) => generate::run(&arguments),
         #[cfg(feature = "cql")]
         Command::Shell(arguments) => return shell::run(arguments, &user_code.cql),

@@ -2,6 +2,7 @@
 //!
 //! A job keeps its entry locked for as long as it runs. One that nobody holds was left by a crash, and is removed.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -106,6 +107,11 @@ pub fn keys_for(url: &str) -> LocalKeys {
     let spelt =
         |url: &str| url.replacen("://localhost:", "://127.0.0.1:", 1).replacen("://0.0.0.0:", "://127.0.0.1:", 1);
     live_entries().into_iter().find(|entry| spelt(&entry.url) == spelt(url)).map(|entry| entry.keys).unwrap_or_default()
+}
+
+/// The token files of this user's jobs and servers, each with a URL at which it counts.
+pub fn token_files() -> BTreeMap<PathBuf, String> {
+    live_entries().into_iter().filter_map(|entry| Some((entry.keys.token_file?, entry.url))).collect()
 }
 
 /// What a command needs of a server.

@@ -36,6 +36,7 @@ mod queries;
 mod records;
 #[cfg(feature = "redis")]
 mod redis;
+mod security;
 mod server;
 mod shell;
 mod shop;

@@ -62,6 +62,7 @@ impl Sandbox {
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).stdin(Stdio::null()).env_remove("DOWNPOUR_SERVER");
+        command.env_remove("DOWNPOUR_TOKEN");
         command.env("XDG_STATE_HOME", self.path(".state")).env("TMPDIR", self.0.path());
         command
     }

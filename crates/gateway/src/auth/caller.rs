@@ -79,6 +79,10 @@ impl Caller {
             false if self.is_anonymous() => {
                 Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("this needs a credential with the role {needed}")))
             }
+            false if *role == Role::Open => {
+                let refusal = Refusal::new(StatusCode::FORBIDDEN, format!("{name} has no role here"));
+                Err(Refusal { hint: Some("the server's --kerberos-role gives one".into()), ..refusal })
+            }
             false => {
                 Err(Refusal::new(StatusCode::FORBIDDEN, format!("this needs the role {needed}, and {name} has {role}")))
             }

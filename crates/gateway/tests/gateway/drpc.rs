@@ -12,7 +12,7 @@ const CALL: u8 = 1;
 const REPLY: u8 = 2;
 const EXCEPTION: u8 = 3;
 
-fn sized(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn sized(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     [&(bytes.as_ref().len() as u32).to_be_bytes(), bytes.as_ref()].concat()
 }
 
@@ -24,19 +24,23 @@ fn text(id: u8, text: impl AsRef<[u8]>) -> Vec<u8> {
     [vec![11, 0, id], sized(text)].concat()
 }
 
-fn execute(function: &str, arguments: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn execute(function: &str, arguments: impl AsRef<[u8]>) -> Vec<u8> {
     [header(CALL, "execute"), text(1, function), text(2, arguments), vec![0]].concat()
 }
 
 fn connect(served: &Served) -> TcpStream {
-    let address = served.gateway.serve_drpc(Listener::bind("127.0.0.1:0").unwrap()).unwrap();
-    let stream = TcpStream::connect(address).unwrap();
+    connect_at(served, "127.0.0.1:0")
+}
+
+pub fn connect_at(served: &Served, listen: &str) -> TcpStream {
+    let address = served.gateway.serve_drpc(Listener::bind(listen).unwrap()).unwrap();
+    let stream = TcpStream::connect(("127.0.0.1", address.port())).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
     stream
 }
 
 /// `None` if the server has closed the connection.
-fn exchange(stream: &mut TcpStream, message: &[u8]) -> Option<Vec<u8>> {
+pub fn exchange(stream: &mut (impl Read + Write), message: &[u8]) -> Option<Vec<u8>> {
     stream.write_all(&sized(message)).ok()?;
     let mut length = [0; 4];
     stream.read_exact(&mut length).ok()?;

@@ -1,5 +1,6 @@
 //! The HTTP interface, over real sockets, in front of a job whose answers the tests decide.
 
+mod access;
 mod drpc;
 mod sheets;
 mod ui;
