@@ -76,7 +76,7 @@ public class HBaseServer {
     settings.set("hbase.rest.authentication.type", "kerberos");
     settings.set("hbase.rest.authentication.kerberos.principal", "*");
     settings.set("hbase.rest.authentication.kerberos.keytab", new File(folder, "service.keytab").getPath());
-    settings.set("hbase.rest.authentication.kerberos.name.rules", "DEFAULT");
+    settings.set("hbase.rest.authentication.kerberos.name.rules", "RULE:[1:$1]");
     return settings;
   }
 

@@ -1,5 +1,6 @@
 //! Logs in to a server.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +12,9 @@ use crate::failure::Cause;
 use crate::gss::{Context, Credential, KERBEROS, Name, PRINCIPAL, SERVICE_AT_HOST, SPNEGO, Usage};
 use crate::{Failure, NEGOTIATE, NO_SECURITY_LAYER};
 
-/// Held while tickets are fetched: a renewal empties the cache that another thread could be reading.
-static FETCHING: Mutex<()> = Mutex::new(());
+/// The number of the cache in memory that each principal of each keytab uses. It is locked while tickets are fetched,
+/// as a renewal empties the cache that another thread could be reading.
+static CACHES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
 
 /// Who logs in. The default is whoever ran `kinit`.
 ///
@@ -43,39 +45,43 @@ impl Identity {
 
     /// Fails unless there is a valid ticket, or the keytab yields one.
     pub fn check(&self) -> Result<(), Failure> {
-        let _fetching = FETCHING.lock();
-        self.credential(KERBEROS).map(drop).map_err(|failure| failure.within("cannot log in with Kerberos"))
+        self.with_credential(KERBEROS, |_| Ok(())).map_err(|failure| failure.within("cannot log in with Kerberos"))
     }
 
     fn begin(&self, service: &str, host: &str, mechanism: &'static [u8]) -> Result<(Context, Name, Vec<u8>), Failure> {
-        let _fetching = FETCHING.lock();
-        let begin = || -> Result<_, Failure> {
+        let begun = self.with_credential(mechanism, |credential| {
             let server = Name::new(&format!("{service}@{host}"), SERVICE_AT_HOST)?;
-            let mut context = Context::new(self.credential(mechanism)?);
+            let mut context = Context::new(credential);
             let (_, token) = context.initiate(&server, mechanism, &[])?;
             Ok((context, server, token))
-        };
-        // A keytab's ticket runs out only if this thread was held up just now, and then a new one is fetched.
-        let is_stale = |failure: &Failure| self.keytab.is_some() && failure.cause == Cause::Expired;
-        begin()
-            .or_else(|failure| if is_stale(&failure) { begin() } else { Err(failure) })
-            .map_err(|failure| failure.within(format!("cannot log in to {service}/{host} with Kerberos")))
+        });
+        begun.map_err(|failure| failure.within(format!("cannot log in to {service}/{host} with Kerberos")))
     }
 
-    fn credential(&self, mechanism: &'static [u8]) -> Result<Credential, Failure> {
+    fn with_credential<T>(
+        &self,
+        mechanism: &'static [u8],
+        work: impl Fn(Credential) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         let name = self.principal.as_deref().map(|principal| Name::new(principal, PRINCIPAL)).transpose()?;
-        let acquire = |store: &[_]| Credential::new(name.as_ref(), Usage::Initiate, &[mechanism], store);
-        let Some(file) = &self.keytab else { return acquire(&[]) };
-        let keytab = keytab_name(file)?;
-        let cache = format!("MEMORY:downpour {} {keytab}", self.principal.as_deref().unwrap_or_default());
-        acquire(&[("client_keytab", &keytab), ("ccache", &cache)]).map_err(|failure| {
-            let whose = self.principal.as_deref().unwrap_or("any principal");
-            let lacking = Error::new(format!("the keytab {} has no keys for {whose}", file.display()));
-            if failure.cause == Cause::NoTicket {
-                lacking.hint("klist -k lists its principals").into()
-            } else {
-                failure
-            }
+        let attempt =
+            |store: &[(&str, &str)]| work(Credential::new(name.as_ref(), Usage::Initiate, &[mechanism], store)?);
+        let Some(file) = &self.keytab else { return attempt(&[]) };
+        let (keytab, whose) = (keytab_name(file)?, self.principal.as_deref().unwrap_or("any principal"));
+        let mut caches = CACHES.lock();
+        let number = caches.entry(format!("{whose} {keytab}")).or_default();
+        let attempt =
+            |number| attempt(&[("client_keytab", &keytab), ("ccache", &format!("MEMORY:{number} {whose} {keytab}"))]);
+        let mut outcome = attempt(*number);
+        // The library hides why a renewal failed, and then tries none for 30 s. With an empty cache it does neither.
+        if outcome.as_ref().is_err_and(|failure| failure.cause == Cause::Expired) {
+            *number += 1;
+            outcome = attempt(*number);
+        }
+        let lacking = || Error::new(format!("the keytab {} has no keys for {whose}", file.display()));
+        outcome.map_err(|failure| match failure.cause {
+            Cause::NoTicket => lacking().hint("klist -k lists its principals").into(),
+            _ => failure,
         })
     }
 }

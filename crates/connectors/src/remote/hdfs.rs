@@ -215,7 +215,10 @@ fn judge(error: &HdfsError) -> Failure {
                 _ => Error::new(format!("{class}: {message}")).into(),
             }
         }
-        HdfsError::GSSAPIError(_, minor, text) => downpour_kerberos::Failure::of_status(0, *minor, text.clone()).into(),
+        // A ticket that has run out may be one that the KDC could not renew.
+        HdfsError::GSSAPIError(_, minor, text) => {
+            Failure::Passing(downpour_kerberos::Failure::of_status(0, *minor, text.clone()).error.message)
+        }
         HdfsError::IOError(error) => Failure::Passing(error.to_string()),
         HdfsError::BlocksNotFound(_)
         | HdfsError::DataTransferError(_)

@@ -77,5 +77,6 @@ fn hdfs_takes_files_and_checkpoints_from_a_keytab_and_gives_them_to_a_ticket() {
     };
     assert_eq!(read(realm.logged_in("bob")).ok().stdout, "1,rain\n");
     read(realm.expired()).failed(1, &["the Kerberos ticket has expired"]);
-    send(&realm.logged_in("bob"), &sink(", kerberos = true")).failed(1, &["Permission denied: user=bob"]);
+    send(&realm.logged_in("bob"), &sink(", kerberos = true").replace("/out", "/more"))
+        .failed(1, &["Permission denied: user=bob"]);
 }
