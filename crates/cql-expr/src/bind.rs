@@ -9,7 +9,7 @@ use downpour_formats::{Type, Zone};
 
 use crate::coerce::{is_integer, is_time, unify};
 use crate::expr::numbered;
-use crate::{Expr, ScalarFunction, arithmetic, compare, control, functions, like};
+use crate::{Allowance, Expr, ScalarFunction, arithmetic, compare, control, functions, like};
 
 pub(crate) type Bound = Result<Expr, Diagnostic>;
 
@@ -23,6 +23,8 @@ pub struct Environment {
     pub zone: Zone,
     /// The user's functions, by name in lower case. CQL's own names win over them.
     pub functions: BTreeMap<String, Arc<dyn ScalarFunction>>,
+    /// For a one-off query. A job has none, as its results would depend on how its rows are batched.
+    pub allowance: Option<Allowance>,
 }
 
 /// Gives meaning to the parts of an expression that depend on the query around it.

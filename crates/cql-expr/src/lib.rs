@@ -30,5 +30,5 @@ pub use coerce::common_type;
 pub use compare::compare_strings;
 pub use eval::RowErrors;
 pub use expr::Expr;
-pub use foreign::{ForeignAccumulator, ForeignAggregate};
+pub use foreign::{Allowance, ForeignAccumulator, ForeignAggregate};
 pub use functions::{ScalarFunction, function_names};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use arrow_array::ArrayRef;
-use downpour_cql_expr::{Environment, Expr};
+use downpour_cql_expr::{Allowance, Environment, Expr};
 use downpour_cql_syntax::Diagnostic;
 use downpour_cql_syntax::ast::{FromClause, Relation, StatementKind};
 use downpour_engine::JobHandle;
@@ -177,7 +177,8 @@ impl Queries for Views {
             FromClause::Source(source) if let Relation::Named(name) = &source.relation => self.find(&name.text)?,
             _ => &self.views[0],
         };
-        let (select, columns) = one_off(query, &found.0, &self.environment).map_err(invalid)?;
+        let environment = Environment { allowance: Some(Allowance::default()), ..self.environment.clone() };
+        let (select, columns) = one_off(query, &found.0, &environment).map_err(invalid)?;
         let (rows, cut) = self.read(job, found, &Request::default(), timeout)?;
         let mut setting = Setting {
             tally: Tally::new("", &self.environment.zone),

@@ -1,5 +1,8 @@
 //! Keeps a row from asking a function for more text than memory can hold.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use arrow_buffer::BooleanBuffer;
 use downpour_formats::Type;
 
@@ -11,6 +14,17 @@ use crate::expr::Operation;
 
 /// The most bytes by which a function may lengthen one value.
 const GROWTH_BYTES_MAX: u64 = 1 << 20;
+const ALLOWANCE_BYTES: u64 = 256 << 20;
+
+/// Bounds the text that all calls of some expressions add, over all rows. Its clones share one count.
+#[derive(Clone, Default)]
+pub struct Allowance(Arc<AtomicU64>);
+
+impl Allowance {
+    fn covers(&self, bytes: u64) -> bool {
+        self.0.fetch_add(bytes, Relaxed) + bytes <= ALLOWANCE_BYTES
+    }
+}
 
 /// How many bytes a function would add to its first argument in each row, if the rows can make that large.
 fn growth<'a>(name: &str, batch: &Batch<'a>) -> Option<Box<dyn Fn(usize) -> u64 + 'a>> {
@@ -43,10 +57,10 @@ fn growth<'a>(name: &str, batch: &Batch<'a>) -> Option<Box<dyn Fn(usize) -> u64 
 }
 
 /// The rows that `name` should be given, with an error for each selected row that is left out.
-pub(super) fn affordable_rows(name: &str, batch: &mut Batch) -> Option<BooleanBuffer> {
+pub(super) fn affordable_rows(name: &str, batch: &mut Batch, allowance: Option<&Allowance>) -> Option<BooleanBuffer> {
     let Some(growth) = growth(name, batch) else { return batch.selection.cloned() };
     let nulls = batch.nulls();
-    Some(BooleanBuffer::collect_bool(batch.rows, |row| {
+    let rows = BooleanBuffer::collect_bool(batch.rows, |row| {
         if batch.selection.is_some_and(|selection| !selection.value(row)) {
             return false;
         }
@@ -55,7 +69,13 @@ pub(super) fn affordable_rows(name: &str, batch: &mut Batch) -> Option<BooleanBu
             batch.errors.push((row, format!("{name}: the result would grow by more than 1 MiB")));
         }
         affordable
-    }))
+    });
+    if allowance.is_some_and(|allowance| !allowance.covers(rows.set_indices().map(&growth).sum())) {
+        let why = format!("{name}: the query would make more than {} MiB of text", ALLOWANCE_BYTES >> 20);
+        batch.errors.extend(rows.set_indices().next().map(|row| (row, why)));
+        return Some(BooleanBuffer::new_unset(batch.rows));
+    }
+    Some(rows)
 }
 
 /// DataFusion takes a negative length of padding for a huge one when it reserves memory.

@@ -138,6 +138,8 @@ enum Command {
     /// Show, make, list or revoke tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// List who changed what, newest first
+    Audit(token::Auditing),
     /// Print sample data
     Generate(generate::Arguments),
     /// Type CQL statements and preview their rows
@@ -170,7 +172,8 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::Server(arguments) => daemons::server(&arguments, user_code),
         Command::Nimbus(arguments) => daemons::nimbus(&arguments, user_code),
         Command::Supervisor(arguments) => daemons::supervisor(&arguments),
-        Command::Token(command) => token::run(&command),
+        Command::Token(command) => token::run(command),
+        Command::Audit(arguments) => token::audit(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
         #[cfg(feature = "cql")]
         Command::Shell(arguments) => return shell::run(arguments, &user_code.cql),

@@ -16,8 +16,8 @@ use crate::guard::{self, Hosts};
 use crate::served::Served;
 use crate::wire::Refusal;
 
-/// Only checks a script. It needs the role `operate` as scripts can read the server's variables.
-const CHANGES_NOTHING: &str = "/api/explain";
+/// Checking a script changes nothing, and what a nimbus asks of a worker is in that nimbus's log.
+const NOT_AUDITED: [&str; 2] = ["/api/explain", "/api/worker/"];
 
 /// In each request's extensions: where it came from.
 #[derive(Clone, Copy)]
@@ -84,7 +84,9 @@ pub async fn admit(State(need): State<Need>, request: Request, next: Next) -> Re
         Err(refusal) => refusal.into_response(),
         Ok((caller, known)) => {
             let path = head.uri.path();
-            let is_change = !head.method.is_safe() && *role >= Role::Operate && path != CHANGES_NOTHING;
+            let is_change = !head.method.is_safe()
+                && *role >= Role::Operate
+                && !NOT_AUDITED.iter().any(|start| path.starts_with(start));
             let action = is_change.then(|| format!("{} {path}", head.method));
             head.extensions.insert(caller.clone());
             known.map(|known| head.extensions.insert(known));

@@ -81,6 +81,12 @@ impl Cluster {
         }
     }
 
+    /// Waits for a daemon's line with `text`, and returns the rest of it.
+    #[track_caller]
+    pub fn says(&mut self, name: &str, text: &str) -> String {
+        self.daemons.get_mut(name).unwrap().process.as_mut().unwrap().says(text)
+    }
+
     /// Signals a daemon, and waits for its end.
     pub fn end(&mut self, name: &str, signal: i32) -> Ended {
         let daemon = self.daemons.get_mut(name).unwrap();

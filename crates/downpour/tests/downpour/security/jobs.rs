@@ -56,6 +56,20 @@ fn with_tls_a_client_must_trust_the_authority() {
 }
 
 #[test]
+fn a_one_off_query_cannot_make_more_text_than_its_limit() {
+    let sandbox = with_script();
+    sandbox.write("words", (1000..2000).map(|word| format!("{word}\n")).collect::<String>());
+    let _job = staying(&sandbox, &mut sandbox.command("run words.cql --listen 0"));
+    let length = |times| {
+        sandbox
+            .spawn(sandbox.command("query").arg(format!("SELECT max(strlength(repeat(word, {times}))) FROM counts")))
+            .wait()
+    };
+    length(200_000).failed(2, &["repeat", "256 MiB"]);
+    assert!(length(100).ok().stdout.contains(" 400 "));
+}
+
+#[test]
 fn a_one_off_query_reads_views_and_nothing_else() {
     let sandbox = with_script();
     sandbox.write("private", "hunter2\n");

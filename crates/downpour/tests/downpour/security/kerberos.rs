@@ -1,29 +1,28 @@
 //! Logging in to downpour with Kerberos: by its own commands, by curl, and by Storm's Java client.
 
-use std::process::Command;
-
 use super::realm::{REALM, User};
 use super::{ANSWER, ASK, staying, with_script};
 use crate::cases::repository;
 use crate::server;
 use crate::support::{Process, Sandbox};
 
-const ROLES: [&str; 3] = ["ann@DOWNPOUR.TEST=admin", "bob@DOWNPOUR.TEST=read", "etl/*@DOWNPOUR.TEST=operate"];
-
-/// The command with the options that let the realm's users in, except for eve.
-pub fn kerberised(host: &User, line: &str) -> Command {
-    let mut command = host.command(line);
-    command.args(["--private-reads", "--kerberos-keytab"]).arg(REALM.keytab("server"));
-    command.args(ROLES.iter().flat_map(|role| ["--kerberos-role", role]));
-    command
+/// Those that let the realm's users in, except for eve.
+pub fn options() -> String {
+    let roles = ["ann@DOWNPOUR.TEST=admin", "bob@DOWNPOUR.TEST=read", "etl/*@DOWNPOUR.TEST=operate"];
+    let keytab = REALM.keytab("server");
+    format!(
+        "--private-reads --kerberos-keytab {} --kerberos-role {}",
+        keytab.display(),
+        roles.join(" --kerberos-role ")
+    )
 }
 
-pub fn by_name(url: &str) -> String {
+fn by_name(url: &str) -> String {
     url.replace("127.0.0.1", "localhost")
 }
 
 fn serve(host: &User) -> Process {
-    staying(&host.sandbox, &mut kerberised(host, "run words.cql --listen 0 --drpc 0"))
+    staying(&host.sandbox, &mut host.command(&format!("run words.cql --listen 0 {}", options())))
 }
 
 #[test]
@@ -32,7 +31,7 @@ fn a_ticket_or_a_keytab_admits_a_command_and_each_fault_is_explained() {
     let mut job = serve(&host);
     let ask = format!("{ASK} --server {}", by_name(&job.url()));
     assert_eq!(REALM.logged_in("bob").run(&ask).ok().stdout, ANSWER);
-    REALM.logged_in("eve").run(&ask).failed(2, &["eve@DOWNPOUR.TEST has no role"]);
+    REALM.logged_in("eve").run(&ask).failed(1, &["eve@DOWNPOUR.TEST has no role"]);
     REALM.expired().run(&ask).failed(1, &["the Kerberos ticket has expired", "kinit"]);
     REALM.logged_in("bob").run(&format!("{ASK} --server {}", job.url())).failed(1, &["HTTP/127.0.0.1", "host name"]);
 
@@ -69,8 +68,8 @@ fn curl_logs_in_and_a_ticket_cannot_be_replayed() {
     assert_eq!(curl("-b cookies", "whoami").stdout, who);
 }
 
-/// Runs `StormClient.java` once for all these users, and gives its line for each.
-pub fn storms_client(service: &str, address: &str, users: &[&str]) -> Vec<String> {
+/// Runs `StormClient.java` once for all these users, and gives its lines.
+pub fn storms_clients(addresses: &[String; 2], users: &[&str]) -> Vec<String> {
     let sandbox = Sandbox::new();
     for user in users {
         let keytab = REALM.keytab(user).display().to_string();
@@ -85,7 +84,7 @@ pub fn storms_client(service: &str, address: &str, users: &[&str]) -> Vec<String
     java.arg(server::home("storm-client").join("*"));
     java.arg(format!("-Djava.security.krb5.conf={}", REALM.0.folder.join("krb5.conf").display()));
     java.arg(repository("crates/downpour/tests/downpour/security/StormClient.java"));
-    java.args([service, address.rsplit_once(':').unwrap().1]).args(users);
+    java.args(addresses.iter().map(|address| address.rsplit_once(':').unwrap().1)).args(users);
     sandbox
         .spawn(&mut java)
         .wait()
@@ -94,13 +93,4 @@ pub fn storms_client(service: &str, address: &str, users: &[&str]) -> Vec<String
         .lines()
         .filter_map(|line| Some(line.strip_prefix("> ")?.to_owned()))
         .collect()
-}
-
-#[test]
-fn storms_java_client_logs_in_by_sasl() {
-    let host = REALM.user(with_script());
-    let mut job = serve(&host);
-    let said = storms_client("drpc", &job.says("over Thrift at "), &["bob", "eve"]);
-    assert_eq!(said[0], ANSWER.trim_end());
-    assert!(said[1].starts_with("refused: ") && said[1].contains("eve@DOWNPOUR.TEST has no role"), "{said:?}");
 }

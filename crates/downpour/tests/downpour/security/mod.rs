@@ -1,5 +1,6 @@
 //! Tokens, TLS and Kerberos, as the commands and real clients meet them. The gateway's own tests walk its routes.
 
+mod cluster;
 mod jobs;
 mod kerberos;
 mod realm;
@@ -15,13 +16,14 @@ CREATE INPUT STREAM words (word STRING) SERDE CsvSerDe SOURCE FileInput PROPERTI
 CREATE VIEW counts AS SELECT word, count(*) AS n FROM words GROUP BY word;
 CREATE VIEW total AS SELECT count(*) AS n FROM words;
 ";
+const WORDS: &str = "rain\nhail\nrain\n";
 const ASK: &str = "drpc counts rain";
 const ANSWER: &str = "[[\"rain\",2]]\n";
 
 fn with_script() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("words.cql", SCRIPT);
-    sandbox.write("words", "rain\nhail\nrain\n");
+    sandbox.write("words", WORDS);
     sandbox
 }
 
