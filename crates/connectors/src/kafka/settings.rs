@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use downpour_formats::{PropertyError, nearest};
+use downpour_kerberos::Identity;
 
 use super::batch::{Codec, Compression};
 use super::wire::{Hash, Login, Pem, Tls, Verify};
@@ -33,6 +34,7 @@ const WITHOUT_EFFECT: &str = "
     metadata.recovery.strategy partition.assignment.strategy queue.buffering.backpressure.threshold
     queue.buffering.max.kbytes queue.buffering.max.messages queued.min.messages receive.message.max.bytes
     reconnect.backoff.max.ms reconnect.backoff.ms retries retry.backoff.max.ms retry.backoff.ms session.timeout.ms
+    sasl.kerberos.kinit.cmd sasl.kerberos.min.time.before.relogin
     socket.keepalive.enable socket.max.fails socket.nagle.disable statistics.interval.ms sticky.partitioning.linger.ms
     topic.metadata.propagation.max.ms topic.metadata.refresh.fast.interval.ms topic.metadata.refresh.sparse";
 
@@ -127,20 +129,35 @@ fn read_tls(given: &mut Given) -> Result<Tls, PropertyError> {
     Ok(Tls { authorities, identity, verify: if verifies { verify } else { Verify::Nothing } })
 }
 
+#[derive(Clone, Copy)]
+enum Mechanism {
+    Plain,
+    Scram(Hash),
+    Kerberos,
+}
+
 fn read_login(given: &mut Given, uses_sasl: bool) -> Result<Option<Login>, PropertyError> {
-    let mechanisms = [("PLAIN", None), ("SCRAM-SHA-256", Some(Hash::Sha256)), ("SCRAM-SHA-512", Some(Hash::Sha512))];
+    let mechanisms = [
+        ("PLAIN", Mechanism::Plain),
+        ("SCRAM-SHA-256", Mechanism::Scram(Hash::Sha256)),
+        ("SCRAM-SHA-512", Mechanism::Scram(Hash::Sha512)),
+        ("GSSAPI", Mechanism::Kerberos),
+    ];
     let mechanism = given.choice(&["sasl.mechanism", "sasl.mechanisms"], &mechanisms)?;
-    let (user, password) = (given.text(&["sasl.username"]), given.text(&["sasl.password"]));
+    let missing = |name| refusal(name, "is needed for a SASL login");
+    let [user, password] =
+        ["sasl.username", "sasl.password"].map(|name| given.text(&[name]).ok_or_else(|| missing(name)));
+    let service = given.text(&["sasl.kerberos.service.name"]).unwrap_or_else(|| "kafka".into());
+    let (principal, keytab) = (given.text(&["sasl.kerberos.principal"]), given.text(&["sasl.kerberos.keytab"]));
     if !uses_sasl {
         return Ok(None);
     }
-    let missing = |name| refusal(name, "is needed for a SASL login");
-    let mechanism = mechanism.ok_or_else(|| missing("sasl.mechanism"))?;
-    let user = user.ok_or_else(|| missing("sasl.username"))?;
-    let password = password.ok_or_else(|| missing("sasl.password"))?;
-    Ok(Some(match mechanism {
-        Some(hash) => Login::Scram { hash, user, password },
-        None => Login::Plain { user, password },
+    Ok(Some(match mechanism.ok_or_else(|| missing("sasl.mechanism"))? {
+        Mechanism::Plain => Login::Plain { user: user?, password: password? },
+        Mechanism::Scram(hash) => Login::Scram { hash, user: user?, password: password? },
+        Mechanism::Kerberos => {
+            Login::Kerberos { identity: Identity { principal, keytab: keytab.map(Into::into) }, service }
+        }
     }))
 }
 

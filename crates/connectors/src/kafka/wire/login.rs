@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use downpour_engine::Error;
+use downpour_kerberos::{Failure, Identity};
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
 use super::connection::Connection;
@@ -14,6 +16,7 @@ pub type Exchange<'a> = &'a mut dyn FnMut(Vec<u8>) -> Result<Vec<u8>, Fault>;
 pub enum Login {
     Plain { user: String, password: String },
     Scram { hash: Hash, user: String, password: String },
+    Kerberos { identity: Identity, service: String },
 }
 
 impl Login {
@@ -22,6 +25,7 @@ impl Login {
             Self::Plain { .. } => "PLAIN",
             Self::Scram { hash: Hash::Sha256, .. } => "SCRAM-SHA-256",
             Self::Scram { hash: Hash::Sha512, .. } => "SCRAM-SHA-512",
+            Self::Kerberos { .. } => "GSSAPI",
         }
     }
 
@@ -36,7 +40,7 @@ impl Login {
             let offered = Vec::from_iter(offer.mechanisms.iter().map(|name| name.as_str())).join(", ");
             return Err(Fault::Login(format!("{} does not offer {mechanism}, but {offered}", connection.address)));
         }
-        let mut lifetime_ms = 0;
+        let (host, mut lifetime_ms) = (connection.address.host.clone(), 0);
         let exchange: Exchange = &mut |message| {
             let answer = connection.ask(&SaslAuthenticateRequest::default().with_auth_bytes(message.into()))?;
             check(answer.error_code)
@@ -47,7 +51,21 @@ impl Login {
         match self {
             Self::Plain { user, password } => _ = exchange(format!("\0{user}\0{password}").into())?,
             Self::Scram { hash, user, password } => scram::log_in(*hash, user, password, exchange)?,
+            Self::Kerberos { identity, service } => {
+                let (mut client, mut challenge) = (identity.sasl(service, &host)?, Vec::new());
+                while !client.is_done() {
+                    challenge = exchange(client.step(&challenge)?)?;
+                }
+            }
         }
         Ok((lifetime_ms > 0).then(|| Duration::from_millis(lifetime_ms as u64)))
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        let kind = if failure.is_passing() { Self::Unreachable } else { Self::Login };
+        let Error { message, hint } = failure.error;
+        kind(hint.map_or(message.clone(), |hint| format!("{message}; {hint}")))
     }
 }

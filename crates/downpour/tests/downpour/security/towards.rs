@@ -1,7 +1,8 @@
 //! Jobs that log in to real servers with Kerberos.
 
-use super::realm::{Realm, User};
+use super::realm::{REALM, Realm, User};
 use crate::hbase;
+use crate::kafka::broker::SHARED as KAFKA;
 use crate::server::{Restart, Server};
 use crate::support::{Ended, Sandbox};
 
@@ -22,6 +23,30 @@ fn send(user: &User, sink: &str) -> Ended {
     user.sandbox.write("lines", "1,rain\n");
     copy(user, FILE, sink);
     user.run("run job.cql")
+}
+
+#[test]
+fn kafka_is_written_to_with_a_keytab_and_read_with_a_ticket() {
+    KAFKA.ask("create kerberos 1");
+    let login = "kafka.security.protocol = 'sasl_plaintext', kafka.sasl.mechanism = 'GSSAPI'";
+    let place = |more: &str| {
+        format!("PROPERTIES (brokers = '{}', topic = 'kerberos', {login}{more})", KAFKA.server.addresses[4])
+    };
+    let sink = |more: &str| format!("SERDE CsvSerDe SINK KafkaOutput {}", place(more));
+    let keytab = format!(", kafka.sasl.kerberos.keytab = {:?}", REALM.keytab("etl"));
+    let service = REALM.user(Sandbox::new());
+    send(&service, &sink("")).failed(1, &["No Kerberos credentials", "kinit"]);
+    send(&service, &sink(&format!("{keytab}, kafka.sasl.kerberos.service.name = 'storm'")))
+        .failed(1, &["refused the login"]);
+    send(&REALM.expired(), &sink("")).failed(1, &["the Kerberos ticket has expired"]);
+    copy(&service, FILE, &sink(&keytab));
+    service.run("run job.cql --checkpoint saved").ok();
+    assert_eq!(KAFKA.values("kerberos"), ["1,rain"]);
+
+    let bob = REALM.logged_in("bob");
+    copy(&bob, &format!("SOURCE KafkaInput {}", place(", start = 'earliest'")), CONSOLE);
+    let mut job = bob.sandbox.spawn(&mut bob.command("run job.cql --listen 0"));
+    job.until("the row", |job| (job.stdout() == "1,rain\n").then_some(()));
 }
 
 #[test]
