@@ -51,8 +51,8 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
     let mut planner = Planner {
         options,
         settings,
-        plan: Plan { zone, shows_empty_windows, advances_when_idle, workers, ..Plan::default() },
         environment: Environment { zone: zone.clone(), ..Environment::default() },
+        plan: Plan { zone, shows_empty_windows, advances_when_idle, workers, ..Plan::default() },
         streams: Vec::new(),
         broken: Vec::new(),
         operators: Default::default(),

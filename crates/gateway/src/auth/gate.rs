@@ -89,7 +89,9 @@ pub struct Known {
 impl Served {
     pub(super) async fn check_token(&self, token: &str) -> Result<Known, Refusal> {
         let known = self.find(token, |_, digest| Some(Proof::Token(digest.clone()))).await;
-        known.ok_or_else(|| unauthorized("the token is wrong, revoked or expired"))
+        let is_cut_off = self.gate.access.store.is_some() && !self.gate.keyring.can_refresh();
+        let or_new = if is_cut_off { ", or else this nimbus has not heard of it: its store is away" } else { "" };
+        known.ok_or_else(|| unauthorized(format!("the token is wrong, revoked or expired{or_new}")))
     }
 
     pub(super) async fn check_session(&self, secret: &str) -> Result<Known, Refusal> {

@@ -66,15 +66,17 @@ fn hbases_gateway_is_written_to_beyond_a_tickets_life_and_an_outage_of_the_kdc()
     copy(&service, &FILE.replace(')', ", follow = true)"), &sink(&format!(", keytab = {:?}", realm.keytab("brief"))));
     let mut job = service.sandbox.spawn(&mut service.command("run job.cql --listen 0 --checkpoint-interval 20ms"));
     job.until("the first row", |_| hbase.scan("kerberos").contains_key("2").then_some(()));
-    // This ticket is no older than the job's.
     let witness = realm.logged_in("brief");
     realm.0.restart_around(&mut || {
         witness.outlive_ticket();
         send(&witness, &sink(", kerberos = true")).failed(1, &["the Kerberos ticket has expired", "keytab"]);
-        service.sandbox.append("lines", "3,snow\n");
-        job.says("Cannot contact any KDC");
+        job.until("its own ticket to run out", |job| {
+            service.sandbox.append("lines", "3,snow\n");
+            job.stderr().contains("Cannot contact any KDC").then_some(())
+        });
     });
-    job.until("the last row", |_| hbase.scan("kerberos").contains_key("3").then_some(()));
+    service.sandbox.append("lines", "4,sleet\n");
+    job.until("the last row", |_| hbase.scan("kerberos").contains_key("4").then_some(()));
     job.end_with(libc::SIGINT).ok();
 }
 
