@@ -107,7 +107,7 @@ public class Broker {
             }
             Map<TopicPartition, Optional<NewPartitionReassignment>> moves = new HashMap<>();
             admin.describeTopics(topics).allTopicNames().get().forEach((name, topic) -> topic.partitions().stream()
-                .filter(partition -> partition.replicas().size() > 1 || partition.replicas().get(0).id() != node)
+                .filter(partition -> !waits || partition.replicas().size() > 1 || partition.replicas().get(0).id() != node)
                 .forEach(partition -> moves.put(
                     new TopicPartition(name, partition.partition()), Optional.of(new NewPartitionReassignment(List.of(node))))));
             if (!waits) {

@@ -22,7 +22,7 @@ pub struct Broker {
     pub guarded_address: String,
     java: Mutex<Child>,
     pub server: Server,
-    _others: Vec<Server>,
+    pub others: Vec<Server>,
 }
 
 /// A message as a read-committed consumer sees it.
@@ -60,8 +60,7 @@ impl Broker {
         java.arg(repository("crates/downpour/tests/downpour/kafka/Broker.java")).arg(&address);
         java.stdin(Stdio::piped()).stdout(Stdio::piped());
         java.stderr(File::create(server.folder.join("clients.log")).unwrap());
-        let broker =
-            Self { address, guarded_address, java: Mutex::new(java.spawn().unwrap()), server, _others: others };
+        let broker = Self { address, guarded_address, java: Mutex::new(java.spawn().unwrap()), server, others };
         broker.ask("ping");
         broker
     }

@@ -61,7 +61,7 @@ fn lost_answers_repeat_and_lose_nothing() {
         let counts = Arc::new(Mutex::new(HashMap::<i16, usize>::new()));
         let seen = Arc::clone(&counts);
         // Of the transactions, the first only marks the start. The second has the rows.
-        let brokers = proxy(&SHARED.address, move |key, _| {
+        let brokers = proxy(&SHARED, move |key, _| {
             let count = *counts.lock().entry(key).and_modify(|count| *count += 1).or_insert(1);
             !matches!((key, count), (FETCH, 1) | (PRODUCE, 1 | 3) | (END_TXN | API_VERSIONS, 2))
         });
@@ -91,7 +91,7 @@ fn old_versions_of_the_requests_serve() {
         (32, 2),
     ];
     let posing_as = |release: &'static [(i16, i16)]| {
-        proxy(&SHARED.address, move |key, answer| {
+        proxy(&SHARED, move |key, answer| {
             // After a correlation id, an error code and a count: each request's key, and its oldest and newest version.
             for entry in answer[10..].as_chunks_mut::<6>().0.iter_mut().filter(|_| key == API_VERSIONS) {
                 if let Some((_, newest)) = release.iter().find(|(key, _)| key.to_be_bytes() == entry[..2]) {
@@ -123,7 +123,7 @@ fn a_damaged_batch_stops_the_job() {
         (1, "kafka.check.crcs = 'true'", "the checksum of its batch does not match"),
     ];
     for (place, input, complaint) in cases {
-        let brokers = proxy(&SHARED.address, move |_, answer| {
+        let brokers = proxy(&SHARED, move |_, answer| {
             find(answer, b"\x14line 00000").inspect(|at| answer[at + place] = 0x7E);
             true
         });
@@ -182,7 +182,7 @@ fn stale_workers_repeat_nothing_when_fewer_have_taken_over() {
     SHARED.ask("create fenced 1");
     let (is_armed, gate) = (Arc::new(AtomicBool::new(false)), Arc::new(Barrier::new(2)));
     let (arms, opens) = (Arc::clone(&is_armed), Arc::clone(&gate));
-    let slow = proxy(&SHARED.address, move |key, _| {
+    let slow = proxy(&SHARED, move |key, _| {
         if key == ADD_OFFSETS_TO_TXN && is_armed.swap(false, Ordering::SeqCst) {
             gate.wait();
             gate.wait();
@@ -268,7 +268,7 @@ fn leaders_and_coordinators_are_followed_and_a_truncation_is_noticed() {
     let (kafka, sandbox) = (&Broker::cluster(2), Sandbox::new());
     create(kafka, "moved", &lines(0..100));
     // A batch that has the first leader's epoch, at an offset that this never reached, is one that has been cut off.
-    let brokers = proxy(&kafka.address, |key, answer| {
+    let brokers = proxy(kafka, |key, answer| {
         let epoch_before_value = 61 - 12 + 6;
         if let Some(at) = find(answer, b"cut off").filter(|_| key == FETCH) {
             answer[at - epoch_before_value..][..4].fill(0);
