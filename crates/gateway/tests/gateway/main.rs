@@ -4,6 +4,7 @@ mod access;
 mod drpc;
 mod sheets;
 mod ui;
+mod why;
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};

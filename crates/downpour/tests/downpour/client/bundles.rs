@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use downpour_cluster::JobState;
 
@@ -106,12 +107,12 @@ fn a_program_goes_with_its_arguments() {
     assert!(run(cluster, &format!("upgrade --dry-run {line}")).ok().stdout.starts_with("kept "));
 }
 
-/// An unoptimised program takes long to pack, so this runs only if `DOWNPOUR_TEST_EXAMPLES` names the built examples.
 #[test]
-#[ignore = "needs DOWNPOUR_TEST_EXAMPLES"]
 fn a_program_submits_itself() {
-    let (cluster, examples) = (&server(""), std::env::var("DOWNPOUR_TEST_EXAMPLES").unwrap());
-    let mut program = cluster.sandbox.program(format!("{examples}/exclamation"));
+    let (cluster, example) = (&server(""), Path::new(BINARY).with_file_name("examples/exclamation"));
+    // An unoptimised build packs slowly.
+    cluster.sandbox.spawn(cluster.sandbox.program("strip").args(["-o", "exclamation"]).arg(example)).wait().ok();
+    let mut program = cluster.sandbox.program(cluster.sandbox.path("exclamation"));
     program.env("DOWNPOUR_SERVER", cluster.url()).args(["--threads", "1"]);
     cluster.sandbox.spawn(&mut program).wait().ok().said("exclamation is running, with 2 workers of 1 thread");
     cluster.wait("an exclamation", || {

@@ -36,6 +36,7 @@ pub enum Cause {
     Outage { operator: String, seconds: u64, error: String },
     SlowOperator { operator: String, percent: u64 },
     HotKey { operator: String, percent: u64, threads: usize },
+    Overloaded { percent: u64 },
     AllBad { operator: String, percent: u64, reason: String },
     AllLate { operator: String, percent: u64 },
     AllFiltered { operator: String },
@@ -60,7 +61,7 @@ impl Cause {
                 Severity::Info
             }
             SlowSink { .. } | SlowOperator { .. } | HotKey { .. } | AllLate { .. } => Severity::Warning,
-            SilentPartition { .. } | LaggingPartition { .. } => Severity::Warning,
+            SilentPartition { .. } | LaggingPartition { .. } | Overloaded { .. } => Severity::Warning,
             Failed { .. } | NoSlots { .. } | WorkerDown { .. } | BlockedSink { .. } | Outage { .. } => Severity::Error,
             FailingCheckpoint { .. } | AllBad { .. } | TuplesFailing { .. } => Severity::Error,
         }
@@ -119,6 +120,10 @@ impl Cause {
             Self::HotKey { operator, percent, threads } => format!(
                 "A hot key sends {percent}% of the rows of \"{operator}\" to one of its {threads} threads, so more \
                  would not help; find it in a sample of the rows, and split it or group by a finer key."
+            ),
+            Self::Overloaded { percent } => format!(
+                "The job's threads are busy {percent}% of the time, with no one operator to blame; give it more \
+                 threads or workers, or a host with less else to do."
             ),
             Self::AllBad { operator, percent, reason } => format!(
                 "\"{operator}\" finds {} of its rows bad{}; see the dead letters, and correct the input or the job.",

@@ -64,6 +64,7 @@ pub fn why(look: &Look) -> Why {
         overdue_checkpoint,
         clock::held_by_partition,
         clock::far_from_end,
+        overloaded,
         all_filtered,
         clock::window_waiting,
     ];
@@ -185,6 +186,15 @@ fn slow_operator(look: &Look) -> Option<Why> {
         None => Cause::SlowOperator { operator, percent: percent(rates.busy) },
     };
     Some(Why::at(status, cause))
+}
+
+fn overloaded(look: &Look) -> Option<Why> {
+    // These share the job's threads. The others have their own.
+    let sharing =
+        timed(look).filter(|(operator, _)| matches!(operator.kind, Kind::Source | Kind::Map | Kind::Operator));
+    let busy: f64 = sharing.flat_map(|(_, rates)| &rates.threads).map(|thread| thread.busy).sum();
+    let share = (busy / look.status.threads.max(1) as f64).min(1.);
+    (share >= BUSY).then(|| Cause::Overloaded { percent: percent(share) }.into())
 }
 
 /// The share of a keyed operator's rows that its busiest thread takes, if that is far more than is fair.

@@ -41,6 +41,8 @@ export const causes = {
     `“${operator}”有 ${percent}% 的时间处于繁忙状态，是作业的瓶颈；请减少它的工作量，或增加线程、任务或 worker。`,
   hot_key: ({ operator, percent, threads }) =>
     `热点键使“${operator}”有 ${percent}% 的行集中在 ${threads} 个线程中的一个，增加线程无济于事；请在样本中找出该键，将它拆分或改用更细的键。`,
+  overloaded: ({ percent }) =>
+    `作业的线程有 ${percent}% 的时间处于繁忙状态，负载分散在多个算子上；请增加线程或 worker，或换用更空闲的主机。`,
   all_bad: ({ operator, percent, reason }) =>
     `“${operator}”有 ${percent}% 的行是坏记录${aside(reason)}；请查看死信，并修正输入或作业。`,
   all_late: ({ operator, percent }) =>
