@@ -177,7 +177,9 @@ def lookups(args: argparse.Namespace) -> None:
     words = pieces[0].decode().split()
     rate = args.top / 2
     with live(1000) as job:
-        feeder = multiprocessing.get_context("fork").Process(target=job.feed, args=(pieces, rate, WARM_UP_S + args.seconds))
+        feeder = multiprocessing.get_context("fork").Process(
+            target=job.feed, args=(pieces, rate, WARM_UP_S + args.seconds)
+        )
         feeder.start()
         time.sleep(WARM_UP_S)
         # The client stands in for one on another machine, so its own wait for a core should not count.
