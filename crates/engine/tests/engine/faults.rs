@@ -105,7 +105,8 @@ fn a_checkpoint_in_a_newer_format_is_refused() {
 fn a_checkpoint_that_does_not_fit_the_job_is_refused() {
     let mut rig = halfway();
     rig.output.destination().failing = Some("commit");
-    assert_fails(rig.start(1).wait(), "cannot commit");
+    // The start itself commits, if the stop came before the last output was known to be published.
+    assert_fails(rig.try_start(1).and_then(Job::wait), "cannot commit");
     rig.output.destination().failing = None;
     let causes = [
         "it belongs to the job \"shop\", not to \"other\"",
