@@ -11,19 +11,20 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import bench
+import processes
 from engines import HOME, ROOT
+from processes import wait_for
 from sinks import running
 from workloads import DEFAULT_ROWS, WORKLOADS, Dataset
 
 DOWNPOUR = os.path.abspath(shutil.which(os.environ.get("DOWNPOUR", "downpour")) or "downpour")
-PATIENCE_S = 120
 TICKS_PER_S = 200
 
 # Each tick's row shows its key's count, so none can appear before the state is back.
@@ -33,15 +34,6 @@ CREATE OUTPUT STREAM ticks (tick LONG, n LONG) SINK FileOutput PROPERTIES (path 
 INSERT INTO counts SELECT k, max(tick) AS tick, count(*) AS n FROM s GROUP BY k;
 INSERT INTO ticks SELECT tick, n FROM counts WHERE tick >= 0 -- edited
 ;"""
-
-
-def wait_for(what: str, look: Callable[[], Any], every_s: float = 0.1) -> Any:
-    deadline = time.monotonic() + PATIENCE_S
-    while not (found := look()):
-        if time.monotonic() > deadline:
-            raise bench.Failed(f"gave up waiting for {what}")
-        time.sleep(every_s)
-    return found
 
 
 class Cluster:
@@ -101,9 +93,7 @@ def cluster(hosts: int, slots: int) -> Iterator[Cluster]:
 def run_workload(on: Cluster, data: Dataset, workers: int, threads: int, checks: bool) -> tuple[float, Any]:
     """The seconds from the workers' start until the last checkpoint, and the job's traffic."""
     folder = bench.generate(data)
-    for path in bench.visible_files(folder / "input"):  # into the page cache
-        with path.open("rb") as source, open(os.devnull, "wb") as nowhere:
-            shutil.copyfileobj(source, nowhere)
+    bench.warm(folder / "input")
     output = on.submit(ROOT / "queries" / f"{data.name}.cql", folder / "input", workers, threads)
     wait_for("the job's end", lambda: on.get("jobs/job")["state"] == "finished", 0.25)
     status = on.get("jobs/job/status")
@@ -247,7 +237,7 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--rest", type=float, default=2, help="seconds between one disturbance and the next")
     args = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    processes.keep_to_two_cores()
     (HOME / "runs").mkdir(exist_ok=True)
     for part in args.parts:
         parts[part](args)

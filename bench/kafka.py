@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import SMALL_SHARE, Failed, Sample, check, connect, cost_of, generate, visible_files
+from bench import SMALL_SHARE, Failed, Sample, check, connect, cost_of, generate, visible_files, work_folder
 from engines import HOME, PEERS, ROOT, Command, downpour_run, java
 from workloads import KAFKA_WORKLOADS, WORKLOADS, Dataset
 
@@ -119,13 +119,6 @@ def compare(rig: Rig, args: Namespace) -> None:
 
 def run(args: Namespace) -> int:
     install_connector()
-    (HOME / "runs").mkdir(exist_ok=True)
-    work = Path(tempfile.mkdtemp(prefix="kafka-", dir=HOME / "runs"))
-    try:
-        with nullcontext(args.brokers) if args.brokers else broker(work / "broker") as brokers:
-            compare(Rig(brokers, args.compression, work, args.timeout), args)
-    except (Failed, OSError, subprocess.SubprocessError) as error:
-        print(f"failed: {error} (see {work})", file=sys.stderr)
-        return 1
-    shutil.rmtree(work)
+    with work_folder("kafka") as work, nullcontext(args.brokers) if args.brokers else broker(work / "broker") as at:
+        compare(Rig(at, args.compression, work, args.timeout), args)
     return 0

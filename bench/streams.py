@@ -10,12 +10,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 import bench
+import processes
 from engines import HEAP, HOME, JVM, PEERS, ROOT, SITE, Command, Engine, Job
 from workloads import DEFAULT_ROWS, Dataset, Workload
 
@@ -107,8 +108,7 @@ class Live:
             self.input.write(pieces[turn % len(pieces)])
 
     def cpu_s(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return processes.cpu_s(self.process.pid)
 
     def settle(self) -> None:
         """Waits for the merging of segments, which the first few checkpoints after a load set off."""
@@ -182,9 +182,7 @@ def lookups(args: argparse.Namespace) -> None:
         )
         feeder.start()
         time.sleep(WARM_UP_S)
-        # The client stands in for one on another machine, so its own wait for a core should not count.
-        with suppress(PermissionError):
-            os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+        processes.hurry(0)
         times: list[float] = []
         started = time.perf_counter()
         while feeder.is_alive():
@@ -192,7 +190,7 @@ def lookups(args: argparse.Namespace) -> None:
             time.sleep(max(0, due - time.perf_counter()))
             job.count(words[len(times) % len(words)])
             times.append((time.perf_counter() - due) * 1000)
-        os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         job.catch_up()
         turns = range(int((WARM_UP_S + args.seconds) / (2000 / rate)))
         counts = [piece.split().count(words[0].encode()) for piece in pieces]
@@ -217,7 +215,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="how long each live input lasts")
     parser.add_argument("--top", type=float, default=4e6, help="drpc runs at half of these lines/s, or of running's")
     args = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    processes.keep_to_two_cores()
     (HOME / "runs").mkdir(exist_ok=True)
     for part in args.parts:
         parts[part](args)
