@@ -37,13 +37,13 @@ pub mod store;
 mod stored;
 mod stream;
 mod tcp;
-#[cfg(any(feature = "hbase", feature = "http"))]
+#[cfg(any(feature = "hbase", feature = "http", all(feature = "avro", feature = "kafka")))]
 mod web;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use downpour_engine::{Sink, Source};
+use downpour_engine::{Error, Sink, Source};
 use downpour_formats::{
     Chunk, Column, Encoder, EnvelopeColumns, Format, Properties, PropertyError, Usage, Zone, nearest,
 };
@@ -243,6 +243,11 @@ pub fn data_source(name: &str, spec: &LookupSpec, properties: &mut Properties) -
         "redisdatasource" => redis::data_source(spec, properties),
         _ => Err(unknown("data source", name, DATA_SOURCES, SOURCES)),
     }
+}
+
+/// For a caller that has no script in which to point at the property.
+pub fn explained(PropertyError { message, hint, .. }: PropertyError) -> Error {
+    Error { message, hint }
 }
 
 fn unknown(kind: &str, name: &str, known: &[&str], opposite: &[&str]) -> PropertyError {

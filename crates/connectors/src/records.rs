@@ -29,3 +29,10 @@ impl Data for Records {
         self.bytes.len() + size_of_val(self.ends.as_slice())
     }
 }
+
+/// A row that the destination of the output `stream` has refused.
+#[cfg(any(feature = "hbase", feature = "http", feature = "kafka", feature = "redis", feature = "sql"))]
+pub(crate) fn refused(stream: &str, record: impl Into<Bytes>, reason: String) -> downpour_engine::DeadLetter {
+    let (kind, by) = (downpour_engine::dead_letter::Kind::Bad, format!("output {stream}"));
+    downpour_engine::DeadLetter { kind, by, origin: None, reason, record: record.into() }
+}

@@ -1,9 +1,8 @@
 //! Output that waits for a checkpoint, and then lies in it, compressed.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Write};
 
 use bytes::Bytes;
-use downpour_engine::Error;
 
 /// The server waits while this compresses, so speed counts for more than size.
 const COMPRESSION_LEVEL: i32 = -3;
@@ -30,9 +29,4 @@ impl Spool {
 pub(crate) fn reader(packed: &[u8]) -> impl BufRead + '_ {
     let decoder = zstd::Decoder::with_buffer(packed).expect("a decoder needs only memory");
     BufReader::with_capacity(zstd::zstd_safe::DCtx::out_size(), decoder)
-}
-
-/// For an error of [`reader`].
-pub(crate) fn damaged(error: io::Error) -> Error {
-    Error::new(format!("the checkpoint's prepared output is damaged: {error}"))
 }

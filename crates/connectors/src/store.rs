@@ -1,6 +1,6 @@
 //! The contract for keeping a job's state in an outside database, and the databases that there are.
 
-use downpour_engine::{Error, Result};
+use downpour_engine::Result;
 use downpour_formats::{Properties, PropertyError};
 
 use crate::outage::Failure;
@@ -135,5 +135,5 @@ fn named<'a>(feature: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>)
             .with_hint(format!("build with the feature \"{feature}\""))),
     };
     let store = store.and_then(|store| properties.finish().map(|()| store));
-    store.map_err(|error| Error { message: error.message, hint: error.hint })
+    store.map_err(crate::explained)
 }

@@ -31,3 +31,16 @@ pub(crate) fn decode_as<T: DeserializeOwned>(version: u8, bytes: &[u8], what: &s
             .hint("use the release that wrote it, or start a new run with --fresh")),
     }
 }
+
+/// For prepared output that cannot be unpacked.
+#[cfg(any(feature = "hbase", feature = "http", feature = "kafka", feature = "redis", feature = "sql"))]
+pub(crate) fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::new(format!("the checkpoint's prepared output is damaged: {why}"))
+}
+
+/// For a destination that skips what it has had. It would take the coming checkpoints for repeats, and lose their rows.
+#[cfg(any(feature = "kafka", feature = "redis", feature = "sql"))]
+pub(crate) fn overtaken(destination: impl std::fmt::Display) -> Error {
+    Error::new(format!("{destination} already has the output of a later checkpoint"))
+        .hint("another process has taken over, or this is an old copy of the checkpoint: use the newest, or --fresh")
+}

@@ -11,7 +11,6 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{DeadLetter, Guarantee, Result, Sink};
@@ -25,7 +24,7 @@ use super::rows::{self, Layout, RowEncoder};
 use crate::keyed::{self, KeyTemplate, StoredNames};
 use crate::outage::{Failure, Patience};
 use crate::spool::{self, Spool};
-use crate::{Output, OutputSpec, Records, stored};
+use crate::{Output, OutputSpec, Records, records, stored};
 
 /// Without checkpoints, this much is sent even if more output is waiting.
 const UNSENT_BYTES_MAX: usize = 4 << 20;
@@ -115,9 +114,8 @@ impl HBaseOutput {
 
     fn dead_letter(&self, row: &Row, reason: &str) -> DeadLetter {
         let values = row.values.iter().map(|value| value.unwrap_or_default());
-        let record = std::iter::once(row.key.as_bytes()).chain(values).collect::<Vec<_>>().join(&b',').into();
-        let reason = format!("HBase rejects it: {reason}");
-        DeadLetter { kind: Kind::Bad, by: self.stream.clone(), origin: None, reason, record }
+        let record = std::iter::once(row.key.as_bytes()).chain(values).collect::<Vec<_>>().join(&b',');
+        records::refused(&self.stream, record, format!("HBase rejects it: {reason}"))
     }
 }
 
@@ -250,7 +248,7 @@ impl Sink<Records> for HBaseOutput {
         self.timestamp = self.timestamp.max(timestamp);
         let table = Table { gateway: self.table.gateway.clone(), name, columns };
         let mut unpacked = Vec::new();
-        spool::reader(&records).read_to_end(&mut unpacked).map_err(spool::damaged)?;
+        spool::reader(&records).read_to_end(&mut unpacked).map_err(stored::damaged)?;
         self.publish(&table, timestamp, &unpacked)
     }
 

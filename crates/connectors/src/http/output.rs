@@ -4,21 +4,19 @@
 use std::num::NonZeroU64;
 
 use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
-use downpour_engine::{DeadLetter, Error, Guarantee, Result, Sink};
+use downpour_engine::{DeadLetter, Guarantee, Result, Sink};
 use downpour_formats::{Properties, PropertyError};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::webhook::{Verdict, Webhook};
 use crate::outage::Patience;
-use crate::{OutputSpec, Records, stored};
+use crate::{OutputSpec, Records, records, stored};
 
 const BATCH_ROWS: u64 = 500;
 const BATCH_BYTES: u64 = 1_000_000;
-const WHAT: &str = "prepared output";
 
 /// What goes around and between the rows of a body.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -132,8 +130,7 @@ impl HttpOutput {
                     self.webhook
                 ));
             }
-            let (by, record) = (self.stream.clone(), Bytes::copy_from_slice(row));
-            self.rejected.push(DeadLetter { kind: Kind::Bad, by, origin: None, reason, record });
+            self.rejected.push(records::refused(&self.stream, row.to_vec(), reason));
             return Ok(());
         }
         let (early, late) = rows.split_at(rows.len() / 2);
@@ -194,10 +191,9 @@ impl Sink<Records> for HttpOutput {
     }
 
     fn commit(&mut self, prepared: &Prepared) -> Result<()> {
-        let Parcel { sender, wrapping, batches } = stored::decode(&prepared.data, WHAT)?;
+        let Parcel { sender, wrapping, batches } = stored::decode(&prepared.data, "prepared output")?;
         for (index, batch) in batches.iter().enumerate() {
-            let framed = zstd::decode_all(&batch[..])
-                .map_err(|error| Error::new(format!("the checkpoint's {WHAT} is damaged: {error}")))?;
+            let framed = zstd::decode_all(&batch[..]).map_err(stored::damaged)?;
             let name = format!("{sender}/{}/{index}", prepared.checkpoint);
             self.deliver(&name, &wrapping, 0, &unframe(&framed).collect::<Vec<_>>())?;
         }

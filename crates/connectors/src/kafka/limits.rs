@@ -1,15 +1,15 @@
 //! What a topic does not accept. The brokers refuse whole batches and do not say for which message, so the output asks
 //! for the topic's settings and leaves such messages out.
 
-use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::{DeadLetter, Result};
 use kafka_protocol::messages::DescribeConfigsRequest;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 
 use super::batch::{Batch, Batcher, Content, Layout};
-use super::parcel::{damaged, unpack};
+use super::parcel::unpack;
 use super::wire::{Client, Fault, text};
+use crate::records::refused;
+use crate::stored::damaged;
 
 /// The kind of resource.
 const TOPIC: i8 = 2;
@@ -84,12 +84,6 @@ impl Screen<'_> {
 
     fn letter(&self, content: Content, reason: String) -> DeadLetter {
         let record = content.fields().and_then(|fields| fields.value.or(fields.key)).unwrap_or_default();
-        DeadLetter {
-            kind: Kind::Bad,
-            by: self.stream.into(),
-            origin: None,
-            reason,
-            record: Bytes::copy_from_slice(record),
-        }
+        refused(self.stream, record.to_vec(), reason)
     }
 }

@@ -24,7 +24,7 @@ use super::registry::Registry;
 use super::transactor::Transactor;
 use super::wire::Client;
 use crate::outage::{Failure, OnStall, Patience};
-use crate::{Output, OutputSpec, Records};
+use crate::{Output, OutputSpec, Records, stored};
 
 /// Without transactions, this much is sent even if more output is waiting.
 const UNSENT_BYTES_MAX: usize = 4 << 20;
@@ -238,10 +238,13 @@ impl Sink<Records> for KafkaOutput {
             self.patience.persist(&registry.doing(), || registry.register(&self.topic))?;
         }
         let (Some(id), topic) = (self.transactional_id.clone(), self.topic.clone()) else { return Ok(()) };
-        // With a number there from the start, none at all can only mean that Kafka has forgotten it.
         self.persist(&topic, |link, on_stall| match link.transactor(&id)? {
+            // With a number there from the start, none at all can only mean that Kafka has forgotten it.
             (transactor, client) if transactor.recorded.is_none() => {
                 transactor.commit(client, generation, Vec::new(), None, on_stall)
+            }
+            (transactor, _) if transactor.recorded > Some(generation) => {
+                Err(stored::overtaken(format!("the topic \"{topic}\"")).into())
             }
             _ => Ok(()),
         })

@@ -6,10 +6,10 @@
 //! little-endian bytes. Version 1 had one such frame, after its length, and neither headers nor tombstones.
 
 use bytes::Bytes;
-use downpour_engine::{Error, Result};
+use downpour_engine::Result;
 
 use super::batch::{Batch, Batcher, Content, Layout, put_field, put_varint};
-use crate::stored;
+use crate::stored::{self, damaged};
 
 const VERSION: u8 = 3;
 const FRAMED_VERSION: u8 = 2;
@@ -24,10 +24,6 @@ pub struct Parcel {
     pub topic: String,
     version: u8,
     rest: Bytes,
-}
-
-pub fn damaged(why: impl std::fmt::Display) -> Error {
-    Error::new(format!("the checkpoint's prepared output is damaged: {why}"))
 }
 
 /// Reads what a [`Batcher`] has made.

@@ -4,8 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use downpour_engine::{Error, Result};
 use downpour_formats::{Format, Messages, SchemaRegistry};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -14,9 +12,11 @@ use serde::de::DeserializeOwned;
 use ureq::Agent;
 use ureq::http::Request;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use url::Url;
 
 use super::cluster::{REQUEST_TIME, RETRY_PAUSE};
 use crate::outage::Failure;
+use crate::web;
 
 const ANSWER_BYTES_MAX: u64 = 16 << 20;
 const REFERENCES_MAX: usize = 256;
@@ -61,11 +61,9 @@ impl Registry {
     pub fn connect(format: &dyn Format, timeout: Duration) -> Result<Option<Self>> {
         let Some(shared) = format.registry() else { return Ok(None) };
         let roots = shared.ca_file.as_deref().map_or(Ok(RootCerts::PlatformVerifier), read_certificates)?;
-        let config = Agent::config_builder()
+        let url = Url::parse(&shared.url).map_err(|error| Error::new(format!("\"registry\" is no URL: {error}")))?;
+        let config = web::client_config(&url, REQUEST_TIME)
             .tls_config(TlsConfig::builder().root_certs(roots).build())
-            .timeout_global(Some(REQUEST_TIME))
-            .http_status_as_error(false)
-            .max_redirects(0)
             // Requests are rare, and the server may have closed a connection since the last.
             .max_idle_connections(0);
         let (registry, started) =
@@ -155,8 +153,7 @@ impl Registry {
         let refused = |why: String| Error::new(format!("the schema registry at {url} {why}"));
         let mut request = Request::builder().uri(format!("{url}/{path}"));
         if let Some((user, password)) = &self.shared.login {
-            let login = BASE64_STANDARD.encode(format!("{user}:{password}"));
-            request = request.header("Authorization", format!("Basic {login}"));
+            request = request.header("Authorization", web::basic_authorization(format!("{user}:{password}")));
         }
         let sent = match body {
             Some(body) => {

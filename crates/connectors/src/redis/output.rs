@@ -9,7 +9,6 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{DeadLetter, Error, Guarantee, Result, Sink};
@@ -22,7 +21,7 @@ use super::commands;
 use super::layout::Layout;
 use crate::outage::{Failure, Patience};
 use crate::spool::{self, Spool};
-use crate::{Output, OutputSpec, Records, stored};
+use crate::{Output, OutputSpec, Records, records, stored};
 
 /// When writing at once, this much is sent even if more output is waiting.
 const UNSENT_BYTES_MAX: usize = 1 << 20;
@@ -141,7 +140,7 @@ impl RedisOutput {
             let (mut follows, mut rejected) = (label.follows.clone(), Vec::new());
             let mut cut = commands::next_piece(&mut records, &mut next);
             for index in 0.. {
-                let is_last = std::mem::replace(&mut cut, Ok(true)).map_err(spool::damaged)?;
+                let is_last = std::mem::replace(&mut cut, Ok(true)).map_err(stored::damaged)?;
                 std::mem::swap(&mut piece, &mut next);
                 let position = position.of_piece(if is_last { LAST_PIECE } else { index });
                 let cut_next = || cut = commands::next_piece(&mut records, &mut next);
@@ -191,8 +190,7 @@ impl RedisOutput {
         let letter = |rejection: &String| {
             let (place, reason) = rejection.split_once(' ')?.1.split_once(' ')?;
             let index = commands.binary_search_by_key(&place.parse().ok()?, |(place, _)| *place).ok()?;
-            let (reason, record) = (format!("Redis rejects it: {reason}"), commands[index].1.clone().into());
-            Some(DeadLetter { kind: Kind::Bad, by: self.stream.clone(), origin: None, reason, record })
+            Some(records::refused(&self.stream, commands[index].1.clone(), format!("Redis rejects it: {reason}")))
         };
         rejections.iter().filter_map(letter).collect()
     }
@@ -220,8 +218,13 @@ impl Sink<Records> for RedisOutput {
 
     fn start(&mut self, _: &Run, generation: u64) -> Result<()> {
         self.at_once = Position { number: generation, batch: 0 };
-        let command = self.progress.script(include_str!("start.lua"), &self.at_once.of_piece(0));
-        self.latest = self.persist(|sink| sink.call(&command, || {}))?;
+        let position = self.at_once.of_piece(0);
+        let command = self.progress.script(include_str!("start.lua"), &position);
+        let (latest, last_start): (String, String) = self.persist(|sink| sink.call(&command, || {}))?;
+        if latest > position || last_start > position {
+            return Err(stored::overtaken(self.client.name()));
+        }
+        self.latest = latest;
         Ok(())
     }
 

@@ -1,4 +1,5 @@
--- Shuts out what earlier processes of the run may still send. Returns the position of the worker's last piece.
+-- Shuts out what earlier processes of the run may still send.
+-- Returns the positions of the worker's last piece and of the last start before this.
 local progress, rejections = KEYS[1], KEYS[2]
 local worker, position = ARGV[1], ARGV[2]
 
@@ -9,4 +10,4 @@ redis.call('ZRANGEBYLEX', rejections, '-', '(')
 
 local state = redis.call('HMGET', progress, worker, 'start')
 if position > (state[2] or '') then redis.call('HSET', progress, 'start', position) end
-return state[1] or ''
+return {state[1] or '', state[2] or ''}

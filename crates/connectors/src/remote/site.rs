@@ -126,7 +126,7 @@ impl Site {
     /// The place that a checkpoint names, reached with the options of `like` as far as they apply.
     pub fn former(url: &str, like: Option<&Self>) -> Result<Self> {
         let site = Self::new("path", url, &mut Properties::new("the checkpoint", Vec::new(), Vec::new()));
-        let site = site.map_err(|error| downpour_engine::Error { message: error.message, hint: error.hint })?;
+        let site = site.map_err(crate::explained)?;
         Ok(match like {
             Some(like) => Self { options: like.options.clone(), patience: like.patience.clone(), ..site },
             None => site,

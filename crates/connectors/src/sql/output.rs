@@ -9,7 +9,6 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use bytes::Bytes;
-use downpour_engine::dead_letter::Kind;
 use downpour_engine::job::Notify;
 use downpour_engine::sink::{Prepared, Run};
 use downpour_engine::{DeadLetter, Error, Guarantee, Result, Sink};
@@ -27,7 +26,7 @@ use super::link::Link;
 use super::sift::Sieve;
 use super::table::{Shape, Table};
 use crate::outage::{Failure, Patience};
-use crate::{Output, OutputSpec, Records, keyed, stored};
+use crate::{Output, OutputSpec, Records, keyed, records, stored};
 
 /// Only a single row makes a block longer. Small enough for any server's packets.
 const BLOCK_BYTES_MAX: usize = 1 << 20;
@@ -156,7 +155,7 @@ fn unpack(block: &[u8]) -> Result<String> {
     let size = zstd::zstd_safe::get_frame_content_size(block).ok().flatten();
     let lines = size.and_then(|size| zstd::bulk::decompress(block, size as usize).ok());
     let lines = lines.and_then(|lines| String::from_utf8(lines).ok());
-    lines.ok_or_else(|| Error::new("the checkpoint's prepared output is damaged"))
+    lines.ok_or_else(|| stored::damaged("a block cannot be expanded"))
 }
 
 impl SqlOutput {
@@ -201,7 +200,7 @@ impl SqlOutput {
     fn publish(&mut self, parcel: &Parcel, number: u64) -> Result<()> {
         let (recorded, rejections) = self.persist(&parcel.shape, |session| session.publish(parcel, number))?;
         if self.has_started && recorded > number {
-            return Err(overtaken(&parcel.shape, recorded));
+            return Err(overtaken(&parcel.shape));
         }
         self.keep_letters(parcel, rejections)
     }
@@ -216,8 +215,7 @@ impl SqlOutput {
                 if let Some((_, reason)) = rejections.next_if(|(rejected, _)| *rejected == number) {
                     let values =
                         lines::fields(line).into_iter().map(|field| lines::unescape(field).unwrap_or_default());
-                    let (by, record) = (format!("output {}", self.stream), values.collect::<Vec<_>>().join(",").into());
-                    self.letters.push(DeadLetter { kind: Kind::Bad, by, origin: None, reason, record });
+                    self.letters.push(records::refused(&self.stream, values.collect::<Vec<_>>().join(","), reason));
                 }
                 number += 1;
             }
@@ -226,9 +224,8 @@ impl SqlOutput {
     }
 }
 
-fn overtaken(shape: &Shape, recorded: u64) -> Error {
-    Error::new(format!("the table \"{}\" already has the output of a later checkpoint, {recorded}", shape.table))
-        .hint("another process has taken over, or this is an old copy of the checkpoint: use the newest, or --fresh")
+fn overtaken(shape: &Shape) -> Error {
+    stored::overtaken(format!("the table \"{}\"", shape.table))
 }
 
 impl Sink<Records> for SqlOutput {
@@ -262,8 +259,7 @@ impl Sink<Records> for SqlOutput {
             let recorded = ledger.begin(link, &writer)?;
             link.execute("ROLLBACK", Vec::new()).map(|_| recorded)
         })?;
-        // The coming checkpoints would be taken for repeats, and their rows lost.
-        if recorded >= generation.max(1) { Err(overtaken(&shape, recorded)) } else { Ok(()) }
+        if recorded >= generation.max(1) { Err(overtaken(&shape)) } else { Ok(()) }
     }
 
     fn write(&mut self, records: Records) -> Result<()> {

@@ -91,8 +91,12 @@ impl ByHand {
         formats::serde("JsonSerDe", &Self::columns(), properties, &Zone::default()).unwrap()
     }
 
+    pub fn try_start(&mut self, generation: u64) -> Result<(), String> {
+        self.output.sink.start(&self.run, generation).map_err(|error| error.message)
+    }
+
     pub fn start(&mut self, generation: u64) {
-        self.output.sink.start(&self.run, generation).unwrap();
+        self.try_start(generation).unwrap();
     }
 
     pub fn prepare(&mut self, checkpoint: u64, rows: &[(&str, Option<&str>)]) -> Prepared {

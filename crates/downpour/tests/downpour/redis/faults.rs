@@ -59,6 +59,11 @@ fn a_stale_process_cannot_overwrite() {
         publish(&mut new, 4, "new");
         publish(&mut stale, 2, "stale");
         assert_eq!(redis.ask("HGET k note"), "new");
+        // An old copy of the checkpoint would have its rows taken for repeats.
+        for generation in [2, 3] {
+            let refusal = by_hand(&redis, &[("guarantee", guarantee)]).try_start(generation).unwrap_err();
+            assert!(refusal.contains("already has the output of a later checkpoint"), "{refusal}");
+        }
     }
 }
 
