@@ -7,10 +7,13 @@ use downpour_formats::{Chunk, Messages};
 use serde::{Deserialize, Serialize};
 
 use super::offsets::{Id, Place};
+use super::wire::TopicId;
 use crate::stored;
 
 /// The form of a position that has [`Bookmark::peers`].
 const SHARED_VERSION: u8 = 2;
+/// That of one which has [`Bookmark::topic_id`].
+const IDENTIFIED_VERSION: u8 = 3;
 
 /// What a checkpoint holds of a partition beside its next offset.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -23,19 +26,32 @@ pub struct Bookmark {
     /// before one of them has looked its offsets up.
     #[serde(skip)]
     pub peers: Option<usize>,
+    /// The topic that the offset belongs to, unless the brokers do not say or the user does not care.
+    #[serde(skip)]
+    pub topic_id: Option<TopicId>,
 }
 
 impl Bookmark {
     pub fn decode(resume: &[u8]) -> Result<Self> {
-        if resume.first() != Some(&SHARED_VERSION) {
-            return stored::decode(resume, "position");
+        match resume.first() {
+            Some(&IDENTIFIED_VERSION) => {
+                let (bookmark, peers, topic_id) = stored::decode_as(IDENTIFIED_VERSION, resume, "position")?;
+                Ok(Self { peers, topic_id: Some(topic_id), ..bookmark })
+            }
+            Some(&SHARED_VERSION) => {
+                let (bookmark, peers) = stored::decode_as(SHARED_VERSION, resume, "position")?;
+                Ok(Self { peers: Some(peers), ..bookmark })
+            }
+            _ => stored::decode(resume, "position"),
         }
-        let (bookmark, peers) = stored::decode_as(SHARED_VERSION, resume, "position")?;
-        Ok(Self { peers: Some(peers), ..bookmark })
     }
 
     fn encode(&self) -> Bytes {
-        self.peers.map_or_else(|| stored::encode(self), |peers| stored::encode_as(SHARED_VERSION, &(self, peers)))
+        match (self.peers, self.topic_id) {
+            (peers, Some(topic_id)) => stored::encode_as(IDENTIFIED_VERSION, &(self, peers, topic_id)),
+            (Some(peers), None) => stored::encode_as(SHARED_VERSION, &(self, peers)),
+            (None, None) => stored::encode(self),
+        }
     }
 
     /// Whether a checkpoint of so many partitions has all that the run began with, so that any other has been added.
@@ -53,7 +69,9 @@ pub struct Cursor {
     pub next: u64,
     pub bookmark: Bookmark,
     pub surveyed_end: Option<u64>,
-    /// Whether the job has been told so since the last push.
+    /// Whether the user has been told that the brokers no longer have it.
+    pub is_gone: bool,
+    /// Whether the job has been told since the last push that it is read to its end.
     pub is_caught_up: bool,
 }
 

@@ -11,15 +11,18 @@ use bytes::Bytes;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use uuid::Uuid;
 
 use super::batch::Fetched;
 use super::queues::{Entry, Halt, Queue, Queues};
 use super::settings::Fetching;
-use super::wire::{Address, Client, Code, Fault, Topic, check, text};
+use super::wire::{Address, Client, Code, Fault, Leader, Topic, TopicId, check, text};
 
 const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
 /// The first version of a fetch in which the leader checks the epoch of the last batch that was fetched.
 const DIVERGENCE_VERSION: i16 = 12;
+/// The first that names topics by id, and so cannot be answered from a new topic of the same name.
+const TOPIC_ID_VERSION: i16 = 13;
 /// Batches keep their whole answer in memory. Less than one part in so many of it is copied out.
 const SHARE_MIN: usize = 8;
 
@@ -53,14 +56,14 @@ fn find_leaders(queues: &Arc<Queues>, mut client: Client) {
 
         let state = &mut *queues.state.lock();
         for queue in state.queues.iter_mut().filter(|queue| lacks_leader(queue) && names.contains(&queue.id.topic)) {
-            let leader = topics.as_ref().map_err(Fault::clone).and_then(|topics| {
-                let Topic { leaders, .. } =
-                    topics.iter().find(|topic| topic.name == queue.id.topic).ok_or(Code::UnknownTopicOrPartition)?;
-                queue.id.leader_among(&leaders.clone()?)
-            });
-            match leader {
+            match topics.as_deref().map_err(Fault::clone).and_then(|topics| look_up(queue, topics)) {
                 Err(fault) => queue.lose_leader(&fault),
-                Ok(leader) => {
+                Ok((_, Some(topic_id))) if queue.topic_id.is_some_and(|known| known != topic_id) => {
+                    queue.halt(Halt::NewTopic(topic_id));
+                    queues.reader.unpark();
+                }
+                Ok((leader, topic_id)) => {
+                    queue.topic_id = queue.topic_id.and(topic_id);
                     if state.fetchers.insert(leader.address.clone()) {
                         let fetcher = Fetcher::new(queues, client.sibling(), leader.address.clone());
                         spawn("kafka-fetch", move || fetcher.run());
@@ -71,6 +74,12 @@ fn find_leaders(queues: &Arc<Queues>, mut client: Client) {
         }
         queues.can_fetch.notify_all();
     }
+}
+
+/// A partition's leader, and the id that its topic has now.
+fn look_up(queue: &Queue, topics: &[Topic]) -> Result<(Leader, Option<TopicId>), Fault> {
+    let topic = topics.iter().find(|topic| topic.name == queue.id.topic).ok_or(Code::UnknownTopicOrPartition)?;
+    Ok((queue.id.leader_among(&topic.leaders.clone()?)?, topic.id))
 }
 
 struct Fetcher {
@@ -97,6 +106,10 @@ impl Fetcher {
             let queues = &mut self.queues.state.lock().queues;
             let (mut has_news, mut has_faults) = (false, false);
             let mut settle = |queue: &mut Queue, outcome: Result<bool, Fault>| match outcome {
+                Ok(is_served) if queue.has_deposed_leader() => {
+                    queue.lose_leader(&Code::FencedLeaderEpoch.into());
+                    (has_news, has_faults) = (has_news | is_served, true);
+                }
                 Ok(is_served) => (has_news, queue.trouble) = (has_news | is_served, None),
                 Err(fault) if is_final(&fault) => {
                     queue.halt(Halt::Failure(fault.to_string()));
@@ -162,16 +175,20 @@ impl Fetcher {
         wanted.sort_by_key(|&index| state.queues[index].served);
         let (mut topics, mut asked) = (Vec::<FetchTopic>::new(), Asked::new());
         for index in wanted {
-            let Queue { id, unfetched, last_epoch, leader, .. } = &state.queues[index];
+            let Queue { id, topic_id, unfetched, last_epoch, leader, .. } = &state.queues[index];
             let partition = FetchPartition::default()
                 .with_partition(id.partition)
                 .with_current_leader_epoch(leader.as_ref().map_or(-1, |leader| leader.epoch))
                 .with_fetch_offset(unfetched.start as i64)
                 .with_last_fetched_epoch(last_epoch.unwrap_or(-1))
                 .with_partition_max_bytes(partition_bytes_max as i32);
-            match topics.last_mut().filter(|last| last.topic.as_str() == id.topic) {
+            let topic_id = topic_id.map(Uuid::from_bytes).unwrap_or_default();
+            match topics.last_mut().filter(|last| last.topic.as_str() == id.topic && last.topic_id == topic_id) {
                 Some(last) => last.partitions.push(partition),
-                None => topics.push(FetchTopic::default().with_topic(text(&id.topic)).with_partitions(vec![partition])),
+                None => {
+                    let topic = FetchTopic::default().with_topic(text(&id.topic)).with_topic_id(topic_id);
+                    topics.push(topic.with_partitions(vec![partition]));
+                }
             }
             asked.entry(id.topic.clone()).or_default().insert(id.partition, index);
         }
@@ -183,13 +200,25 @@ impl Fetcher {
         Some((request.with_topics(topics), asked))
     }
 
+    /// The answer names its topics, in whichever version it comes.
     fn ask(&mut self, mut request: FetchRequest) -> Result<FetchResponse, Fault> {
         let connection = self.client.connection(&self.broker)?;
-        if connection.version::<FetchRequest>()? < DIVERGENCE_VERSION {
+        let mut version = connection.version::<FetchRequest>()?;
+        if request.topics.iter().any(|topic| topic.topic_id.is_nil()) {
+            version = version.min(TOPIC_ID_VERSION - 1);
+        }
+        if version < DIVERGENCE_VERSION {
             let partitions = request.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
             partitions.for_each(|partition| partition.last_fetched_epoch = -1);
         }
-        let answer = connection.ask(&request)?;
+        connection.send_as(&request, version)?;
+        let mut answer = connection.receive::<FetchRequest>()?;
+        if version >= TOPIC_ID_VERSION {
+            let names: HashMap<_, _> = request.topics.into_iter().map(|topic| (topic.topic_id, topic.topic)).collect();
+            for topic in &mut answer.responses {
+                topic.topic = names.get(&topic.topic_id).cloned().unwrap_or_default();
+            }
+        }
         check(answer.error_code).map(|()| answer)
     }
 }

@@ -60,7 +60,9 @@ fn commit(client: &mut Client, group: &str, offsets: &Offsets) -> Result<(), Fau
     let list = |name: &str, entries| OffsetCommitRequestTopic::default().with_name(text(name)).with_partitions(entries);
     let request = OffsetCommitRequest::default().with_group_id(text(group)).with_topics(by_topic(entries, list));
     client.coordinate(&Coordinator::Group(group.into()), &request, |answer| {
-        let mut entries = answer.topics.iter().flat_map(|topic| &topic.partitions);
+        // A topic that has been deleted has no use for offsets.
+        let entries = answer.topics.iter().flat_map(|topic| &topic.partitions);
+        let mut entries = entries.filter(|entry| entry.error_code != Code::UnknownTopicOrPartition.code());
         entries.try_for_each(|entry| check(entry.error_code)).map_err(|fault| match fault.code() {
             Some(Code::UnknownMemberId) => fault.with_words(Some("the group has members of its own")),
             _ => fault,

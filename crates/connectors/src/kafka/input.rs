@@ -1,7 +1,7 @@
 //! KafkaInput: its properties, and where each partition begins. The checkpoint holds the offsets, so the input assigns
 //! itself partitions and never joins a group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -14,7 +14,8 @@ use regex::Regex;
 use super::cluster::{self, Cluster, RETRY_PAUSE};
 use super::cursor::Bookmark;
 use super::group;
-use super::offsets::{Id, Offsets, Place, Start, Topics};
+use super::loss::OnLoss;
+use super::offsets::{Id, Listing, Offsets, Place, Start, Topics};
 use super::reader::Reader;
 use super::registry::Registry;
 use super::survey::Surveyor;
@@ -30,7 +31,7 @@ pub(crate) struct KafkaInput {
     group: Option<String>,
     start: Start,
     end: Option<Place>,
-    skips_lost: bool,
+    on_loss: OnLoss,
     unpacker: Arc<Unpacker>,
     format: Arc<dyn Format>,
     registry: Option<Registry>,
@@ -40,7 +41,13 @@ pub(crate) struct KafkaInput {
 }
 
 /// Where reading begins in each partition, and where it ends if it does.
-type Bounds = (Offsets, Offsets);
+struct Bounds {
+    listing: Listing,
+    starts: Offsets,
+    ends: Offsets,
+    /// The partitions whose saved offsets belong to an earlier topic of the same name.
+    remade: Vec<Id>,
+}
 
 impl KafkaInput {
     pub fn new(
@@ -76,7 +83,7 @@ impl KafkaInput {
             group,
             start,
             end,
-            skips_lost: properties.choice("onLostOffsets", &[("fail", false), ("earliest", true)])?.unwrap_or(false),
+            on_loss: OnLoss::new(properties)?,
             unpacker: read_unpacker(properties, format.as_ref(), columns)?.into(),
             format: Arc::clone(format),
             registry: None,
@@ -91,19 +98,26 @@ impl KafkaInput {
         saved: &BTreeMap<Id, (u64, Bookmark)>,
         is_new: bool,
     ) -> Result<Bounds, Fault> {
-        let ids = self.topics.partitions(client)?;
+        let listing = self.topics.partitions(client)?;
+        let ids = Vec::from_iter(listing.keys().cloned());
+        let is_remade = |id: &&Id| {
+            let both = saved.get(id).and_then(|(_, bookmark)| bookmark.topic_id).zip(listing[id]);
+            self.on_loss.checks_topic_ids && both.is_some_and(|(then, now)| then != now)
+        };
         let mut starts = if is_new {
             self.start.find(client, &ids)?
         } else {
-            let added: Vec<Id> = ids.iter().filter(|id| !saved.contains_key(id)).cloned().collect();
+            let added: Vec<Id> = ids.iter().filter(|id| !saved.contains_key(id) || is_remade(id)).cloned().collect();
             Place::Earliest.find(client, &added)?
         };
         let mut ends = self.end.map_or(Ok(Offsets::new()), |end| end.find(client, &ids))?;
-        for (id, (offset, bookmark)) in ids.iter().filter_map(|id| saved.get_key_value(id)) {
+        for (id, (offset, bookmark)) in ids.iter().filter(|id| !is_remade(id)).filter_map(|id| saved.get_key_value(id))
+        {
             starts.insert(id.clone(), *offset);
             ends.extend(bookmark.end.filter(|(place, _)| Some(*place) == self.end).map(|(_, end)| (id.clone(), end)));
         }
-        Ok((starts, ends))
+        let remade = ids.iter().filter(is_remade).cloned().collect();
+        Ok(Bounds { listing, starts, ends, remade })
     }
 }
 
@@ -153,13 +167,13 @@ impl Source<Chunk> for KafkaInput {
         if let Topics::Listed(topics) = &self.topics {
             topics.iter().try_for_each(|topic| self.cluster.check_topic(&mut client, topic).map(drop))?;
         }
-        let ids = self.cluster.first_answer(|| self.topics.partitions(&mut client))?;
-        if ids.is_empty() {
+        let listing = self.cluster.first_answer(|| self.topics.partitions(&mut client))?;
+        if listing.is_empty() {
             return Err(Error::new(format!("no topic of Kafka at {} matches \"topicPattern\"", self.cluster.brokers))
                 .hint("the pattern must match a topic's whole name"));
         }
         if let Start::Given(given) = &self.start
-            && let Some(stranger) = given.keys().find(|id| !ids.contains(id))
+            && let Some(stranger) = given.keys().find(|id| !listing.contains_key(id))
         {
             return Err(Error::new(format!("\"start\" names {stranger}, which is not a partition of this input")));
         }
@@ -181,7 +195,7 @@ impl Source<Chunk> for KafkaInput {
         let notifier = feed.clone();
         let mut outage =
             Outage::new(format!("read from Kafka at {}", self.cluster.brokers), move |text| notifier.notify(text));
-        let (starts, ends) = loop {
+        let Bounds { listing, starts, ends, remade } = loop {
             match self.bounds(&mut client, &saved, is_new) {
                 Ok(bounds) => break bounds,
                 Err(fault) => outage.lasts(&fault.to_string()),
@@ -190,16 +204,27 @@ impl Source<Chunk> for KafkaInput {
                 return Ok(());
             }
         };
+        for id in remade.iter().filter(|id| id.belongs_to(worker)) {
+            self.on_loss.meet_new_topic(&feed, id, saved[id].0, starts[id])?;
+        }
         if let Some(group) = self.group.take() {
             group::commit_checkpoints(&feed, client.sibling(), group);
         }
         let (unpacker, registry) = (Arc::clone(&self.unpacker), self.registry.take());
-        let mut reader = Reader::new(feed.clone(), client.sibling(), worker, unpacker, self.skips_lost, registry);
-        reader.begin(&starts, is_new, |id| self.end.zip(ends.get(id).copied()));
+        let mut reader = Reader::new(feed.clone(), client.sibling(), worker, unpacker, self.on_loss, registry);
+        reader.begin(&starts, &listing, is_new, |id| self.end.zip(ends.get(id).copied()));
 
         let discovery = self.end.is_none().then(|| (self.topics.clone(), self.discovery_interval));
         let ids = starts.into_keys().filter(|id| id.belongs_to(worker)).collect();
-        let surveyor = Surveyor { client, queues: Arc::clone(&reader.queues), worker, ids, discovery, outage };
+        let surveyor = Surveyor {
+            client,
+            queues: Arc::clone(&reader.queues),
+            worker,
+            ids,
+            gone: BTreeSet::new(),
+            discovery,
+            outage,
+        };
         let (sender, surveys) = mpsc::sync_channel(1);
         thread::spawn(move || surveyor.run(&feed, &sender));
         reader.run(&surveys, self.end.is_some())

@@ -9,6 +9,7 @@ mod framing;
 mod group;
 mod input;
 mod limits;
+mod loss;
 mod offsets;
 mod output;
 mod parcel;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::group;
-use super::wire::{Client, Code, Fault, Leader, Topic, check, text};
+use super::wire::{Client, Code, Fault, Leader, Topic, TopicId, check, text};
 
 /// The times that stand for the two ends of a partition in a request for offsets.
 const EARLIEST: i64 = -2;
@@ -50,6 +50,9 @@ impl fmt::Display for Id {
 
 pub type Offsets = BTreeMap<Id, u64>;
 
+/// Partitions, each with the id of its topic.
+pub type Listing = BTreeMap<Id, Option<TopicId>>;
+
 /// Makes a request's list of topics from an entry for each partition.
 pub fn by_topic<'a, Entry, Listed>(
     entries: impl IntoIterator<Item = (&'a Id, Entry)>,
@@ -67,16 +70,15 @@ pub enum Topics {
 }
 
 impl Topics {
-    pub fn partitions(&self, client: &mut Client) -> Result<Vec<Id>, Fault> {
-        let mut ids = Vec::new();
-        for Topic { name, leaders } in client.topics(if let Self::Listed(names) = self { Some(names) } else { None })? {
+    pub fn partitions(&self, client: &mut Client) -> Result<Listing, Fault> {
+        let mut listing = Listing::new();
+        let names = if let Self::Listed(names) = self { Some(&names[..]) } else { None };
+        for Topic { name, id, leaders } in client.topics(names)? {
             if !matches!(self, Self::Matching(pattern) if name.starts_with("__") || !pattern.is_match(&name)) {
-                ids.extend((0..leaders?.len() as i32).map(|partition| Id { topic: name.clone(), partition }));
+                listing.extend((0..leaders?.len() as i32).map(|partition| (Id { topic: name.clone(), partition }, id)));
             }
         }
-        ids.sort();
-        ids.dedup();
-        Ok(ids)
+        Ok(listing)
     }
 }
 
@@ -104,29 +106,39 @@ impl Place {
 
     /// Gives an offset for each of `ids`.
     pub fn find(self, client: &mut Client, ids: &[Id]) -> Result<Offsets, Fault> {
-        client.retry(|client| {
-            let mut found = list_offsets(client, ids, if self == Self::Earliest { EARLIEST } else { LATEST })?;
-            if ids.iter().any(|id| !found.contains_key(id)) {
-                return Err(Code::OffsetNotAvailable.into());
-            }
-            // Asked for second, so that a message which arrives in between is not passed over.
-            if let Self::Time(millis) = self {
-                found.extend(list_offsets(client, ids, millis)?);
-            }
-            Ok(found)
-        })
+        let only_committed = client.settings().fetching.reads_committed;
+        let mut found =
+            list_edges(client, ids, if self == Self::Earliest { EARLIEST } else { LATEST }, only_committed)?;
+        // Asked for second, so that a message which arrives in between is not passed over.
+        if let Self::Time(millis) = self {
+            found.extend(client.retry(|client| list_offsets(client, ids, millis, only_committed))?);
+        }
+        Ok(found)
     }
 }
 
+/// Where each partition ends, counting the messages of open transactions.
+pub fn written_ends(client: &mut Client, ids: &[Id]) -> Result<Offsets, Fault> {
+    list_edges(client, ids, LATEST, false)
+}
+
+/// Every partition has an offset for [`EARLIEST`] and for [`LATEST`].
+fn list_edges(client: &mut Client, ids: &[Id], edge: i64, only_committed: bool) -> Result<Offsets, Fault> {
+    client.retry(|client| {
+        let found = list_offsets(client, ids, edge, only_committed)?;
+        if ids.iter().all(|id| found.contains_key(id)) { Ok(found) } else { Err(Code::OffsetNotAvailable.into()) }
+    })
+}
+
 /// The first offset at or after `time` in each partition that has one.
-fn list_offsets(client: &mut Client, ids: &[Id], time: i64) -> Result<Offsets, Fault> {
+fn list_offsets(client: &mut Client, ids: &[Id], time: i64, only_committed: bool) -> Result<Offsets, Fault> {
     let mut by_leader = BTreeMap::<_, Vec<_>>::new();
     for id in ids {
         let Leader { address, epoch } = id.leader_among(&client.leaders(&id.topic)?)?;
         let asked = ListOffsetsPartition::default().with_partition_index(id.partition).with_timestamp(time);
         by_leader.entry(address).or_default().push((id, asked.with_current_leader_epoch(epoch)));
     }
-    let isolation = client.settings().fetching.reads_committed.into();
+    let isolation = only_committed.into();
     let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_isolation_level(isolation);
     let list = |name: &str, asked| ListOffsetsTopic::default().with_name(text(name)).with_partitions(asked);
     let requests =

@@ -1,7 +1,7 @@
 //! Fetched batches that wait for the job. Each partition has a bounded queue of its own, so one that the job does not
 //! want yet stops being fetched while the others go on.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::ops::Range;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::batch::Fetched;
 use super::offsets::Id;
-use super::wire::{Address, Fault, Leader};
+use super::wire::{Address, Fault, Leader, TopicId};
 
 /// What an entry costs beside its batch, so that tiny ones cannot pile up unseen.
 const ENTRY_BYTES: usize = 64;
@@ -21,6 +21,8 @@ pub enum Halt {
     OutOfRange,
     /// From this offset on, the partition no longer has what was fetched from it.
     Truncated(u64),
+    /// Its topic was deleted, and this one has the name now.
+    NewTopic(TopicId),
     Failure(String),
 }
 
@@ -44,12 +46,16 @@ pub enum Taken {
 
 pub struct Queue {
     pub id: Id,
+    /// The topic that the offsets belong to. Without it, any of that name will do.
+    pub topic_id: Option<TopicId>,
     /// The offsets that are still to be fetched.
     pub unfetched: Range<u64>,
     /// The leader's epoch in the last batch, by which a later leader can tell whether it has that batch too.
     pub last_epoch: Option<i32>,
     /// Only that broker's fetcher takes it away, so a partition is never in two fetches at once.
     pub leader: Option<Leader>,
+    /// The leader's epoch, as the last survey found it.
+    surveyed_epoch: Option<i32>,
     /// Since when it could not be fetched, and why not the last time.
     pub trouble: Option<(Instant, Fault)>,
     /// When it last got a batch. A fetch has room for only so much, and asks first for those that have waited longest.
@@ -62,10 +68,12 @@ pub struct Queue {
 }
 
 impl Queue {
-    fn new(id: Id, unfetched: Range<u64>) -> Self {
+    fn new(id: Id, topic_id: Option<TopicId>, unfetched: Range<u64>) -> Self {
         let (entries, bytes, last_epoch, leader, trouble, halt) = Default::default();
         Self {
             id,
+            topic_id,
+            surveyed_epoch: None,
             unfetched,
             last_epoch,
             leader,
@@ -80,6 +88,11 @@ impl Queue {
 
     pub fn is_live(&self) -> bool {
         !self.is_halted && !self.unfetched.is_empty()
+    }
+
+    /// A broker that is cut off from its cluster does not know that it has been replaced, and answers without an error.
+    pub fn has_deposed_leader(&self) -> bool {
+        self.leader.as_ref().zip(self.surveyed_epoch).is_some_and(|(leader, newest)| leader.epoch < newest)
     }
 
     pub fn has_room(&self, bytes_max: usize) -> bool {
@@ -130,17 +143,17 @@ impl Queues {
     }
 
     /// Returns the index of a new queue for these offsets.
-    pub fn add(&self, id: Id, offsets: Range<u64>) -> usize {
+    pub fn add(&self, id: Id, topic_id: Option<TopicId>, offsets: Range<u64>) -> usize {
         let mut state = self.state.lock();
-        state.queues.push(Queue::new(id, offsets));
+        state.queues.push(Queue::new(id, topic_id, offsets));
         self.lacks_leader.notify_all();
         state.queues.len() - 1
     }
 
-    /// Has a partition whose halt has been taken fetched again, from another offset.
-    pub fn resume(&self, index: usize, offset: u64) {
+    /// Has a partition whose halt has been taken fetched again.
+    pub fn resume(&self, index: usize, topic_id: Option<TopicId>, offsets: Range<u64>) {
         let queue = &mut self.state.lock().queues[index];
-        *queue = Queue::new(queue.id.clone(), offset..queue.unfetched.end);
+        *queue = Queue::new(queue.id.clone(), topic_id, offsets);
         self.lacks_leader.notify_all();
     }
 
@@ -171,9 +184,14 @@ impl Queues {
         next.map(|next| Taken::Batches { batches, next, expanded_bytes }).or_else(|| queue.halt.take().map(Taken::Halt))
     }
 
-    /// Why some partition has not been fetched for so long, if one has not.
-    pub fn trouble(&self, lasted: Duration) -> Option<String> {
-        self.state.lock().queues.iter().find_map(|queue| {
+    /// Takes the epochs of the partitions' leaders, as another broker may know them.
+    pub fn note_epochs(&self, epochs: &BTreeMap<&Id, i32>) {
+        self.state.lock().queues.iter_mut().for_each(|queue| queue.surveyed_epoch = epochs.get(&queue.id).copied());
+    }
+
+    /// Why some partition that is not `gone` has not been fetched for so long, if one has not.
+    pub fn trouble(&self, lasted: Duration, gone: &BTreeSet<Id>) -> Option<String> {
+        self.state.lock().queues.iter().filter(|queue| !gone.contains(&queue.id)).find_map(|queue| {
             let (_, fault) = queue.trouble.as_ref().filter(|(since, _)| since.elapsed() >= lasted)?;
             Some(format!("{}: {fault}", queue.id))
         })

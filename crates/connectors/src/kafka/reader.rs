@@ -7,15 +7,16 @@ use std::sync::mpsc::Receiver;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use downpour_engine::Result;
 use downpour_engine::job::Notify;
 use downpour_engine::metrics::Unit;
 use downpour_engine::source::{Feed, WorkerId};
-use downpour_engine::{Error, Result};
 use downpour_formats::{Chunk, Messages};
 
 use super::cursor::{Bookmark, Cursor};
 use super::fetcher;
-use super::offsets::{Id, Offsets, Place};
+use super::loss::OnLoss;
+use super::offsets::{Id, Listing, Offsets, Place};
 use super::queues::{Halt, Queues, Taken};
 use super::registry::Registry;
 use super::survey::Survey;
@@ -39,7 +40,7 @@ pub struct Reader {
     client: Client,
     worker: WorkerId,
     unpacker: Arc<Unpacker>,
-    skips_lost: bool,
+    on_loss: OnLoss,
     registry: Option<Registry>,
     /// The number of each partition that has ever had one.
     numbers: BTreeMap<String, u32>,
@@ -61,21 +62,27 @@ impl Reader {
         client: Client,
         worker: WorkerId,
         unpacker: Arc<Unpacker>,
-        skips_lost: bool,
+        on_loss: OnLoss,
         registry: Option<Registry>,
     ) -> Self {
         let numbers = feed.restored().into_iter().map(|(name, state)| (name, state.number)).collect();
         let queues = Arc::new(Queues::new(client.settings().fetching.queue_bytes_max));
         fetcher::start(&queues, client.sibling());
         let (cursors, peers) = (Vec::new(), None);
-        Self { feed, cursors, queues, client, worker, unpacker, skips_lost, registry, numbers, peers, total: 0 }
+        Self { feed, cursors, queues, client, worker, unpacker, on_loss, registry, numbers, peers, total: 0 }
     }
 
     /// `starts` has every worker's partitions. `is_new` says that no checkpoint has had all of them.
-    pub fn begin(&mut self, starts: &Offsets, is_new: bool, end_of: impl Fn(&Id) -> Option<(Place, u64)>) {
+    pub fn begin(
+        &mut self,
+        starts: &Offsets,
+        listing: &Listing,
+        is_new: bool,
+        end_of: impl Fn(&Id) -> Option<(Place, u64)>,
+    ) {
         self.peers = (is_new && self.worker.count > 1).then_some(starts.len());
         let peers = self.peers;
-        self.open(starts, |id| Bookmark { has_begun: false, end: end_of(id), peers });
+        self.open(starts, |id| Bookmark { has_begun: false, end: end_of(id), peers, topic_id: listing[id] });
         // A checkpoint that covers one of these chunks covers every partition's first.
         for cursor in &mut self.cursors {
             cursor.bookmark.has_begun = true;
@@ -91,10 +98,19 @@ impl Reader {
         for (id, &next) in starts.iter().filter(|(id, _)| id.belongs_to(self.worker)) {
             let unused = self.numbers.values().max().map_or(0, |highest| highest / count + 1) * count + index;
             let partition = self.feed.open(&id.to_string(), *self.numbers.entry(id.to_string()).or_insert(unused));
-            let (id, bookmark) = (id.clone(), bookmark_of(id));
-            let mut cursor =
-                Cursor { id, partition, queue: 0, next, bookmark, surveyed_end: None, is_caught_up: false };
-            cursor.queue = self.queues.add(cursor.id.clone(), next..cursor.end());
+            let (id, mut bookmark) = (id.clone(), bookmark_of(id));
+            bookmark.topic_id.take_if(|_| !self.on_loss.checks_topic_ids);
+            let mut cursor = Cursor {
+                id,
+                partition,
+                queue: 0,
+                next,
+                bookmark,
+                surveyed_end: None,
+                is_gone: false,
+                is_caught_up: false,
+            };
+            cursor.queue = self.queues.add(cursor.id.clone(), bookmark.topic_id, next..cursor.end());
             cursor.push(Messages::default());
             self.cursors.push(cursor);
         }
@@ -107,14 +123,9 @@ impl Reader {
     pub fn run(mut self, surveys: &Receiver<Survey>, is_bounded: bool) -> Result<()> {
         let mut surveyed = Instant::now();
         while !self.feed.is_stopping() {
-            if let Ok(Survey { ends, added }) = surveys.try_recv() {
+            if let Ok(survey) = surveys.try_recv() {
                 surveyed = Instant::now();
-                for cursor in &mut self.cursors {
-                    cursor.surveyed_end = ends.get(&cursor.id).copied();
-                    cursor.surveyed_end.inspect(|&end| cursor.partition.set_end(end.min(cursor.end()), Unit::Messages));
-                }
-                let peers = self.peers;
-                self.open(&added, |_| Bookmark { has_begun: true, end: None, peers });
+                self.heed(survey);
             }
             if is_bounded {
                 self.feed.set_progress(self.total.saturating_sub(self.left()), self.total);
@@ -146,6 +157,24 @@ impl Reader {
             }
         }
         Ok(())
+    }
+
+    fn heed(&mut self, Survey { ends, added, topic_ids, gone }: Survey) {
+        for cursor in &mut self.cursors {
+            let is_gone = gone.contains(&cursor.id) && self.queues.filled([cursor.queue].into_iter()).is_empty();
+            if is_gone && !cursor.is_gone {
+                let Cursor { id, next, surveyed_end, .. } = &*cursor;
+                let lost = surveyed_end.filter(|end| end > next).map(|end| format!(" of at least {end}"));
+                let lost = lost.unwrap_or_default();
+                self.feed
+                    .notify(&format!("warning: {id} was deleted after it had been read up to offset {next}{lost}"));
+            }
+            cursor.is_gone = is_gone;
+            cursor.surveyed_end = if is_gone { Some(cursor.next) } else { ends.get(&cursor.id).copied() };
+            cursor.surveyed_end.inspect(|&end| cursor.partition.set_end(end.min(cursor.end()), Unit::Messages));
+        }
+        let peers = self.peers;
+        self.open(&added, |id| Bookmark { has_begun: true, end: None, peers, topic_id: topic_ids[id] });
     }
 
     fn hand_over(&mut self, index: usize, packed: Packed) -> Result<()> {
@@ -211,17 +240,25 @@ impl Reader {
     fn recover(&mut self, index: usize, halt: Halt) -> Result<()> {
         let cursor = &mut self.cursors[index];
         let (id, next) = (&cursor.id, cursor.next);
-        let (loss, resume) = match halt {
+        cursor.next = match halt {
             Halt::Failure(why) => return Err(unreadable(id, next, &why)),
-            Halt::Truncated(end) => (
-                format!("{id} was truncated to offset {end} after it had been read up to offset {next}"),
-                end.min(next),
-            ),
+            Halt::NewTopic(topic_id) => {
+                self.on_loss.meet_new_topic(&self.feed, id, next, 0)?;
+                // All that it holds came after the end of a bounded run was looked up.
+                cursor.bookmark.end.iter_mut().for_each(|(_, end)| *end = 0);
+                cursor.bookmark.topic_id = Some(topic_id);
+                0
+            }
+            Halt::Truncated(end) => {
+                let loss = format!("{id} was truncated to offset {end} after it had been read up to offset {next}");
+                self.on_loss.meet(&self.feed, &loss, end.min(next))?;
+                end.min(next)
+            }
             Halt::OutOfRange => {
                 let mut find = |place: Place| place.find(&mut self.client, slice::from_ref(id)).map(|found| found[id]);
                 let Ok((first, end)) = find(Place::Earliest).and_then(|first| Ok((first, find(Place::Latest)?))) else {
                     // The brokers are away, which the survey reports. The next fetch leads here again.
-                    self.queues.resume(cursor.queue, next);
+                    self.queues.resume(cursor.queue, cursor.bookmark.topic_id, next..cursor.end());
                     return Ok(());
                 };
                 let loss = if next < first {
@@ -231,18 +268,12 @@ impl Reader {
                         "{id} has no offset {next} to go on from, as it ends at {end}; was it truncated or made anew?"
                     )
                 };
-                (loss, first)
+                self.on_loss.meet(&self.feed, &loss, first)?;
+                first
             }
         };
-        if !self.skips_lost {
-            return Err(
-                Error::new(loss).hint("to go on with the messages that are left, set onLostOffsets = \"earliest\"")
-            );
-        }
-        self.feed.notify(&format!("warning: {loss}; going on from offset {resume}"));
-        cursor.next = resume;
         cursor.push(Messages::default());
-        self.queues.resume(cursor.queue, resume);
+        self.queues.resume(cursor.queue, cursor.bookmark.topic_id, cursor.next..cursor.end());
         Ok(())
     }
 }

@@ -26,8 +26,13 @@ pub struct Leader {
 /// By partition.
 pub type Leaders = Arc<[Option<Leader>]>;
 
+/// Tells a topic from an earlier one of the same name.
+pub type TopicId = [u8; 16];
+
 pub struct Topic {
     pub name: String,
+    /// Brokers before 2.8 have none.
+    pub id: Option<TopicId>,
     pub leaders: Result<Leaders, Fault>,
 }
 
@@ -119,7 +124,8 @@ impl Client {
                 if leaders.is_empty() { Err(Code::LeaderNotAvailable.into()) } else { Ok(Leaders::from(leaders)) }
             });
             self.leaders.extend(leaders.iter().map(|leaders| (name.clone(), (Arc::clone(leaders), Instant::now()))));
-            topics.push(Topic { name, leaders });
+            let id = (!topic.topic_id.is_nil()).then(|| topic.topic_id.into_bytes());
+            topics.push(Topic { name, id, leaders });
         }
         Ok(topics)
     }

@@ -74,7 +74,9 @@ pub struct Connection {
     socket: TcpStream,
     /// The broker's oldest and newest of each request. Empty until its first answer.
     versions: HashMap<i16, (i16, i16)>,
+    /// Of the last request.
     correlation: i32,
+    version_sent: i16,
     outgoing: Vec<u8>,
     /// When the last request was answered, unless it has not been.
     answered: Option<Instant>,
@@ -120,6 +122,7 @@ impl Dialer {
             socket,
             versions: HashMap::new(),
             correlation: 0,
+            version_sent: 0,
             outgoing: Vec::new(),
             answered: None,
             expires: None,
@@ -178,7 +181,11 @@ impl Connection {
     }
 
     pub fn send<R: Request>(&mut self, request: &R) -> Result<(), Fault> {
-        let version = self.version::<R>()?;
+        self.send_as(request, self.version::<R>()?)
+    }
+
+    pub fn send_as<R: Request>(&mut self, request: &R, version: i16) -> Result<(), Fault> {
+        self.version_sent = version;
         self.correlation = self.correlation.wrapping_add(1) & i32::MAX;
         let header = RequestHeader::default().with_request_api_key(R::KEY as i16).with_request_api_version(version);
         let header = header.with_correlation_id(self.correlation).with_client_id(Some(text(&self.settings.client_id)));
@@ -197,7 +204,7 @@ impl Connection {
     }
 
     pub fn receive<R: Request>(&mut self) -> Result<R::Response, Fault> {
-        let version = self.version::<R>()?;
+        let version = self.version_sent;
         let mut answer = self.read_answer().map_err(|error| Fault::of_socket(&self.address, &error))?;
         let header = ResponseHeader::decode(&mut answer, R::Response::header_version(version));
         let decoded = header.and_then(|_| R::Response::decode(&mut answer, version));

@@ -11,7 +11,7 @@ mod tls;
 
 use kafka_protocol::protocol::StrBytes;
 
-pub use client::{Client, Coordinator, Leader, Topic};
+pub use client::{Client, Coordinator, Leader, Topic, TopicId};
 pub use connection::{Address, Dialer};
 pub use fault::{Code, Fault, check};
 pub use login::Login;

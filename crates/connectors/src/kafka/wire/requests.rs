@@ -5,8 +5,8 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message};
 
 pub trait Request: Message + Encodable + HeaderVersion {
     const KEY: ApiKey;
-    /// The newest version that is used. Later ones name topics by id, batch what is single here, or belong to another
-    /// protocol of transactions.
+    /// The newest version that is used. Later ones batch what is single here, belong to another protocol of
+    /// transactions, or add nothing that is needed.
     const NEWEST: i16;
     type Response: Decodable + HeaderVersion;
 }
@@ -27,7 +27,7 @@ requests! {
     ApiVersions: ApiVersionsRequest, ApiVersionsResponse, 0;
     DescribeConfigs: DescribeConfigsRequest, DescribeConfigsResponse, 4;
     EndTxn: EndTxnRequest, EndTxnResponse, 3;
-    Fetch: FetchRequest, FetchResponse, 12;
+    Fetch: FetchRequest, FetchResponse, 13;
     FindCoordinator: FindCoordinatorRequest, FindCoordinatorResponse, 3;
     InitProducerId: InitProducerIdRequest, InitProducerIdResponse, 4;
     ListOffsets: ListOffsetsRequest, ListOffsetsResponse, 6;

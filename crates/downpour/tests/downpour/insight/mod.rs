@@ -71,7 +71,7 @@ fn output(sandbox: &Sandbox) -> Vec<String> {
     lines
 }
 
-fn get(url: &str, path: &str) -> (u16, String) {
+pub fn get(url: &str, path: &str) -> (u16, String) {
     let agent = downpour_cluster::tls::agent(None).unwrap().build().new_agent();
     let mut response = agent.get(format!("{url}{path}")).call().unwrap();
     (response.status().as_u16(), response.body_mut().read_to_string().unwrap())

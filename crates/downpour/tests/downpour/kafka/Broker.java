@@ -59,6 +59,15 @@ public class Broker {
                 admin.createTopics(List.of(topic.configs(settings))).all().get();
                 await(words[1], Integer.parseInt(words[2]));
             }
+            case "delete" -> {
+                admin.deleteTopics(List.of(words[1])).all().get();
+                while (admin.listTopics().names().get().contains(words[1])) {
+                    Thread.sleep(20);
+                }
+                // It would take a new topic of that name for the old one.
+                Optional.ofNullable(producers.remove("none")).ifPresent(KafkaProducer::close);
+            }
+            case "commit-open" -> producers.get("open").commitTransaction();
             case "grow" -> {
                 admin.createPartitions(Map.of(words[1], NewPartitions.increaseTo(Integer.parseInt(words[2])))).all().get();
                 await(words[1], Integer.parseInt(words[2]));
@@ -141,12 +150,13 @@ public class Broker {
         }
     }
 
-    /** `how` is "commit", "abort" or a compression. Each message is "partition,timestamp,value", and perhaps ",key,header=value,...". */
+    /** `how` is "commit", "abort", "open" or a compression. Each message is "partition,timestamp,value", and perhaps ",key,header=value,...". */
     static void send(String topic, String how, String[] messages) throws Exception {
-        boolean transacts = how.equals("commit") || how.equals("abort");
-        var producer = producers.computeIfAbsent(transacts ? "transactions" : how, name -> {
+        boolean transacts = how.equals("commit") || how.equals("abort") || how.equals("open");
+        var producer = producers.computeIfAbsent(transacts && !how.equals("open") ? "transactions" : how, name -> {
             var made = new KafkaProducer<>(
-                Map.of("bootstrap.servers", address, "metadata.max.age.ms", 500, "batch.size", 200_000, transacts ? "transactional.id" : "compression.type", name),
+                Map.of("bootstrap.servers", address, "metadata.max.age.ms", 500, "batch.size", 200_000, "transaction.timeout.ms", 600_000,
+                    transacts ? "transactional.id" : "compression.type", name),
                 new ByteArraySerializer(), new ByteArraySerializer());
             if (transacts) {
                 made.initTransactions();
@@ -168,6 +178,9 @@ public class Broker {
         }
         for (var future : sent) {
             future.get();
+        }
+        if (how.equals("open")) {
+            return;
         }
         if (how.equals("commit")) {
             producer.commitTransaction();

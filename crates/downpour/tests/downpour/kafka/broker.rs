@@ -82,7 +82,7 @@ impl Broker {
         panic!("the clients have ended:\n{}", fs::read_to_string(self.server.folder.join("clients.log")).unwrap());
     }
 
-    /// Sends a partition, a timestamp and a value each. `how` is `commit`, `abort` or a compression.
+    /// Sends a partition, a timestamp and a value each. `how` is `commit`, `abort`, `open` or a compression.
     #[track_caller]
     pub fn send_as<'a>(
         &self,

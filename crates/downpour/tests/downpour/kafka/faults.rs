@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::broker::{Broker, LIVE, SHARED, until_saved};
 use super::output::line_output;
 use super::proxy::{ADD_OFFSETS_TO_TXN, API_VERSIONS, END_TXN, FETCH, PRODUCE, find, proxy};
+use crate::stores::ByHand;
 use crate::support::{Process, Sandbox, signal};
 use crate::workers::Slots;
 
@@ -210,6 +211,18 @@ fn stale_workers_repeat_nothing_when_fewer_have_taken_over() {
 }
 
 #[test]
+fn an_old_copy_of_the_checkpoint_is_refused() {
+    SHARED.ask("create overtaken 1");
+    let open = || ByHand::open("KafkaOutput", &[("brokers", &SHARED.address), ("topic", "overtaken")]);
+    let mut newest = open();
+    newest.start(1);
+    let prepared = newest.prepare(5, &[("k", None)]);
+    newest.commit(&prepared);
+    assert!(open().try_start(3).unwrap_err().contains("already has the output of a later checkpoint"));
+    open().start(6);
+}
+
+#[test]
 fn partitions_are_dealt_anew_when_the_workers_change_and_a_paused_one_wakes() {
     const PARTITIONS: usize = 5;
     ["dealt-in", "dealt-out"].iter().for_each(|topic| _ = SHARED.ask(&format!("create {topic} {PARTITIONS}")));
@@ -221,11 +234,11 @@ fn partitions_are_dealt_anew_when_the_workers_change_and_a_paused_one_wakes() {
     let (mut slots, common) = (Slots::new(2), format!("brokers = '{}', connectTimeout = '2 minutes'", SHARED.address));
     slots.command = "run job.cql";
     let script = format!(
-        "CREATE INPUT STREAM s (line STRING) SERDE LineSerDe SOURCE KafkaInput PROPERTIES ({common}, topic = 'dealt-in');
+        "CREATE INPUT STREAM s (line STRING) SERDE LineSerDe SOURCE KafkaInput PROPERTIES ({common}, topic = 'dealt-in', checkTopicId = 'false');
         CREATE OUTPUT STREAM o (line STRING) SERDE LineSerDe SINK KafkaOutput PROPERTIES ({common}, topic = 'dealt-out');
         INSERT INTO o SELECT * FROM s;"
     );
-    slots.sandbox.write("job.cql", script);
+    slots.sandbox.write("job.cql", &script);
     let until_covered = |slots: &Slots, worker: &mut Process, records| {
         worker.until("a checkpoint", |_| {
             let manifest = slots.sandbox.manifest("checkpoint")?;
@@ -246,6 +259,7 @@ fn partitions_are_dealt_anew_when_the_workers_change_and_a_paused_one_wakes() {
         std::fs::rename(slots.sandbox.path(slot), slots.sandbox.path(&format!("former-{slot}"))).unwrap();
     }
     send(lines(100..200));
+    slots.sandbox.write("job.cql", script.replace("'false'", "'true'"));
     slots.assign(3);
     let mut heirs = slots.start_all("");
     until_covered(&slots, &mut heirs[0], 200);
@@ -267,8 +281,16 @@ fn leaders_and_coordinators_are_followed_and_a_truncation_is_noticed() {
     const TOPICS: &str = "moved-in moved-out __transaction_state __consumer_offsets";
     let (kafka, sandbox) = (&Broker::cluster(2), Sandbox::new());
     create(kafka, "moved", &lines(0..100));
+    let is_deposed = Arc::new(AtomicBool::new(true));
+    let hides_errors = Arc::clone(&is_deposed);
     // A batch that has the first leader's epoch, at an offset that this never reached, is one that has been cut off.
-    let brokers = proxy(kafka, |key, answer| {
+    let brokers = proxy(kafka, move |key, answer| {
+        // At first, the old leader answers as one that has not heard of the new.
+        if let Some(error_of_partition) = answer.get_mut(37..39).filter(|_| key == FETCH)
+            && hides_errors.load(Ordering::SeqCst)
+        {
+            error_of_partition.fill(0);
+        }
         let epoch_before_value = 61 - 12 + 6;
         if let Some(at) = find(answer, b"cut off").filter(|_| key == FETCH) {
             answer[at - epoch_before_value..][..4].fill(0);
@@ -279,8 +301,11 @@ fn leaders_and_coordinators_are_followed_and_a_truncation_is_noticed() {
     until_saved(&mut job, &sandbox, 100, 1);
     for (round, node) in [(1, 2), (2, 1)] {
         kafka.ask(&format!("move {node} {TOPICS}"));
-        lines(round * 100..round * 100 + 100).chunks(10).for_each(|some| kafka.send("moved-in", 0, some));
+        lines(round * 100..round * 100 + 99).chunks(10).for_each(|some| kafka.send("moved-in", 0, some));
         kafka.ask(&format!("moved {node} {TOPICS}"));
+        kafka.send("moved-in", 0, &lines(round * 100 + 99..round * 100 + 100));
+        until_saved(&mut job, &sandbox, round as u64 * 100 + 100, 1);
+        is_deposed.store(false, Ordering::SeqCst);
     }
     job.until("every line", |_| (kafka.peek("moved-out").len() >= 300).then_some(()));
     job.until("the group's offset", |_| (kafka.offsets("moved-in") == ["moved-in-0=300"]).then_some(()));

@@ -1,7 +1,8 @@
 //! KafkaInput.
 
 use super::broker::{LIVE, SHARED, dead_letters, hex, sorted, until_saved};
-use crate::support::{Ended, Process, Sandbox, wait_for};
+use crate::insight;
+use crate::support::{Ended, Process, Sandbox, signal, wait_for};
 
 /// Prints each message.
 fn echo(sandbox: &Sandbox, properties: &str, options: &str) -> Process {
@@ -35,7 +36,8 @@ fn a_message_is_one_record_and_gaps_are_passed() {
     kafka.send_as("awkward", "commit", [(0, None, Some(&b"9,committed"[..])), (0, None, Some(b"bad"))]);
     kafka.send_as("awkward", "abort", [(0, None, Some(&b"10,aborted"[..]))]);
     let script = "CREATE INPUT STREAM s (n INT, t STRING) SERDE CSVSerDe SOURCE KafkaInput
-          PROPERTIES (KAFKA, topic = 'awkward', groupId = 'awkward', fromBeginning = 'true', end = 'latest');
+          PROPERTIES (KAFKA, topic = 'awkward', groupId = 'awkward', fromBeginning = 'true', end = 'latest',
+                        checkTopicId = 'false');
         CREATE OUTPUT STREAM o (n INT, t STRING) SERDE JsonSerDe SINK ConsoleOutput;
         INSERT INTO o SELECT * FROM s;";
     let ended = kafka.job(&sandbox, script, "--checkpoint saved").wait().ok();
@@ -184,6 +186,81 @@ fn a_lost_range_stops_the_job_unless_it_may_be_skipped() {
     let skipping =
         echo(&sandbox, &format!("{INPUT}, onLostOffsets = 'earliest', end = 'latest'"), "--checkpoint saved");
     assert_eq!(skipping.wait().ok().said(loss).stdout, "5\n6\n");
+}
+
+#[test]
+fn a_topic_that_is_made_anew_is_not_read_on_from_the_old_offset() {
+    const INPUT: &str = "topic = 'remade', start = 'earliest'";
+    const LOSS: &str = "the topic of remade-0 was made anew after it had been read up to offset 2";
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    let remake = |values: &[&str]| {
+        kafka.ask("delete remade");
+        kafka.ask("create remade 1");
+        kafka.send("remade", 0, values);
+    };
+    let resume = || Some(sandbox.manifest("saved")?.sources["s"].partitions["remade-0"].position.resume.clone());
+    kafka.ask("create remade 1");
+    kafka.send("remade", 0, &["a", "b"]);
+    let mut job = echo(&sandbox, &format!("{INPUT}, checkTopicId = 'false'"), LIVE);
+    until_saved(&mut job, &sandbox, 2, 1);
+    job.end_with(libc::SIGINT).ok();
+    assert_eq!(resume().unwrap()[0], 1);
+
+    let mut job = echo(&sandbox, INPUT, LIVE);
+    // Version 3 of a position: the run has begun, has no end and no peers, and then comes the topic's id.
+    job.until("the topic's id", |_| resume().filter(|it| it.starts_with(b"\x03\x01\x00\x00") && it.len() == 20));
+    // Stopped, it sees nothing of the time without a topic.
+    signal(&job.child, libc::SIGSTOP);
+    remake(&["c", "d", "e"]);
+    signal(&job.child, libc::SIGCONT);
+    assert_eq!(job.wait().failed(1, &[LOSS, "onLostOffsets", "checkTopicId"]).stdout, "");
+    assert_eq!(echo(&sandbox, INPUT, LIVE).wait().failed(1, &[LOSS]).stdout, "");
+
+    let mut job = echo(&sandbox, &format!("{INPUT}, onLostOffsets = 'earliest'"), LIVE);
+    until_saved(&mut job, &sandbox, 5, 1);
+    remake(&["f"]);
+    until_saved(&mut job, &sandbox, 6, 1);
+    assert_eq!(job.end_with(libc::SIGINT).ok().said(LOSS).stdout, "c\nd\ne\nf\n");
+}
+
+#[test]
+fn a_matching_topic_that_is_deleted_does_not_hide_new_ones() {
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create daily-1 1");
+    kafka.send("daily-1", 0, &["first"]);
+    let mut job = echo(&sandbox, "topicPattern = 'daily-.', start = 'earliest', discoveryInterval = '100ms'", LIVE);
+    until_saved(&mut job, &sandbox, 1, 1);
+    kafka.ask("delete daily-1");
+    job.says("daily-1-0 was deleted after it had been read up to offset 1");
+    kafka.ask("create daily-2 1");
+    kafka.send("daily-2", 0, &["second"]);
+    until_saved(&mut job, &sandbox, 2, 2);
+    assert_eq!(job.end_with(libc::SIGINT).ok().stdout, "first\nsecond\n");
+}
+
+#[test]
+fn a_partition_with_an_open_transaction_is_not_idle() {
+    let (kafka, sandbox) = (&*SHARED, Sandbox::new());
+    kafka.ask("create pending 2");
+    kafka.send("pending", 0, &["1", "5000"]);
+    kafka.send_as("pending", "open", [(1, None, Some(&b"2"[..]))]);
+    let script = "CREATE INPUT STREAM s (ts LONG, WATERMARK FOR ts AS ts) SERDE CSVSerDe
+            SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'pending', start = 'earliest', idleTimeout = '200ms');
+        SELECT count(*) FROM s[RANGE 1 SECONDS BATCH];";
+    let mut job = kafka.job(&sandbox, script, LIVE);
+    let url = job.url();
+    let held = job.until("an idle partition", |_| {
+        let status: serde_json::Value = serde_json::from_str(&insight::get(&url, "/api/jobs/job/status").1).ok()?;
+        let named = |name: &str| status["partitions"].as_array()?.iter().find(|it| it["name"] == name).cloned();
+        named("pending-0").filter(|it| it["idle"] == true).and(named("pending-1"))
+    });
+    assert_eq!((held["idle"].as_bool(), held["lag"].as_u64()), (Some(false), Some(1)));
+    kafka.ask("commit-open");
+    kafka.send("pending", 1, &["5001"]);
+    until_saved(&mut job, &sandbox, 4, 2);
+    job.until("a window", |job| (!job.stdout().is_empty()).then_some(()));
+    let ended = job.end_with(libc::SIGINT).ok();
+    assert_eq!((&*ended.stdout, ended.ledger()), ("2\n", "read 4, filtered 0, late 0, bad 0, written 1"));
 }
 
 #[test]
