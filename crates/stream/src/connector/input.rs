@@ -43,7 +43,7 @@ fn build<T: Record>(builder: &mut Builder, name: &str, connector: &Connector) ->
     let format = envelope.around(format);
     let input = downpour_connectors::source(&connector.class, properties, &format, &columns).map_err(explained)?;
     let null_is_empty = !connector.serde.as_ref().is_some_and(|(class, _)| {
-        ["json", "avro", "parquet"].iter().any(|start| class.to_ascii_lowercase().starts_with(start))
+        ["avro", "debezium", "json", "parquet"].iter().any(|start| class.to_ascii_lowercase().starts_with(start))
     });
     let own_name = name.to_owned();
     let decoder = move || Typing::<T> {

@@ -6,8 +6,9 @@ mod output;
 
 use std::sync::Arc;
 
+use downpour_connectors::explained;
 use downpour_engine::{Error, Result};
-use downpour_formats::{Column, Format, Properties, PropertyError, Type, Zone};
+use downpour_formats::{Column, Format, Properties, Type, Zone};
 
 use crate::Record;
 
@@ -38,10 +39,6 @@ pub struct Connector {
 
 fn owned<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Pairs {
     pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
-}
-
-fn explained(error: PropertyError) -> Error {
-    Error { message: error.message, hint: error.hint }
 }
 
 impl Connector {

@@ -94,6 +94,20 @@ fn structs_are_read_and_written_by_their_fields() {
 }
 
 #[test]
+fn a_null_is_no_empty_text_in_a_format_that_tells_them_apart() {
+    for (serde, before, after) in [("JsonSerDe", "", ""), ("DebeziumSerDe", r#"{"op": "c", "after": "#, "}")] {
+        let folder = TempDir::new().unwrap();
+        let input = folder.path().join("in.json");
+        let rows = [r#"{"_1": 1, "_2": ""}"#, r#"{"_1": 2, "_2": null}"#];
+        fs::write(&input, rows.map(|row| format!("{before}{row}{after}\n")).concat()).unwrap();
+        let pipeline = live_pipeline();
+        let seen = Seen::of("seen", pipeline.read::<(u32, String)>("rows", file("FileInput", &input).serde(serde, [])));
+        assert_eq!(try_run(pipeline, options(1)).unwrap().ledger.bad, 1, "{serde}");
+        assert_eq!(seen.all(), [(1, String::new())]);
+    }
+}
+
+#[test]
 fn threads_keep_the_order_of_a_file() {
     let folder = TempDir::new().unwrap();
     let (input, output) = (folder.path().join("in.txt"), folder.path().join("out"));

@@ -116,7 +116,10 @@ impl Backlog {
     pub fn next(&mut self, now: Duration) -> Next {
         loop {
             let attempt = match (self.retries.peek(), self.fresh.front_mut().filter(|_| self.failing < FAILING_MAX)) {
-                (Some(&Reverse((due, attempt))), _) if due <= now => self.retries.pop().map_or(attempt, |_| attempt),
+                (Some(&Reverse((due, attempt))), _) if due <= now => {
+                    self.retries.pop();
+                    attempt
+                }
                 (_, Some((chunk, row))) => {
                     let attempt = Attempt { chunk: *chunk, row: *row, failures: 0 };
                     *row += 1;

@@ -142,5 +142,5 @@ impl Connector {
 }
 
 fn refused(kind: &str, id: &str) -> impl Fn(PropertyError) -> Error {
-    move |PropertyError { message, hint, .. }| Error { message, hint }.within(format!("{kind} \"{id}\""))
+    move |error| downpour_connectors::explained(error).within(format!("{kind} \"{id}\""))
 }

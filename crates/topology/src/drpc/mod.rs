@@ -82,16 +82,11 @@ impl BasicBolt for ReturnResults {
 
 /// A value as Java would print it, which is what Storm's callers get.
 fn java_text(value: &Value) -> String {
-    let with_fraction = |digits: &str| if digits.contains('.') { digits.into() } else { format!("{digits}.0") };
     match value {
-        Value::Float(number) if !number.is_finite() => number.to_string().replace("inf", "Infinity"),
-        Value::Float(number) if *number == 0.0 || (1e-3..1e7).contains(&number.abs()) => {
-            with_fraction(&number.to_string())
-        }
         Value::Float(number) => {
-            let scientific = format!("{number:E}");
-            let (digits, exponent) = scientific.split_once('E').unwrap_or_default();
-            format!("{}E{exponent}", with_fraction(digits))
+            let mut digits = Vec::new();
+            downpour_formats::text::write_double(*number, &mut digits);
+            String::from_utf8_lossy(&digits).into()
         }
         Value::List(items) => format!("[{}]", items.iter().map(java_text).collect::<Vec<_>>().join(", ")),
         Value::Map(entries) => {
