@@ -242,7 +242,7 @@ fn a_matching_topic_that_is_deleted_does_not_hide_new_ones() {
 fn a_partition_with_an_open_transaction_is_not_idle() {
     let (kafka, sandbox) = (&*SHARED, Sandbox::new());
     kafka.ask("create pending 2");
-    kafka.send("pending", 0, &["1", "5000"]);
+    kafka.send("pending", 0, &["1", "1500"]);
     kafka.send_as("pending", "open", [(1, None, Some(&b"2"[..]))]);
     let script = "CREATE INPUT STREAM s (ts LONG, WATERMARK FOR ts AS ts) SERDE CSVSerDe
             SOURCE KafkaInput PROPERTIES (KAFKA, topic = 'pending', start = 'earliest', idleTimeout = '200ms');
@@ -256,7 +256,7 @@ fn a_partition_with_an_open_transaction_is_not_idle() {
     });
     assert_eq!((held["idle"].as_bool(), held["lag"].as_u64()), (Some(false), Some(1)));
     kafka.ask("commit-open");
-    kafka.send("pending", 1, &["5001"]);
+    kafka.send("pending", 1, &["1501"]);
     until_saved(&mut job, &sandbox, 4, 2);
     job.until("a window", |job| (!job.stdout().is_empty()).then_some(()));
     let ended = job.end_with(libc::SIGINT).ok();
