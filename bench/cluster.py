@@ -10,7 +10,6 @@ import subprocess
 import tempfile
 import threading
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
@@ -19,12 +18,11 @@ from typing import Any
 
 import bench
 import processes
-from engines import HOME, ROOT
+from engines import HOME, ROOT, Command, downpour_program
 from processes import wait_for
 from sinks import running
 from workloads import DEFAULT_ROWS, WORKLOADS, Dataset
 
-DOWNPOUR = os.path.abspath(shutil.which(os.environ.get("DOWNPOUR", "downpour")) or "downpour")
 TICKS_PER_S = 200
 
 # Each tick's row shows its key's count, so none can appear before the state is back.
@@ -44,14 +42,12 @@ class Cluster:
         etcd = stack.enter_context(running("etcd")).split()[0]
         self.shared = [f"--store=etcd://{etcd}/bench", f"--storage={folder}/storage"]
         self.daemon("nimbus", "nimbus", "--listen=127.0.0.1:0")
-        log = folder / "nimbus.log"
-        wait_for("nimbus", lambda: "http://" in log.read_text())
-        self.url = "http://" + log.read_text().split("http://")[1].split()[0].rstrip("/,;")
+        self.url = "http://" + processes.announced(folder / "nimbus.log", "http://")
         self.supervisors: list[subprocess.Popen[bytes]] = []
 
     def daemon(self, command: str, name: str, *options: str) -> subprocess.Popen[bytes]:
         with (self.folder / f"{name}.log").open("w") as log:
-            line = [DOWNPOUR, command, *self.shared, f"--data={self.folder / name}", *options]
+            line: Command = [downpour_program(), command, *self.shared, f"--data={self.folder / name}", *options]
             process = subprocess.Popen(line, stderr=log, env=os.environ | {"XDG_STATE_HOME": str(self.folder)})
         self.stack.callback(process.wait)
         self.stack.callback(process.terminate)
@@ -65,13 +61,12 @@ class Cluster:
 
     def run(self, *words: object) -> None:
         environment = {"DOWNPOUR_SERVER": self.url, "DOWNPOUR_TOKEN": (self.folder / "nimbus/token").read_text()}
-        ended = subprocess.run([DOWNPOUR, *map(str, words)], capture_output=True, text=True, env=environment)
+        ended = subprocess.run([downpour_program(), *map(str, words)], capture_output=True, text=True, env=environment)
         if ended.returncode:
             raise bench.Failed(ended.stderr)
 
     def get(self, route: str) -> Any:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{self.url}/api/{route}") as answer:
-            return json.load(answer)
+        return json.loads(processes.fetch(f"{self.url}/api/{route}"))
 
     def submit(self, script: Path, source: Path, workers: int, threads: int) -> Path:
         """Starts the job `job`, and returns the folder of its output."""
@@ -90,19 +85,24 @@ def cluster(hosts: int, slots: int) -> Iterator[Cluster]:
         yield started
 
 
-def run_workload(on: Cluster, data: Dataset, workers: int, threads: int, checks: bool) -> tuple[float, Any]:
-    """The seconds from the workers' start until the last checkpoint, and the job's traffic."""
-    folder = bench.generate(data)
-    bench.warm(folder / "input")
-    output = on.submit(ROOT / "queries" / f"{data.name}.cql", folder / "input", workers, threads)
+def run_to_end(on: Cluster, script: Path, source: Path, workers: int, threads: int) -> tuple[Path, float, Any]:
+    """The job's output, the seconds from the workers' start until the last checkpoint, and its traffic."""
+    bench.warm(source)
+    output = on.submit(script, source, workers, threads)
     wait_for("the job's end", lambda: on.get("jobs/job")["state"] == "finished", 0.25)
     status = on.get("jobs/job/status")
     on.run("kill", "job")
+    end = max(it["started_at"] + it["duration_ms"] for it in status["checkpoints"] if it["stage"] == "done")
+    return output, (end - status["started_at"]) / 1000, status["traffic"]
+
+
+def run_workload(on: Cluster, data: Dataset, workers: int, threads: int, checks: bool) -> tuple[float, Any]:
+    folder = bench.generate(data)
+    output, seconds, sent = run_to_end(on, ROOT / "queries" / f"{data.name}.cql", folder / "input", workers, threads)
     if checks:
         bench.check(data.workload, output, folder / "answer.parquet")
     shutil.rmtree(output)
-    end = max(it["started_at"] + it["duration_ms"] for it in status["checkpoints"] if it["stage"] == "done")
-    return (end - status["started_at"]) / 1000, status["traffic"]
+    return seconds, sent
 
 
 def scaling(args: argparse.Namespace) -> None:

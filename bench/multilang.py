@@ -87,12 +87,16 @@ def seconds_for(case: str, count: int) -> float:
         return alone(lines, Path(name)) if case == "alone" else in_job(case, lines, Path(name))
 
 
+def put_pystorm_on_path() -> None:
+    home = subprocess.check_output([ROOT / "../scripts/servers", "home", "python"], text=True).strip()
+    os.environ["PATH"] = f"{home}/bin:{os.environ['PATH']}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
     rows = parser.parse_args().rows
-    home = subprocess.check_output([ROOT / "../scripts/servers", "home", "python"], text=True).strip()
-    os.environ["PATH"] = f"{home}/bin:{os.environ['PATH']}"
+    put_pystorm_on_path()
     for case in ["alone", *JOBS]:
         count = rows * 10 if case == "connectors" else rows
         small, large = seconds_for(case, count // SMALL_SHARE), seconds_for(case, count)

@@ -1,10 +1,13 @@
 """Starts processes that keep running, waits for them and reads what they cost."""
 
 import os
+import re
+import socket
 import subprocess
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from bench import Failed
 from engines import Command
 
 PATIENCE_S = 120
+WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def keep_to_two_cores() -> None:
@@ -46,9 +50,45 @@ def wait_for(what: str, look: Callable[[], Any], every_s: float = 0.1, patience_
     return found
 
 
+def announced(log: Path, words: str) -> str:
+    """Waits until a process has written the address that follows these words."""
+
+    def look() -> str | None:
+        text = log.read_text()
+        if "error:" in text:
+            raise Failed(text)
+        found = re.search(rf"{words}([\d.]+:\d+)\D", text)
+        return found[1] if found else None
+
+    return str(wait_for(f"an address in {log}", look, 0.002))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return int(free.getsockname()[1])
+
+
+def fetch(request: str | urllib.request.Request) -> bytes:
+    with WITHOUT_PROXY.open(request, timeout=PATIENCE_S) as response:
+        return bytes(response.read())
+
+
+def stat_fields(pid: int | str) -> list[str]:
+    """Those of proc_pid_stat(5) from the third on."""
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+
+
 def cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Includes the children that the process has waited for."""
+    return sum(map(int, stat_fields(pid)[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def has_children(pid: int) -> bool:
+    for other in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):  # it has just ended
+            if int(stat_fields(other)[1]) == pid:
+                return True
+    return False
 
 
 def peak_mib(pid: int) -> float:

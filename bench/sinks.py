@@ -38,6 +38,7 @@ class Target:
     reset: list[str]  # leaves an empty table
     load: list[str] | None  # the bulk tool, which is timed
     dump: list[str]  # prints the lines of rows.csv, in any order
+    source: str  # the SOURCE clause of the input or data source that reads the same place
     convert: list[str] | None = None  # makes the tool's own input from rows.csv, and is not timed
 
 
@@ -50,14 +51,21 @@ class Destination:
     target: Callable[[str], Target]  # takes the server's first address
 
 
+def sql_login(url: str) -> str:
+    return f"url = '{url}', userName = 'ann', password = '{PASSWORD}'"
+
+
 def sql_sink(url: str, keyed: bool) -> str:
     key = ", key = 'id'" if keyed else ""
-    login = f"url = '{url}', userName = 'ann', password = '{PASSWORD}'"
-    return f"SINK SqlOutput PROPERTIES ({login}, table = 'orders'{key})"
+    return f"SINK SqlOutput PROPERTIES ({sql_login(url)}, table = 'orders'{key})"
+
+
+def sql_source(url: str) -> str:
+    return f"SOURCE RDBDataSource PROPERTIES ({sql_login(url)})"
 
 
 def sql_reset(keyed: bool, price: str = "DECIMAL(10, 2)") -> str:
-    columns = f"id BIGINT, ts BIGINT, consumer VARCHAR(20), price {price}, city VARCHAR(20)"
+    columns = f"id BIGINT, ts BIGINT, consumer VARCHAR(100), price {price}, city VARCHAR(400)"
     return f"DROP TABLE IF EXISTS orders; CREATE TABLE orders ({columns}{', PRIMARY KEY (id)' if keyed else ''})"
 
 
@@ -66,6 +74,7 @@ def postgresql(address: str, keyed: bool = False) -> Target:
     psql = ["psql", "-Xq", url, "-c"]
     return Target(
         sink=sql_sink(url, keyed),
+        source=sql_source(url),
         reset=[*psql, sql_reset(keyed), "-c", "CHECKPOINT"],
         load=[*psql, r"\copy orders FROM rows.csv (DELIMITER ',')"],
         dump=[*psql, "COPY orders TO STDOUT (DELIMITER ',')"],
@@ -77,8 +86,10 @@ def mariadb(address: str, keyed: bool = False) -> Target:
     login = ["-h", host, "-P", port, "-u", "ann", f"-p{PASSWORD}", "--skip-ssl", "--default-character-set=utf8mb4"]
     client = ["mariadb", "--no-defaults", *login, "--local-infile", "--quick", "-NB", "shop", "-e"]
     load = "LOAD DATA LOCAL INFILE 'rows.csv' INTO TABLE orders CHARACTER SET utf8mb4 FIELDS TERMINATED BY ','"
+    url = f"mysql://{address}/shop?sslmode=disable"
     return Target(
-        sink=sql_sink(f"mysql://{address}/shop?sslmode=disable", keyed),
+        sink=sql_sink(url, keyed),
+        source=sql_source(url),
         reset=[*client, f"{sql_reset(keyed)} CHARACTER SET utf8mb4"],
         load=[*client, load],
         dump=[*client, "SELECT concat_ws(',', id, ts, consumer, price, city) FROM orders"],
@@ -88,6 +99,7 @@ def mariadb(address: str, keyed: bool = False) -> Target:
 def sqlite(path: str, keyed: bool = False) -> Target:
     return Target(
         sink=sql_sink(f"sqlite:{path}", keyed),
+        source=sql_source(f"sqlite:{path}"),
         reset=["sqlite3", path, f"{sql_reset(keyed, price='TEXT')}; VACUUM"],
         load=["sqlite3", path, ".import --csv rows.csv orders"],
         dump=["sqlite3", "-separator", ",", path, "SELECT * FROM orders"],
@@ -99,6 +111,7 @@ def redis(kind: str, address: str) -> Target:
     client = f"redis-cli --no-auth-warning -u {url}"
     return Target(
         sink=f'SINK RedisOutput PROPERTIES (url = "{url}", {REDIS_TYPES[kind].properties})',
+        source=f'SOURCE RedisDataSource PROPERTIES (url = "{url}")',
         # Reading back leaves Lua a heap of all rows, which the sink's script would pay to collect.
         reset=["sh", "-ec", f"{client} CONFIG SET appendonly no; {client} FLUSHALL; {client} SCRIPT FLUSH"],
         load=["sh", "-c", f"exec {client} --pipe <commands"],
@@ -110,6 +123,7 @@ def redis(kind: str, address: str) -> Target:
 def hbase(url: str) -> Target:
     return Target(
         sink=f'SINK HBaseOutput PROPERTIES (url = "{url}", table = "orders", key = "id", family = "f")',
+        source=f'SOURCE HBaseDataSource PROPERTIES (url = "{url}", table = "orders", family = "f")',
         reset=[*STORES, "reset", url],
         load=None,
         dump=[*STORES, "dump", url],
@@ -120,6 +134,10 @@ def file_sink(path: str, more: str = "", serde: str = "SimpleSerDe") -> str:
     return f'SERDE {serde} SINK FileOutput PROPERTIES (path = "{path}"{more})'
 
 
+def file_source(path: str, more: str = "", serde: str = "SimpleSerDe") -> str:
+    return f'SERDE {serde} SOURCE FileInput PROPERTIES (path = "{path}"{more})'
+
+
 def s3(address: str) -> Target:
     signed = f"--aws-sigv4 aws:amz:us-east-1:s3 -u ann:{PASSWORD} -H x-amz-content-sha256:UNSIGNED-PAYLOAD"
     curl, bucket = f"curl -sS --noproxy 127.0.0.1 {signed}", f"http://{address}/shop"
@@ -127,6 +145,7 @@ def s3(address: str) -> Target:
     access = f', endpoint = "http://{address}", accessKeyId = "ann", secretAccessKey = "{PASSWORD}"'
     return Target(
         sink=file_sink("s3://shop/orders", access),
+        source=file_source("s3://shop/orders", access),
         reset=["sh", "-ec", f"{curl} -X PUT {bucket}; {each_key} -X DELETE {bucket}/$key; done; sync"],
         load=[*curl.split(), "--fail", "--upload-file", "rows.csv", f"{bucket}/rows.csv"],
         dump=["sh", "-ec", f"{each_key} {bucket}/$key; done"],
@@ -139,6 +158,7 @@ def hdfs(address: str) -> Target:
     reset = 'echo "<configuration/>" >core-site.xml; "$@" -rm -r -f /orders; "$@" -mkdir /orders; sync'
     return Target(
         sink=file_sink(f"hdfs://{address}/orders"),
+        source=file_source(f"hdfs://{address}/orders"),
         reset=["sh", "-ec", reset, "-", *shell],
         load=[*shell, "-put", "rows.csv", "/orders"],
         dump=[*shell, "-cat", "/orders/*"],
@@ -148,6 +168,7 @@ def hdfs(address: str) -> Target:
 def parquet(python: str) -> Target:
     return Target(
         sink=file_sink("orders", serde="ParquetSerDe"),
+        source=file_source("orders", serde="ParquetSerDe"),
         reset=["sh", "-ec", "rm -rf orders; mkdir orders"],
         load=[python, str(ROOT / "peers/arrow_parquet.py"), "load"],
         dump=[python, str(ROOT / "peers/arrow_parquet.py"), "dump"],

@@ -17,10 +17,9 @@ from urllib.parse import quote
 
 import bench
 import processes
-from engines import HEAP, HOME, JVM, PEERS, ROOT, SITE, Command, Engine, Job
+from engines import HEAP, HOME, JVM, PEERS, SITE, Command, Engine, Job, rust_jobs
 from workloads import DEFAULT_ROWS, Dataset, Workload
 
-PROGRAM = Path(os.environ.get("WORD_COUNTS") or ROOT.parent / "target/release/examples/bench_word_counts").absolute()
 SPARK_LINES_PER_BATCH = 1_000_000
 WINDOW_BATCHES = 3
 LOOKUPS_PER_S = 500
@@ -37,8 +36,12 @@ def spark(workload: str, data: Dataset, job: Job) -> list[Command]:
     return [[*java, "-cp", f"{job.scratch}:{jars}", "WordCounts", workload, *job.arguments[1:], batches]]
 
 
+def word_count(workload: str, source: Path, output: Path, interval_ms: int) -> Command:
+    return [rust_jobs(), "word-count", workload, source, output, f"--interval-ms={interval_ms}"]
+
+
 def downpour(workload: str, interval_ms: int, job: Job) -> list[Command]:
-    return [[PROGRAM, workload, job.input, job.output, str(interval_ms), "--checkpoint", job.checkpoint]]
+    return [[*word_count(workload, job.input, job.output, interval_ms), "--checkpoint", job.checkpoint]]
 
 
 def check_windows(workload: Workload, output: Path, answer: Path) -> None:
@@ -81,14 +84,10 @@ class Live:
     def __init__(self, folder: Path, interval_ms: int) -> None:
         self.input = (folder / "input").open("ab", buffering=0)
         self.reports, self.log = folder / "reports", folder / "log"
-        command: Command = [PROGRAM, "live", folder / "input", folder, str(interval_ms), "--listen", "127.0.0.1:0"]
+        command: Command = [*word_count("live", folder / "input", folder, interval_ms), "--listen", "127.0.0.1:0"]
         with self.reports.open("w") as reports, self.log.open("w") as log:
             self.process = subprocess.Popen(command, cwd=folder, stdout=reports, stderr=log)
-        while "answering queries at" not in self.log.read_text():
-            if self.process.poll() is not None:
-                raise bench.Failed(self.log.read_text())
-            time.sleep(0.01)
-        self.client = http.client.HTTPConnection(self.log.read_text().split("http://")[1].split()[0].rstrip("/"))
+        self.client = http.client.HTTPConnection(processes.announced(self.log, "answering queries at http://"))
 
     def count(self, word: str) -> int:
         self.client.request("GET", f"/drpc/count/{quote(word)}")

@@ -1,17 +1,16 @@
 """Measures what it costs a job to have its page open, a sample of its rows shown, and its metrics scraped."""
 
 import json
-import socket
 import statistics
 import threading
 import time
-import urllib.request
 from argparse import Namespace
 from typing import Any
 from urllib.parse import quote
 
 import bench
 from engines import Command, Engine, Job, downpour
+from processes import fetch, free_port
 from workloads import Dataset
 
 COST_MAX = 0.03
@@ -24,19 +23,16 @@ class Watcher(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.address = f"127.0.0.1:{free.getsockname()[1]}"
+        self.address = f"127.0.0.1:{free_port()}"
         self.over = threading.Event()
         self.rounds = 0
-        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def commands(self, job: Job) -> list[Command]:
         self.start()
         return [[*command, "--listen", self.address] for command in downpour(job)]
 
     def get(self, path: str) -> Any:
-        with self.opener.open(f"http://{self.address}{path}", timeout=10) as response:
-            body = response.read()
+        body = fetch(f"http://{self.address}{path}")
         return body if path == "/metrics" else json.loads(body)
 
     def ask_all(self) -> None:
