@@ -7,6 +7,7 @@ use std::process::{self, Child, Stdio};
 use std::time::Duration;
 
 use crate::model::Command;
+use crate::worker::VALUES_VARIABLE;
 
 /// How to run a job.
 pub struct Launch<'a> {
@@ -27,8 +28,8 @@ impl Launch<'_> {
     pub fn spawn(self) -> io::Result<Child> {
         let mut process = match self.command {
             Command::Script { file, args } => {
-                let mut process = process::Command::new(self.executable);
-                process.arg("run").arg(file).args(args);
+                let (mut process, (values, others)) = (process::Command::new(self.executable), split_values(args));
+                process.arg("run").arg(file).args(others).env(VALUES_VARIABLE, serde_json::to_string(&values)?);
                 process
             }
             Command::Program { file, args } => {
@@ -62,6 +63,19 @@ impl Launch<'_> {
         }
         process.spawn()
     }
+}
+
+/// The values of `--set`, and the other arguments.
+fn split_values(args: &[String]) -> (Vec<&str>, Vec<&str>) {
+    let (mut args, mut values, mut others) = (args.iter().map(String::as_str), Vec::new(), Vec::new());
+    while let Some(argument) = args.next() {
+        let value = if argument == "--set" { args.next() } else { argument.strip_prefix("--set=") };
+        match value {
+            Some(value) => values.push(value),
+            None => others.push(argument),
+        }
+    }
+    (values, others)
 }
 
 /// Kills a process that [`Launch::spawn`] started, and the others in its group.

@@ -1,6 +1,7 @@
 //! Stream processing with exact results after any crash.
 //!
-//! A program that builds its job in Rust hands it to [`launch`], and so takes the options of `downpour run`.
+//! Build a job with [`stream`], for typed micro-batches as in Trident and Spark Streaming, or with [`topology`], for Storm's
+//! spouts and bolts. A program hands its job to [`launch`], and so takes the options of `downpour run`.
 //! With a [`Submitter`] instead, it sends itself to a cluster.
 //!
 //! To give scripts functions, operators, SerDes, sources or sinks of your own, add them to a [`Registry`] and hand it

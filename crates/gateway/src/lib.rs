@@ -37,4 +37,4 @@ pub use extract::REQUEST_BYTES_MAX;
 pub use listener::Listener;
 pub use server::Gateway;
 pub use table::{Route, routes};
-pub use wire::{Answer, Problem};
+pub use wire::{Answer, Problem, to_cell};

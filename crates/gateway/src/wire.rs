@@ -53,7 +53,8 @@ fn to_json(cell: &Cell) -> Box<RawValue> {
     value.expect("plain values serialize")
 }
 
-fn to_cell(json: &str) -> Cell {
+/// The cell for one JSON value. A number keeps its digits.
+pub fn to_cell(json: &str) -> Cell {
     match json {
         "null" => Cell::Null,
         "true" | "false" => Cell::Boolean(json == "true"),

@@ -38,14 +38,6 @@ pub fn pack<W: Write>(
     output.map_err(|error| Error::new(format!("cannot write the job's archive: {error}")))
 }
 
-/// An artifact of one file.
-pub fn pack_text(name: &str, text: &str) -> Result<Vec<u8>, Error> {
-    let mut builder = Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    let added = builder.append_data(&mut header(EntryType::Regular, text.len() as u64, false), name, text.as_bytes());
-    let output = added.and_then(|()| builder.into_inner()?.finish());
-    output.map_err(|error| Error::new(format!("cannot pack {name:?}: {error}")))
-}
-
 fn add(builder: &mut Builder<impl Write>, name: &Path, path: &Path, entries: &mut usize) -> Result<(), Error> {
     let failed = |error: io::Error| Error::new(format!("cannot pack {}: {error}", path.display()));
     *entries += 1;

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{PACKED_BYTES_MAX, PIECE_BYTES, pieces, unpack};
 use crate::error::{ControlError, Result};
-use crate::model::{Artifact, hex, now_ms};
+use crate::model::{Artifact, now_ms};
 use crate::storage::SharedStorage;
 
 /// How long a folder stays after its last use.
@@ -63,7 +63,8 @@ impl Cache {
         if bytes == 0 {
             return Err(ControlError::invalid("the upload is empty").hint("send the job's files as a .tar.gz"));
         }
-        let artifact = Artifact { hash: hex(&hasher.finalize()), bytes, uploaded_at: now_ms(), used_at: now_ms() };
+        let artifact =
+            Artifact { hash: hex::encode(hasher.finalize()), bytes, uploaded_at: now_ms(), used_at: now_ms() };
         if self.find(&artifact.hash).is_none() {
             self.install(&mut file, &artifact.hash)?;
         }
@@ -104,7 +105,7 @@ impl Cache {
             hasher.update(&piece);
             file.write_all(&piece).map_err(|error| self.unusable(error))?;
         }
-        if hex(&hasher.finalize()) != artifact.hash {
+        if hex::encode(hasher.finalize()) != artifact.hash {
             let message = format!("the job's files in {location} do not have their hash, {}", artifact.hash);
             return Err(ControlError::unavailable(message).hint("upload them again, with `downpour upgrade`"));
         }

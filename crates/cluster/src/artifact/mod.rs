@@ -6,7 +6,7 @@ mod garbage;
 pub(crate) mod workspace;
 
 pub(crate) use self::archive::is_inside;
-pub use self::archive::{ENTRIES_MAX, PACKED_BYTES_MAX, UNPACKED_BYTES_MAX, pack, pack_text, unpack};
+pub use self::archive::{ENTRIES_MAX, PACKED_BYTES_MAX, UNPACKED_BYTES_MAX, pack, unpack};
 pub(crate) use self::cache::Cache;
 pub use self::garbage::collect_garbage;
 use crate::model::Artifact;

@@ -93,22 +93,6 @@ impl Control {
         Ok(received.artifact.hash)
     }
 
-    /// What would submit a job again as it is. Its arguments may hold passwords.
-    pub fn submission(&self, name: &str) -> Result<Submission> {
-        let job = self.stored_job(name)?.value;
-        Ok(Submission {
-            artifact: job.version.artifact.hash,
-            command: job.version.command,
-            workers: Some(job.version.workers),
-            threads: job.version.threads,
-            checkpoint_interval: job.version.checkpoint_interval_ms.map(Duration::from_millis),
-            name: Some(job.name),
-            inactive: !job.active,
-            owner: job.owner,
-            ..Submission::default()
-        })
-    }
-
     /// The folder on this host with a job's files, and what it runs there. Both may hold passwords.
     pub fn files(&self, name: &str) -> Result<(PathBuf, crate::Command)> {
         let version = self.stored_job(name)?.value.version;
@@ -133,9 +117,7 @@ impl Control {
     ///
     /// Without a wait it returns when the job is gone, or after half a minute. With one it returns at once.
     pub fn kill(&self, name: &str, wait: Duration) -> Result<()> {
-        if wait > KILL_WAIT_MAX {
-            return Err(ControlError::invalid("a kill can wait for a day at most"));
-        }
+        check_kill_wait(wait)?;
         let job = self.update(name, |job| {
             let at = now_ms() + wait.as_millis() as u64;
             if job.kill_at.is_none() {
@@ -222,6 +204,11 @@ impl Control {
             };
         }
     }
+}
+
+/// Refuses too long a wait between a kill and the job's end.
+pub fn check_kill_wait(wait: Duration) -> Result<()> {
+    if wait > KILL_WAIT_MAX { Err(ControlError::invalid("a kill can wait for a day at most")) } else { Ok(()) }
 }
 
 fn refuse_killed(job: &Job) -> Result<()> {

@@ -20,7 +20,7 @@ use subtle::ConstantTimeEq;
 use super::files::PIECE_BYTES;
 use super::{LogText, Logs};
 use crate::error::{ControlError, Result};
-use crate::model::{Host, check_name, hex, random_hex};
+use crate::model::{Host, check_name, random_hex};
 use crate::net::{Hurried, connect};
 use crate::tls::{TlsFiles, server_name};
 
@@ -41,7 +41,7 @@ impl Request {
     fn signature(&self, challenge: &str, secret: &str) -> String {
         let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).expect("a key may have any length");
         mac.update(format!("logs {challenge} {} {:?} {}", self.worker, self.from, self.job).as_bytes());
-        hex(&mac.finalize().into_bytes())
+        hex::encode(mac.finalize().into_bytes())
     }
 }
 

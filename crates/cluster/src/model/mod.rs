@@ -126,18 +126,19 @@ pub fn check_name(name: &str) -> Result<()> {
     )))
 }
 
-/// The wall clock.
-pub(crate) fn now_ms() -> u64 {
+/// The wall clock, as records have it.
+pub fn now_ms() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+/// Whole seconds from a time of [`now_ms`] until now.
+pub fn seconds_since(milliseconds: u64) -> u64 {
+    now_ms().saturating_sub(milliseconds) / 1000
 }
 
 /// Hexadecimal digits that nobody can guess.
-pub(crate) fn random_hex(bytes: usize) -> String {
+pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).expect("the system has random numbers");
-    hex(&random)
+    hex::encode(random)
 }

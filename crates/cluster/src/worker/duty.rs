@@ -37,7 +37,7 @@ impl Duty {
     pub fn take(folder: &Path) -> Result<Arc<Self>> {
         let unusable = |error| Error::new(format!("cannot work in the slot {}: {error}", folder.display()));
         let lock = File::create(folder.join(LOCK_FILE)).map_err(unusable)?;
-        // A supervisor takes the lock for a moment, to see whether it is free.
+        // Waits for any earlier worker of this slot to end.
         lock.lock().map_err(unusable)?;
         std::mem::forget(lock);
         let orders: Orders = read_json(&folder.join(ORDERS_FILE)).map_err(unusable)?;

@@ -18,6 +18,9 @@ pub const ORDERS_FILE: &str = "orders.json";
 pub const REPORT_FILE: &str = "report.json";
 /// Free once the worker's process has ended.
 pub const LOCK_FILE: &str = "lock";
+/// Holds a script's `--set` values, as a JSON array of `NAME=VALUE`. They may be secrets, and every user of a host can
+/// read a command line.
+pub const VALUES_VARIABLE: &str = "DOWNPOUR_WORKER_VALUES";
 /// How often a worker writes its report, even if nothing has changed.
 pub const REPORT_EVERY: Duration = Duration::from_millis(500);
 

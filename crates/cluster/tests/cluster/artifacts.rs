@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use downpour_cluster::artifact::{UNPACKED_BYTES_MAX, collect_garbage, pack, pack_text, unpack};
+use downpour_cluster::artifact::{UNPACKED_BYTES_MAX, collect_garbage, pack, unpack};
 use downpour_cluster::model::{Artifact, Record};
 use downpour_cluster::store::Embedded;
 use downpour_cluster::{Command, Control, ControlError, Setup, SharedStorage, Submission};
@@ -57,7 +57,7 @@ fn a_wrong_archive_is_refused_and_writes_nothing_outside_its_folder() {
     use EntryType::{Fifo, GNULongName, Link, Regular, Symlink};
     let outer = TempDir::new().unwrap();
     let (absolute, long) = (outer.path().join("escaped").display().to_string(), vec![b'a'; 200_000]);
-    let whole = pack_text("job.cql", &(0..5000).map(|number| number.to_string()).collect::<String>()).unwrap();
+    let whole = pack_text("job.cql", &(0..5000).map(|number| number.to_string()).collect::<String>());
     for (archive, words) in [
         (raw(&[(Regular, "../escaped", 1, b"x")]), "leads out"),
         (raw(&[(Regular, "a/../../escaped", 1, b"x")]), "leads out"),
@@ -89,12 +89,12 @@ pub fn setup(folder: &Path) -> Setup {
 #[test]
 fn files_that_do_not_have_their_hash_are_not_run_until_they_are_uploaded_again() {
     let folder = TempDir::new().unwrap();
-    let (setup, packed) = (setup(folder.path()), pack_text("job.cql", "good").unwrap());
+    let (setup, packed) = (setup(folder.path()), pack_text("job.cql", "good"));
     let one = Control::new(setup.clone()).unwrap();
     let other = Control::new(Setup { data: folder.path().join("other"), ..setup }).unwrap();
     let (artifact, pieces) = (one.put_artifact(&packed[..]).unwrap(), folder.path().join("storage/artifacts"));
     let piece = pieces.join(&names(&pieces)[0]);
-    fs::write(&piece, pack_text("job.cql", "evil").unwrap()).unwrap();
+    fs::write(&piece, pack_text("job.cql", "evil")).unwrap();
 
     let command = Command::Script { file: "../job.cql".into(), args: Vec::new() };
     let submit =
@@ -110,8 +110,7 @@ fn only_old_artifacts_that_no_job_needs_are_deleted() {
     let folder = TempDir::new().unwrap();
     let setup = setup(folder.path());
     let (control, store) = (Control::new(setup.clone()).unwrap(), &*setup.store);
-    let [needed, _] =
-        ["needed", "unused"].map(|text| control.put_artifact(&pack_text("a", text).unwrap()[..]).unwrap());
+    let [needed, _] = ["needed", "unused"].map(|text| control.put_artifact(&pack_text("a", text)[..]).unwrap());
     let (mut job, artifact) = (job("job", 1), Artifact::get(store, &needed).unwrap().unwrap().value);
     job.former = Some(downpour_cluster::model::Version { artifact: artifact.clone(), ..Default::default() });
     store.transact(&[], &[job.put()]).unwrap();
@@ -122,4 +121,11 @@ fn only_old_artifacts_that_no_job_needs_are_deleted() {
     };
     assert_eq!((left(59).0, left(59).1.len()), (2, 2));
     assert_eq!(left(120), (1, vec![format!("{needed}-{}-0000", artifact.uploaded_at)]));
+}
+
+/// An artifact of one file.
+pub fn pack_text(name: &str, text: &str) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, text).unwrap();
+    pack([(name, file.path())], Vec::new()).unwrap()
 }

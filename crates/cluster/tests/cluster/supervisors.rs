@@ -3,14 +3,13 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use downpour_cluster::artifact::pack_text;
 use downpour_cluster::model::{Artifact, Assignment, Host, Placement, Record};
 use downpour_cluster::supervisor::Offer;
 use downpour_cluster::tls::TlsFiles;
 use downpour_cluster::{Control, JobState, Setup, Supervisor};
 use tempfile::TempDir;
 
-use crate::artifacts::setup;
+use crate::artifacts::{pack_text, setup};
 use crate::world::job;
 
 fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
@@ -31,9 +30,9 @@ fn altered_files_are_not_run_and_the_log_that_says_so_needs_the_secret_and_a_cer
     let tls = TlsFiles::make_for_trial(folder.path(), "host", &[&host]).unwrap();
     let setup = Setup { tls: Some(tls.clone()), ..setup(folder.path()) };
     let (control, store) = (Control::new(setup.clone()).unwrap(), &*setup.store);
-    let hash = control.put_artifact(&pack_text("job.cql", "good").unwrap()[..]).unwrap();
+    let hash = control.put_artifact(&pack_text("job.cql", "good")[..]).unwrap();
     let piece = fs::read_dir(folder.path().join("storage/artifacts")).unwrap().next().unwrap().unwrap();
-    fs::write(piece.path(), pack_text("job.cql", "evil").unwrap()).unwrap();
+    fs::write(piece.path(), pack_text("job.cql", "evil")).unwrap();
 
     let own = Setup { data: folder.path().join("supervisor"), ..setup.clone() };
     let offer = Offer { host, port: None, slots: 1 };

@@ -92,10 +92,6 @@ pub struct Settings {
     /// Lets the job's web page explain scripts.
     #[arg(skip)]
     pub(crate) scripts: Option<Arc<dyn Scripts>>,
-
-    /// Only a look at the rows: takes no checkpoint and does not listen, even if an input is endless.
-    #[arg(skip)]
-    pub(crate) preview: bool,
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, String> {
@@ -162,6 +158,11 @@ pub fn execute(graph: Graph, settings: &Settings) -> Result<(), Failure> {
 }
 
 impl Settings {
+    /// Whether a nimbus or a supervisor has started this process.
+    pub(super) fn is_for_cluster(&self) -> bool {
+        self.describe.is_some() || self.worker.is_some()
+    }
+
     fn folder(&self, graph: &Graph) -> PathBuf {
         self.checkpoint.clone().unwrap_or_else(|| default_folder(graph.name()))
     }
@@ -194,7 +195,7 @@ pub struct Started {
 
 impl Started {
     pub fn new(graph: Graph, settings: &Settings) -> Result<Self, Failure> {
-        let is_service = !graph.is_bounded() && !settings.preview;
+        let is_service = !graph.is_bounded();
         let is_checkpointed = is_service || settings.checkpoint.is_some() || settings.from_savepoint.is_some();
         if !is_checkpointed && (settings.fresh || settings.checkpoint_interval.is_some()) {
             let flag = if settings.fresh { "--fresh" } else { "--checkpoint-interval" };

@@ -26,10 +26,7 @@ impl Failure {
     /// Prints the error and its hint on standard error.
     pub fn report(&self) {
         match self {
-            Self::Failed(error) | Self::Usage(error) => {
-                let hint = error.hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-                print::note(format!("error: {error}{hint}"));
-            }
+            Self::Failed(error) | Self::Usage(error) => print::note(format!("error: {}", explained(error.clone()))),
             #[cfg(feature = "cql")]
             Self::Script(errors) => errors.0.iter().for_each(|error| print::note(format!("error: {error}"))),
             Self::OutputClosed => {}
@@ -60,6 +57,11 @@ impl From<ScriptErrors> for Failure {
     fn from(errors: ScriptErrors) -> Self {
         Self::Script(errors)
     }
+}
+
+/// The message, and any hint on a line of its own.
+pub fn explained(Error { message, hint }: Error) -> String {
+    hint.iter().fold(message, |message, hint| format!("{message}\nhint: {hint}"))
 }
 
 /// Reports a failure, if that is what a command ended in.

@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `job_file` | Reads a job's file, and `--set` |
+//! | `job_file` | Reads a job's file, its name, and `--set` |
 //! | `script`, `flux` | Compile a script or a topology |
 //! | `execute` | Runs a job to its end |
 //! | `resuming` | Dry runs of an edited job, and starts from a savepoint |
@@ -14,6 +14,7 @@
 //! | `interrupt` | Ctrl-C |
 //! | `print`, `failure` | Output that is safe on a terminal; errors and exit statuses |
 //! | `client`, `bundle` | Requests to a server, and the files that go with a job |
+//! | `listing` | A table, or `--json` |
 //! | `logging` | Messages as JSON |
 //! | `running` | Lets other commands find a job's address |
 //! | `security`, `credentials` | Who may reach a server; how a command proves who runs it |
@@ -34,6 +35,7 @@ mod generate;
 mod interrupt;
 mod job_file;
 mod launch;
+mod listing;
 mod logging;
 mod new;
 mod orders;
@@ -162,7 +164,7 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         #[cfg(feature = "cql")]
         Command::Demo(arguments) => demo::run(&arguments, &user_code.cql),
         Command::New(arguments) => new::run(&arguments),
-        Command::Run(arguments) => run::run(&arguments, user_code),
+        Command::Run(arguments) => run::run(arguments, user_code),
         Command::Explain(script) => run::explain(&script, user_code),
         Command::Remote(command) => remote::run(command),
         Command::Query(arguments) => query::select(&arguments),

@@ -58,6 +58,11 @@ pub fn shell_word(text: &str) -> Cow<'_, str> {
     if text.chars().all(is_plain) { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
 }
 
+/// As in "1 worker" and "2 workers".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Prints a line on standard error. If nobody is there to read it, the work goes on.
 pub fn note(message: impl Display) {
     if logging::is_json() {

@@ -28,9 +28,12 @@ pub struct Arguments {
     settings: Settings,
 }
 
-pub fn run(arguments: &Arguments, user_code: &UserCode) -> Result<(), Failure> {
-    let settings = Settings { scripts: user_code.scripts(), ..arguments.settings.clone() };
-    arguments.script.obey(user_code, Some(&settings))
+pub fn run(Arguments { mut script, mut settings }: Arguments, user_code: &UserCode) -> Result<(), Failure> {
+    if settings.is_for_cluster() {
+        script.variables.add_from_cluster()?;
+    }
+    settings.scripts = user_code.scripts();
+    script.obey(user_code, Some(&settings))
 }
 
 pub fn explain(script: &Script, user_code: &UserCode) -> Result<(), Failure> {

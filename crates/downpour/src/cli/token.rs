@@ -13,6 +13,7 @@ use ureq::http::Method;
 use super::client::{Payload, Server, Wanted, segment};
 use super::execute::duration;
 use super::failure::Failure;
+use super::listing::{Listing, print_table};
 use super::{print, running, security};
 
 #[derive(clap::Subcommand)]
@@ -48,16 +49,6 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Listing {
-    #[command(flatten)]
-    server: Server,
-
-    /// Print JSON, as the HTTP API gives it
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
 pub struct Auditing {
     /// How many of the newest changes to list; a cluster keeps 1000
     #[arg(long, value_name = "N", default_value_t = 100)]
@@ -77,7 +68,7 @@ pub fn run(command: Command) -> Result<(), Failure> {
             print::line(token)
         }
         Command::List(listing) => {
-            listing.print("/api/tokens", ["name", "role", "created", "by", "expires"], |token: Token| {
+            list(&listing, "/api/tokens", ["name", "role", "created", "by", "expires"], |token: Token| {
                 let expires = token.expires_at.map_or("never".into(), time);
                 [token.name, token.role.to_string(), time(token.created_at), token.created_by, expires]
             })
@@ -93,26 +84,21 @@ pub fn run(command: Command) -> Result<(), Failure> {
 
 pub fn audit(Auditing { limit, listing }: &Auditing) -> Result<(), Failure> {
     let columns = ["time", "caller", "address", "action", "outcome"];
-    listing.print(&format!("/api/audit?limit={limit}"), columns, |change: Change| {
+    list(listing, &format!("/api/audit?limit={limit}"), columns, |change: Change| {
         [time(change.time), change.caller, change.address, change.action, change.outcome.to_string()]
     })
 }
 
-impl Listing {
-    fn print<T: DeserializeOwned>(
-        &self,
-        route: &str,
-        columns: [&str; 5],
-        row: fn(T) -> [String; 5],
-    ) -> Result<(), Failure> {
-        let client = self.server.find(Wanted::Views(&[]))?;
-        let answer = client.send(Method::GET, route, &Payload::Nothing)?;
-        if self.json {
-            return print::line(answer);
-        }
-        let rows = client.parse::<Vec<T>>(&answer)?.into_iter().map(|item| row(item).map(Cell::Text).into());
-        print::line(print::table(&columns, &rows.collect::<Vec<_>>()))
-    }
+fn list<T: DeserializeOwned>(
+    listing: &Listing,
+    route: &str,
+    columns: [&str; 5],
+    row: fn(T) -> [String; 5],
+) -> Result<(), Failure> {
+    let client = listing.server.find(Wanted::Views(&[]))?;
+    listing.print(&client, &client.get(route)?, |items: Vec<T>| {
+        print_table(&columns, items.into_iter().map(|item| row(item).map(Cell::Text).into()))
+    })
 }
 
 fn time(milliseconds: i64) -> String {

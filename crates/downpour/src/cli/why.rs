@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::client::{Server, Wanted, job_route};
-use super::dead_letters::name_of;
 use super::failure::Failure;
+use super::job_file::name_of;
 use super::print::{self, one_line};
 
 #[derive(clap::Args)]

@@ -6,13 +6,13 @@ use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use downpour_cluster::model::random_hex;
 use downpour_cluster::store::{self, Store, TRANSACTION_STEPS_MAX, Write};
 use downpour_engine::time::now;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::keyring::{decode, encode};
-use super::secret::random;
 
 const FOLDER: &str = "audit";
 /// In the store, and in memory while there is none.
@@ -65,7 +65,7 @@ impl Audit {
             tracing::error!("{error}; it lacks {}", String::from_utf8_lossy(&line).trim_end());
         }
         let mut waiting = self.waiting.lock();
-        waiting.insert(format!("{FOLDER}/{:015}-{count:012}-{}", change.time, random::<4>()), change);
+        waiting.insert(format!("{FOLDER}/{:015}-{count:012}-{}", change.time, random_hex(4)), change);
         if waiting.len() > CHANGES_MAX {
             waiting.pop_first();
         }

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use downpour_cluster::model::random_hex;
 use downpour_engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -20,22 +21,12 @@ pub struct Digest(pub(super) String);
 impl Digest {
     /// Hashes a secret.
     pub fn of(secret: &str) -> Self {
-        Self(hexadecimal(&Sha256::digest(secret)))
+        Self(hex::encode(Sha256::digest(secret)))
     }
 }
 
-fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn random<const BYTES: usize>() -> String {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).expect("the system has random numbers");
-    hexadecimal(&bytes)
-}
-
 pub fn new_secret() -> String {
-    format!("{PREFIX}{}", random::<24>())
+    format!("{PREFIX}{}", random_hex(24))
 }
 
 /// The token in a file. If there is no such file, it is made with a new token, readable by this user alone.

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use downpour_cluster::Control;
-use downpour_cluster::Rebalance;
 use downpour_cluster::model::Savepoint;
+use downpour_cluster::{Control, Rebalance, check_kill_wait};
 use downpour_engine::JobHandle;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +13,6 @@ use crate::requests::Resize;
 use crate::served::{QUERY_TIME_MAX, Served};
 use crate::wire::Refusal;
 use crate::{Caller, Role};
-
-const KILL_WAIT_MAX: Duration = Duration::from_secs(24 * 3600);
 
 /// Has the job take a checkpoint, and gives its number.
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,7 +52,7 @@ impl Backend {
     pub(crate) fn kill(&self, caller: &Caller, name: &str, wait: Duration) -> Result<(), Refusal> {
         self.permit(caller, name)?;
         match &self.jobs {
-            Jobs::Local(local) => local.kill(wait.min(KILL_WAIT_MAX)),
+            Jobs::Local(local) => check_kill_wait(wait).map(|()| local.kill(wait))?,
             Jobs::Cluster(cluster) => cluster.control.kill(name, wait)?,
         }
         Ok(())

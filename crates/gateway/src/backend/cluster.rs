@@ -8,8 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use downpour_cluster::Endpoints;
-use downpour_cluster::{Control, ControlError, tls};
+use downpour_cluster::{Control, ControlError, Endpoints, tls};
 use downpour_engine::Error;
 use downpour_engine::query::View;
 use parking_lot::Mutex;

@@ -1,9 +1,10 @@
 //! A job in this process, seen as a cluster would show it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use axum::http::StatusCode;
+use downpour_cluster::model::now_ms;
 use downpour_cluster::worker::{Description, Phase};
 use downpour_cluster::{JobInfo, JobState, WorkerInfo};
 use downpour_engine::JobHandle;
@@ -35,7 +36,7 @@ pub struct Local {
 impl Local {
     pub fn new(job: JobHandle, mut about: About) -> Self {
         about.description.views = job.views();
-        let started_at = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let started_at = now_ms();
         Self { name: job.status().job, job, about, started_at, is_killed: false.into() }
     }
 

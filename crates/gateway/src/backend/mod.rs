@@ -9,8 +9,7 @@ mod workers;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use downpour_cluster::{ClusterInfo, JobInfo, StoreInfo};
-use downpour_cluster::{Control, ControlError};
+use downpour_cluster::{ClusterInfo, Control, ControlError, JobInfo, StoreInfo};
 use downpour_engine::{Error, JobHandle};
 
 pub use self::changes::Checkpoint;

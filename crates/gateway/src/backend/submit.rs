@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use downpour_cluster::model::{Command, check_name};
-use downpour_cluster::{Control, artifact};
-use downpour_cluster::{JobInfo, Submission};
+use downpour_cluster::{Control, JobInfo, Submission, artifact};
 use downpour_engine::Error;
 use downpour_engine::checkpoint::Changes;
 

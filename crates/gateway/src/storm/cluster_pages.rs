@@ -1,12 +1,13 @@
 //! The JSON of Storm's UI about daemons. Slots and threads are scheduled here, and memory is not, so that is 0.
 
 use axum::http::StatusCode;
+use downpour_cluster::model::seconds_since;
 use downpour_cluster::{ClusterInfo, SupervisorInfo};
 use serde_json::{Value, json};
 
 use super::VERSION;
 use super::counters::{Counters, WINDOWS};
-use super::summary::{host_and_port, seconds_since, uptime};
+use super::summary::{host_and_port, uptime};
 use super::topology_pages::Topology;
 use crate::served::Served;
 use crate::wire::Refusal;

@@ -95,6 +95,9 @@ impl Struct {
     }
 }
 
+/// What a call gives: its value in field 0, or a declared exception in another.
+pub type Outcome = Result<Struct, ApplicationError>;
+
 /// A client's call.
 pub struct Call {
     header: TMessageIdentifier,
@@ -117,8 +120,8 @@ impl Call {
         &self.header.name
     }
 
-    /// The reply's frame. A result has its value in field 0, or a declared exception in another.
-    pub fn reply(&self, result: Result<Struct, ApplicationError>) -> thrift::Result<Vec<u8>> {
+    /// The reply's frame.
+    pub fn reply(&self, result: Outcome) -> thrift::Result<Vec<u8>> {
         let mut frame = Vec::new();
         let output = &mut TBinaryOutputProtocol::new(&mut frame, true);
         let message_type = if result.is_ok() { TMessageType::Reply } else { TMessageType::Exception };

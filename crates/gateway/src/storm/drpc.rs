@@ -1,8 +1,6 @@
 //! Storm's `DistributedRPC` service.
 
-use thrift::ApplicationError;
-
-use super::codec::{Struct, Value, damaged};
+use super::codec::{Outcome, Struct, Value, damaged};
 use super::transport::{Service, exception, unknown_method};
 use crate::api::queries::{Call, Form};
 use crate::auth::sasl::Client;
@@ -12,13 +10,7 @@ pub struct Drpc;
 
 impl Service for Drpc {
     /// Gives the text, or a `DRPCExecutionException` in field 1, or an `AuthorizationException` in field 2.
-    async fn call(
-        &self,
-        method: &str,
-        given: Struct,
-        client: &Client,
-        served: &Served,
-    ) -> Result<Struct, ApplicationError> {
+    async fn call(&self, method: &str, given: Struct, client: &Client, served: &Served) -> Outcome {
         if method != "execute" {
             return Err(unknown_method(method, "\"execute\""));
         }

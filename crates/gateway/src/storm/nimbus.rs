@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
-use downpour_cluster::model::check_name;
+use downpour_cluster::model::{check_name, seconds_since};
 use downpour_cluster::{Command, JobInfo, JobState};
 use thrift::{ApplicationError, ApplicationErrorKind};
 
-use super::codec::{Struct, Value};
+use super::codec::{Outcome, Struct, Value};
 use super::counters::Counters;
-use super::summary::{self, seconds_since};
+use super::summary;
 use super::transport::{Service, exception, unknown_method};
 use super::uploads::{RESOURCES, Uploads};
 use super::{VERSION, begin, flux};
@@ -57,13 +57,7 @@ pub struct Nimbus {
 }
 
 impl Service for Nimbus {
-    async fn call(
-        &self,
-        method: &str,
-        given: Struct,
-        client: &Client,
-        served: &Served,
-    ) -> Result<Struct, ApplicationError> {
+    async fn call(&self, method: &str, given: Struct, client: &Client, served: &Served) -> Outcome {
         let known = "only those that list, upload, submit, kill, activate, deactivate and rebalance";
         let (role, throws) = signature(method).ok_or_else(|| unknown_method(method, known))?;
         let (caller, name) = (client.caller(served), given.text(1).unwrap_or_default().to_owned());
@@ -82,7 +76,7 @@ impl Service for Nimbus {
     }
 }
 
-fn throw(refusal: Refusal, declared: &[Throws]) -> Result<Struct, ApplicationError> {
+fn throw(refusal: Refusal, declared: &[Throws]) -> Outcome {
     let (status, message) = (refusal.status, refusal.in_one());
     let place = |kind| declared.iter().position(|declared| *declared == kind);
     let place = match status.as_u16() {

@@ -1,7 +1,5 @@
 //! Jobs and clusters in Storm's terms, for both of its APIs.
 
-use std::time::UNIX_EPOCH;
-
 use downpour_cluster::{JobInfo, JobState};
 use serde_json::{Value, json};
 
@@ -13,10 +11,6 @@ pub fn status(job: &JobInfo) -> &'static str {
         _ if job.active => "ACTIVE",
         _ => "INACTIVE",
     }
-}
-
-pub fn seconds_since(milliseconds: u64) -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(milliseconds / 1000)
 }
 
 /// The settings of Storm's that mean something here, with their defaults.

@@ -1,5 +1,6 @@
 //! The JSON of Storm's UI about one topology. What is not counted here is null, as it is in Storm before any tuple.
 
+use downpour_cluster::model::seconds_since;
 use downpour_cluster::{JobInfo, WorkerInfo};
 use downpour_engine::metrics::{Message, Unit};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::cluster_pages::CPU_OF_A_CORE;
 use super::counters::{Component, Counters, Counts, WINDOWS};
-use super::summary::{self, host_and_port, seconds_since, uptime};
+use super::summary::{self, host_and_port, uptime};
 
 /// Tuples are counted by component, not by stream.
 const ALL_STREAMS: &str = "(all)";

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::codec::{Call, Struct, Value};
+use super::codec::{Call, Outcome, Struct, Value};
 use crate::auth::sasl::{self, Client};
 use crate::served::Served;
 use crate::{REQUEST_BYTES_MAX, Role};
@@ -19,14 +19,13 @@ const FRAME_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// The methods on one port.
 pub trait Service: Send + Sync {
-    /// The result has its value in field 0, or a declared exception in another.
     fn call(
         &self,
         method: &str,
         arguments: Struct,
         client: &Client,
         served: &Served,
-    ) -> impl Future<Output = Result<Struct, ApplicationError>> + Send;
+    ) -> impl Future<Output = Outcome> + Send;
 }
 
 /// Anything that is not a call ends the connection, as it leaves no way to answer. `anonymous` is the role of a client

@@ -11,7 +11,6 @@ use crate::cli::failure::Failure;
 use crate::cli::flux::Arguments;
 use crate::cli::job_file::{self, Variables};
 
-/// In a file, the values stay off the workers' command lines.
 const VARIABLES_FILE: &str = ".variables.properties";
 const RESOURCES: &str = "resources";
 

@@ -16,7 +16,8 @@ use downpour_gateway::insight::dead_letters::{Export, Filter, Letter, Page};
 use super::client::{Server, Wanted, job_route, segment};
 use super::execute::{DEFAULT_FOLDER, default_folder, place, remote};
 use super::failure::Failure;
-use super::print::{self, Output, one_line};
+use super::job_file::name_of;
+use super::print::{self, Output, counted, one_line};
 use super::running;
 
 /// The listing for people cuts a longer record short.
@@ -153,7 +154,7 @@ struct Listing {
     /// `None` for people.
     form: Option<Export>,
     written: io::Result<()>,
-    count: u64,
+    count: usize,
 }
 
 impl Listing {
@@ -177,25 +178,13 @@ impl Listing {
 
     fn end(mut self, location: &str) -> Result<(), Failure> {
         self.written.and_then(|()| self.output.flush()).map_err(Failure::output)?;
-        print::note(format!("{} dead letter{} in {location}", self.count, if self.count == 1 { "" } else { "s" }));
+        print::note(format!("{} in {location}", counted(self.count, "dead letter")));
         Ok(())
     }
 }
 
 fn holds_a_job(folder: &Path) -> bool {
     ["manifests", "latest-run-dead-letters"].iter().any(|inner| folder.join(inner).is_dir())
-}
-
-/// The name of a job that is given by its file or its name.
-pub fn name_of(job: &Path) -> Result<String, Failure> {
-    if job.is_file() && super::flux::is_flux(job) {
-        return downpour_topology::flux::job_name(job).map_err(Failure::Usage);
-    }
-    #[cfg(feature = "cql")]
-    if job.is_file() {
-        return job_name(job);
-    }
-    Ok(job.to_string_lossy().into_owned())
 }
 
 fn folder_of(job: &Path) -> Result<PathBuf, Failure> {
@@ -217,20 +206,6 @@ fn folder_of(job: &Path) -> Result<PathBuf, Failure> {
     };
     let message = format!("{} is not a script, a checkpoint folder or a job in {DEFAULT_FOLDER}", job.display());
     Err(Failure::Usage(Error::new(message).hint(hint)))
-}
-
-/// Parsing is enough, so the script's variables need no values.
-#[cfg(feature = "cql")]
-fn job_name(path: &Path) -> Result<String, Failure> {
-    use downpour_cql_syntax::ast::StatementKind;
-
-    let text = super::job_file::read(path)?;
-    let statements = downpour_cql_syntax::parse(&text)
-        .map_err(|error| downpour_cql::ScriptErrors(vec![error.render(&path.to_string_lossy(), &text)]))?;
-    Ok(match statements.into_iter().next_back().map(|statement| statement.kind) {
-        Some(StatementKind::Submit { name, .. }) => name.text,
-        _ => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-    })
 }
 
 fn as_text(letter: &Letter) -> String {

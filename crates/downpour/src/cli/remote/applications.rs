@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use downpour_cluster::model::seconds_since;
 use downpour_cluster::{JobInfo, JobState};
 use downpour_cql::ScriptErrors;
 use downpour_cql_syntax::ast::{Statement, StatementKind};
@@ -12,7 +13,7 @@ use downpour_gateway::requests::{Mode, Overview, Resize, Submit};
 use ureq::http::StatusCode;
 
 use super::change::{kill_job, resize, set_active};
-use super::show::{number, seconds_since};
+use super::show::number;
 use super::submit::{Dispatch, START_WAIT};
 use crate::cli::bundle::script::{gather, with_values};
 use crate::cli::bundle::{Bundle, file_name};
@@ -20,7 +21,8 @@ use crate::cli::client::{Client, Server, Wanted, job_route};
 use crate::cli::execute::Settings;
 use crate::cli::failure::Failure;
 use crate::cli::job_file::{self, Variables};
-use crate::cli::{print, running};
+use crate::cli::listing::print_table;
+use crate::cli::running;
 
 const IS_LOCAL: &str = "streaming.storm.submit.islocal";
 
@@ -188,7 +190,7 @@ fn show(client: &Client, pattern: &str) -> Result<(), Failure> {
             number(seconds_since(job.submitted_at)),
         ]
     });
-    print::line(print::table(&["applicationName", "Status", "Num_workers", "Uptime_secs"], &rows.collect::<Vec<_>>()))
+    print_table(&["applicationName", "Status", "Num_workers", "Uptime_secs"], rows)
 }
 
 /// Whether the whole name matches, with `*` for any text.

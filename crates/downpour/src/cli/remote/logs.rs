@@ -8,10 +8,9 @@ use downpour_engine::Error;
 use ureq::http::StatusCode;
 
 use super::change::Target;
-use super::counted;
 use crate::cli::client::{Client, Unanswered, job_route};
 use crate::cli::failure::Failure;
-use crate::cli::print;
+use crate::cli::print::{self, counted};
 
 const LOOK_EVERY: Duration = Duration::from_millis(300);
 

@@ -10,13 +10,14 @@ mod submitter;
 
 pub use self::submitter::Submitter;
 use super::failure::Failure;
+use super::print::counted;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Send a script, a Flux file or a program to a cluster, and start it
     Submit(submit::Submitting),
     /// List the jobs
-    List(show::Listing),
+    List(super::listing::Listing),
     /// Show a job's state and workers, or the cluster's daemons
     Status(show::Showing),
     /// Print what a job's workers have logged
@@ -51,11 +52,6 @@ pub fn run(command: Command) -> Result<(), Failure> {
         Command::Savepoint(arguments) => change::savepoint(&arguments),
         Command::Savepoints(arguments) => show::savepoints(&arguments),
     }
-}
-
-/// As in "1 worker" and "2 workers".
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn size_of(job: &downpour_cluster::JobInfo) -> String {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use downpour_cluster::model::seconds_since;
 use downpour_cluster::{JobInfo, Savepoint};
 use downpour_engine::Error;
 use downpour_engine::query::Cell;
@@ -10,21 +11,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::size_of;
-use crate::cli::client::{Client, Server, Wanted, job_route};
-use crate::cli::failure::Failure;
+use crate::cli::client::{Client, Wanted, job_route};
+use crate::cli::failure::{Failure, explained};
+use crate::cli::listing::{Listing, print_table};
 use crate::cli::{print, running};
 
 const EVENTS_SHOWN_MAX: usize = 5;
-
-#[derive(clap::Args)]
-pub struct Listing {
-    #[command(flatten)]
-    server: Server,
-
-    /// Print JSON, as the HTTP API gives it
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(clap::Args)]
 pub struct Showing {
@@ -35,28 +27,12 @@ pub struct Showing {
     listing: Listing,
 }
 
-impl Listing {
-    /// Prints what the server said, with any keys that this release does not know, or else has `show` do it.
-    fn print<T: serde::de::DeserializeOwned>(
-        &self,
-        client: &Client,
-        answer: &Value,
-        show: impl FnOnce(T) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        if self.json { print::line(answer) } else { show(client.parse(&answer.to_string())?) }
-    }
-}
-
 fn text(value: impl Display) -> Cell {
     Cell::Text(value.to_string())
 }
 
 pub fn number(value: impl Display) -> Cell {
     Cell::Number(value.to_string())
-}
-
-pub fn seconds_since(milliseconds: u64) -> u64 {
-    (Timestamp::now().as_millisecond() as u64).saturating_sub(milliseconds) / 1000
 }
 
 /// In its two largest units, as in `3h 12m`.
@@ -72,10 +48,6 @@ fn age(milliseconds: u64) -> String {
 fn moment(milliseconds: u64) -> String {
     let time = Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
-}
-
-fn print_table(columns: &[&str], rows: impl Iterator<Item = Vec<Cell>>) -> Result<(), Failure> {
-    print::line(print::table(columns, &rows.collect::<Vec<_>>()))
 }
 
 /// Without `--server`, it lists the jobs of all of this user's servers and runs on this machine.
@@ -129,10 +101,6 @@ fn print_facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> Result
     })
 }
 
-fn explained(Error { message, hint }: &Error) -> String {
-    hint.as_ref().map_or(message.clone(), |hint| format!("{message}\nhint: {hint}"))
-}
-
 fn print_job(job: JobInfo) -> Result<(), Failure> {
     let views: Vec<_> = job.description.views.iter().map(|view| view.name.as_str()).collect();
     let labels: Vec<_> = job.savepoints.iter().map(|savepoint| savepoint.label.as_str()).collect();
@@ -143,7 +111,7 @@ fn print_job(job: JobInfo) -> Result<(), Failure> {
     print_facts([
         ("job", job.name.clone()),
         ("state", job.state.to_string()),
-        ("problem", job.problem.as_ref().map(explained).unwrap_or_default()),
+        ("problem", job.problem.clone().map(explained).unwrap_or_default()),
         ("runs", if job.file.is_empty() { String::new() } else { format!("{}, version {}", job.file, job.version) }),
         ("owner", job.owner.clone()),
         ("uptime", age(job.submitted_at)),

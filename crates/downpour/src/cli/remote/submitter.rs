@@ -90,7 +90,7 @@ impl Submitter {
         build: impl FnOnce(Own) -> Result<J, Error>,
     ) -> ExitCode {
         match read_command_line(build) {
-            Ok((job, settings)) if settings.describe.is_some() || settings.worker.is_some() => settings.run(job),
+            Ok((job, settings)) if settings.is_for_cluster() => settings.run(job),
             built => failure::exit_code(built.and_then(|(_, settings)| self.send(&settings))),
         }
     }

@@ -15,6 +15,7 @@ use downpour_engine::query::Cell;
 use downpour_engine::sink::Run;
 use downpour_engine::{Error, Guarantee, Job, Sink, dead_letter};
 use downpour_formats::Column;
+use downpour_gateway::to_cell;
 use serde_json::value::RawValue;
 
 use super::NAME;
@@ -138,8 +139,8 @@ fn summarize(shown: usize, outcome: Outcome, dead_letters: &ObjectStorage) -> Re
         left -= 1;
         left > 0
     })?;
-    let (rows, ending) = (if shown == 1 { "row" } else { "rows" }, if finished { "" } else { ", stopped" });
-    print::note(format!("{shown} {rows}{ending} (read {}, late {}, bad {})", ledger.read, ledger.late, ledger.bad));
+    let (rows, ending) = (print::counted(shown, "row"), if finished { "" } else { ", stopped" });
+    print::note(format!("{rows}{ending} (read {}, late {}, bad {})", ledger.read, ledger.late, ledger.bad));
     Ok(())
 }
 
@@ -161,21 +162,12 @@ impl Sink<Records> for Rows {
         for record in records.iter() {
             let values: HashMap<&str, &RawValue> =
                 serde_json::from_slice(record).map_err(|error| Error::new(format!("cannot show a row: {error}")))?;
-            let row =
-                (0..self.columns).map(|index| values.get(&*format!("c{index}")).map_or(Cell::Null, |it| cell(it)));
+            let row = (0..self.columns)
+                .map(|index| values.get(&*format!("c{index}")).map_or(Cell::Null, |it| to_cell(it.get())));
             if self.sender.send(row.collect()).is_err() {
                 break;
             }
         }
         Ok(())
-    }
-}
-
-fn cell(value: &RawValue) -> Cell {
-    match value.get() {
-        "null" => Cell::Null,
-        "true" => Cell::Boolean(true),
-        "false" => Cell::Boolean(false),
-        json => serde_json::from_str(json).map_or_else(|_| Cell::Number(json.into()), Cell::Text),
     }
 }

@@ -110,7 +110,7 @@ fn test(folder: &Path, arguments: &Arguments, registry: &Registry, tally: &mut T
     let Arguments { variables, threads, crashes, workers, seed, timeout, .. } = arguments;
     std::env::set_current_dir(folder).map_err(|error| format!("cannot enter the folder: {error}"))?;
     let text = script::read(SCRIPT.as_ref()).map_err(|failure| match failure {
-        Failure::Usage(error) => runner::describe(error),
+        Failure::Usage(error) => failure::explained(error),
         _ => format!("cannot read {SCRIPT}"),
     });
     let mut case = Case::read(text?)?;

@@ -1,4 +1,4 @@
-//! Runs the case in the working directory, in one of the three ways.
+//! Runs the case in the working directory, in each of the ways.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -6,10 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_cql::{Action, Compiled, Registry};
+use downpour_engine::Job;
 use downpour_engine::job::{Durability, Notify, Outcome, Peers};
 use downpour_engine::metrics::Ledger;
 use downpour_engine::query::Cell;
-use downpour_engine::{Error, Job};
 use parking_lot::Mutex;
 
 use super::capture::Captured;
@@ -18,6 +18,7 @@ use super::classes::Classes;
 use super::crash::{Fate, Life, Objects};
 use super::inputs;
 use super::replay::Tapes;
+use crate::cli::failure::explained;
 
 /// About how many pieces the input is cut into when it is not read plainly.
 const PIECES: u64 = 48;
@@ -72,7 +73,7 @@ impl Runner<'_> {
         let (captured, objects, tapes) = (Captured::default(), Arc::<Objects>::default(), Arc::<Tapes>::default());
         let read_bytes = piece_bytes(input_bytes) + random.u64(..=piece_bytes(input_bytes));
         let prepare = |fate| {
-            let life = Life::new(&objects, &tapes, fate).map_err(describe)?;
+            let life = Life::new(&objects, &tapes, fate).map_err(explained)?;
             let tables = self.classes.tables.clone();
             let (mut registry, tapes, gate) = (self.capturing(&captured), Arc::clone(&tapes), Arc::clone(&life));
             inputs::replace(&self.classes.sources, &mut registry, Some(read_bytes), move |input, files| {
@@ -128,7 +129,7 @@ impl Runner<'_> {
         let stay = !self.case.queries.is_empty();
         let start = |(compiled, options): (Compiled, _)| {
             let options = downpour_engine::Options { notify: Arc::clone(&notify), stay, ..options };
-            Job::start(compiled.graph, options).map_err(describe)
+            Job::start(compiled.graph, options).map_err(explained)
         };
         let jobs = workers.into_iter().map(start).collect::<Result<Vec<_>, _>>()?;
         let handle = jobs[0].handle();
@@ -152,7 +153,7 @@ impl Runner<'_> {
         let mut answers = None;
         loop {
             match ended.recv_timeout(WATCH_INTERVAL) {
-                Ok(outcome) => return Ok((outcome.map_err(describe)?, answers.transpose()?.unwrap_or_default())),
+                Ok(outcome) => return Ok((outcome.map_err(explained)?, answers.transpose()?.unwrap_or_default())),
                 Err(RecvTimeoutError::Disconnected) => return Err("the job panicked".into()),
                 Err(RecvTimeoutError::Timeout) if started.elapsed() > self.timeout => {
                     handle.abort();
@@ -185,8 +186,4 @@ impl Runner<'_> {
 
 fn piece_bytes(input_bytes: u64) -> u64 {
     (input_bytes / PIECES).clamp(1, 256 << 10)
-}
-
-pub fn describe(error: Error) -> String {
-    error.hint.iter().fold(error.message.clone(), |message, hint| format!("{message}\nhint: {hint}"))
 }

@@ -32,6 +32,9 @@ fn roles_and_owners_bound_what_a_token_does_and_the_audit_log_shows_it() {
 
     run(&eve, "submit words.cql").failed(1, &["needs the role operate, and eve has read"]);
     run(&ann, "submit words.cql --threads 1 --set password=hunter2").ok();
+    let worker = cluster.running("words").workers[0].pid.unwrap();
+    let shown = fs::read_to_string(format!("/proc/{worker}/cmdline")).unwrap();
+    assert!(shown.contains("words.cql") && !shown.contains("hunter2"), "any user sees {shown}");
     run(&ann, "savepoint words early").ok();
     let changes = ["kill words", "deactivate words", "rebalance words --threads 2", "savepoint words mine"];
     for line in changes.into_iter().chain(["savepoint words early --delete", "upgrade words.cql --name words"]) {

@@ -26,6 +26,7 @@ fn off_loopback_a_read_needs_the_token_which_its_users_commands_find() {
     ask("dp_wrong").failed(1, &["the token is wrong"]);
     assert_eq!(ask(&token).ok().stdout, ANSWER);
     stranger.run(&format!("drpc total --server {url}")).ok();
+    owner.run("kill words --wait 86401").failed(2, &["a day at most"]);
 
     // Another server on this machine is not shown the token.
     let other = TcpListener::bind("127.0.0.1:0").unwrap();

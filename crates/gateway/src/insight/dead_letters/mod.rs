@@ -35,7 +35,7 @@ pub struct Letter {
 impl From<Entry> for Letter {
     fn from(Entry { id, fed_back, letter }: Entry) -> Self {
         let (partition, line) = letter.origin.unzip();
-        let hex = |_| letter.record.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = |_| hex::encode(&letter.record);
         let (record, record_hex) =
             (String::from_utf8_lossy(&letter.record), str::from_utf8(&letter.record).err().map(hex));
         let (kind, by, reason) = (letter.kind, letter.by, letter.reason);
@@ -51,13 +51,11 @@ impl Letter {
 
     /// The record's exact bytes.
     pub fn bytes(&self) -> Vec<u8> {
-        self.record_hex.as_deref().and_then(from_hex).unwrap_or_else(|| self.record.clone().into_bytes())
+        self.record_hex
+            .as_ref()
+            .and_then(|digits| hex::decode(digits).ok())
+            .unwrap_or_else(|| self.record.clone().into_bytes())
     }
-}
-
-fn from_hex(digits: &str) -> Option<Vec<u8>> {
-    let digit = |pair: &[u8], index: usize| char::from(*pair.get(index)?).to_digit(16);
-    digits.as_bytes().chunks(2).map(|pair| Some((digit(pair, 0)? << 4 | digit(pair, 1)?) as u8)).collect()
 }
 
 /// Which dead letters are wanted: those that meet all of its conditions.

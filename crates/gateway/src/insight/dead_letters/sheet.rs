@@ -3,7 +3,7 @@
 use downpour_engine::dead_letter::{Correction, Record};
 use serde::{Deserialize, Serialize};
 
-use super::{Letter, from_hex};
+use super::Letter;
 
 /// The record comes last, so that a separator typed into it shows as a cell too many.
 const COLUMNS: [&str; 9] = ["id", "kind", "by", "partition", "line", "reason", "fed_back", "record_hex", "record"];
@@ -89,7 +89,7 @@ impl Corrected {
         let Self { id, record, record_hex } = self;
         let bytes = record_hex.as_deref().map(str::trim).filter(|hex| !hex.is_empty()).map(|hex| {
             let digits = hex.strip_prefix("0x").or(hex.strip_prefix("0X")).unwrap_or(hex);
-            from_hex(digits).ok_or_else(|| format!("the record_hex of {id} is not hexadecimal"))
+            hex::decode(digits).map_err(|_| format!("the record_hex of {id} is not hexadecimal"))
         });
         let record = match bytes.transpose()? {
             Some(bytes) if record.is_empty() || *record == String::from_utf8_lossy(&bytes) => {

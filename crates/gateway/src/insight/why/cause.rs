@@ -159,17 +159,17 @@ impl Cause {
                      and the way from there."
                 )
             }
-            Self::WindowWaiting { operator, closes_at, watermark, seconds, moving } => {
+            Self::WindowWaiting { seconds, moving: true, .. } => {
+                format!("Nothing holds the job back: its next window closes in {} of event time.", time(*seconds))
+            }
+            Self::WindowWaiting { operator, closes_at, watermark, seconds, moving: false } => {
                 let now = match &**watermark {
                     "" => "has not started".to_owned(),
                     _ => format!("is {} short of it", time(*seconds)),
                 };
-                let advice = match moving {
-                    true => "it is moving, so just wait",
-                    false => "only newer rows move it, unless the job sets advanceWhenIdle",
-                };
                 format!(
-                    "\"{operator}\" has its next result when the watermark reaches {closes_at}, and it {now}; {advice}."
+                    "\"{operator}\" has its next result when the watermark reaches {closes_at}, and it {now}; only \
+                     newer rows move it, unless the job sets advanceWhenIdle."
                 )
             }
         }

@@ -55,8 +55,9 @@ export const causes = {
   lagging_partition: (values) =>
     `“${values.input}”的分区“${values.partition}”${behind(values)}；请等待它追上，或检查它的发送方和链路。`,
   window_waiting: ({ operator, closes_at, watermark, seconds, moving }) => {
+    if (moving) return `作业运行正常：按事件时间，下一个窗口将在 ${time(seconds)}后关闭。`;
     const gap = watermark ? `目前还差 ${time(seconds)}` : "而水位线尚未启动";
-    const advice = moving ? "水位线正在推进，等待即可" : "除非设置 advanceWhenIdle，否则只有更新的行才能推进水位线";
+    const advice = "除非设置 advanceWhenIdle，否则只有更新的行才能推进水位线";
     return `“${operator}”要等水位线到达 ${closes_at} 才有下一个结果，${gap}；${advice}。`;
   },
 };
