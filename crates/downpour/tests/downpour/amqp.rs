@@ -1,11 +1,10 @@
 //! AMQPInput, against RabbitMQ.
 
-use std::process::Command;
-
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection};
 
+use crate::manual::Reader;
 use crate::server::{Restart, Server};
 use crate::suites::Mistake;
 use crate::suites::sources::{self, Origin, Receipt};
@@ -199,21 +198,10 @@ fn a_stream_is_refused(rabbit: &Rabbit) {
 }
 
 fn the_example_of_the_manual_runs(rabbit: &Rabbit) {
-    let tool = |name, arguments: &[&str]| {
-        let ran = Command::new(name).args(["--url", &rabbit.url()]).args(arguments).output().unwrap();
-        assert!(ran.status.success(), "{ran:?}");
-    };
-    tool("amqp-declare-queue", &["--durable", "--queue", "payments"]);
-    for amount in ["5", "1200.50"] {
-        let body = format!(r#"{{"account": "A-7", "amount": {amount}}}"#);
-        tool("amqp-publish", &["--routing-key", "payments", "--body", &body]);
-    }
-    let sandbox = Sandbox::new();
-    sandbox.write("job.cql", include_str!("../../../../examples/amqp_alerts.cql"));
-    let line = format!("{LIVE} --set url=amqp://ann@{}", rabbit.server.addresses[0]);
-    let mut job = sandbox.spawn(sandbox.command(&line).env("RABBITMQ_PASSWORD", PASSWORD));
-    until_printed(&mut job, 1);
-    assert_eq!(job.stdout(), "payments,A-7,1200.50\n");
+    let mut reader = Reader::of("docs/amqp.md");
+    reader.replace("amqp://ann:PASSWORD@localhost", rabbit.url()).replace("=PASSWORD", format!("={PASSWORD}"));
+    reader.replace("@localhost", format!("@{}", rabbit.server.addresses[0])).follow();
+    assert_eq!(reader.said("payments,"), "A-7,1200.50");
 }
 
 /// One test, as the broker is slow to start and the suite restarts it.

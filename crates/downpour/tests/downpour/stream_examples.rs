@@ -5,7 +5,6 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 
-use crate::cases::repository;
 use crate::support::{BINARY, Process, Sandbox};
 
 fn start(sandbox: &Sandbox, example: &str, server: &TcpListener) -> Process {
@@ -52,11 +51,6 @@ fn network_word_count() {
     session.send("a");
     let ended = session.job.end_with(libc::SIGINT).ok();
     assert!(ended.stdout.contains("-\n(a,1)\n\n"), "{}", ended.stdout);
-
-    let source = fs::read_to_string(repository("examples/streams/network_word_count.rs")).unwrap();
-    assert!(
-        fs::read_to_string(repository("docs/streams.md")).unwrap().contains(&source[source.find("fn main").unwrap()..])
-    );
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! What rows become in HBase, whatever is repeated or refused.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::thread::JoinHandle;
@@ -11,9 +10,8 @@ use serde_json::json;
 
 use super::destination::{Cells, HBase};
 use super::{SHARED, awkward_keys};
-use crate::cases::repository;
 use crate::stores::{ByHand, LIVE, assert_hidden, copying, dead_letters, feed, run};
-use crate::support::{Sandbox, seed};
+use crate::support::seed;
 
 const COLUMNS: &str = "id STRING, a STRING, b STRING, gone BOOLEAN";
 
@@ -158,16 +156,4 @@ fn output_that_version_1_prepared_is_published() {
     let data = &include_bytes!("../../fixtures/hbase-prepared-1")[..];
     by_hand(&hbase, "stored").commit(&Prepared { checkpoint: 2, data: data.into() });
     assert_eq!(hbase.show("stored"), "a f:note=1; c f:note=");
-}
-
-#[test]
-fn the_example_of_the_manual_runs() {
-    let (hbase, sandbox) = (SHARED.read(), Sandbox::new());
-    hbase.create_table("customers");
-    hbase.create_table("sales");
-    hbase.put("customers", [("7", "f:city", &b"Oslo"[..])]);
-    sandbox.write("purchases.csv", "7,10.50\n8,1.00\n7,2.25\n");
-    sandbox.write("job.cql", fs::read(repository("examples/hbase_sales.cql")).unwrap());
-    sandbox.run(&format!("run job.cql --set url={}", hbase.url())).ok();
-    assert_eq!(hbase.show("sales"), "Oslo f:purchases=2 f:total=12.75; unknown f:purchases=1 f:total=1.00");
 }

@@ -172,7 +172,7 @@ fn a_job_that_is_behind_makes_its_senders_wait() {
 }
 
 #[test]
-fn the_example_of_the_manual_runs_and_keeps_its_token() {
+fn the_example_keeps_its_token_to_itself() {
     let (sandbox, hook) = (Sandbox::new(), Hook::new(|_, _| StatusCode::ACCEPTED.into_response()));
     sandbox.write("job.cql", include_str!("../../../../../examples/http_alerts.cql"));
     let mut token = None;

@@ -1,5 +1,5 @@
 //! HTTPInput, fed by curl, and HTTPOutput, with a server in the test.
 
-mod hook;
+pub mod hook;
 mod input;
 mod output;

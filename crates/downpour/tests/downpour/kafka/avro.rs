@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::broker::{LIVE, SHARED, dead_letters, hex, until_saved};
 use super::tables::look_up;
 use crate::cases::repository;
+use crate::manual::Reader;
 use crate::server::Server;
 use crate::suites::{OUTAGE, with_dead_address};
 use crate::support::Sandbox;
@@ -213,6 +214,21 @@ impl Gate {
         io::copy(&mut registry, &mut client)?;
         client.shutdown(Shutdown::Both)
     }
+}
+
+#[test]
+fn the_example_of_the_manual_logs_in_to_the_registry() {
+    let (_turn, gate, mut reader) = (TURN.lock(), Gate::new(), Reader::of("docs/avro.md"));
+    let payer = r#"{"type": "record", "name": "Payer", "fields": [{"name": "city", "type": "string"}]}"#;
+    let fields = format!(r#"[{{"name": "id", "type": "long"}}, {{"name": "payer", "type": {payer}}}]"#);
+    let prefix = register("transfers-value", &format!(r#"{{"type": "record", "name": "T", "fields": {fields}}}"#));
+    SHARED.ask("create transfers 1");
+    // The long 7, and a string of four bytes.
+    send("transfers", &[format!("{prefix}0e08{}", hex("Oslo"))]);
+    let brokers = format!("'{}', start = 'earliest', end = 'latest', connectTimeout = '2 minutes'", SHARED.address);
+    reader.replace("https://registry:8081", &gate.url).replace("\"kafka:9092\"", brokers).follow();
+    reader.run("echo 'SELECT * FROM transfers;' >>transfers.cql");
+    reader.until("REGISTRY_PASSWORD=horse downpour run transfers.cql", "7,,Oslo\n");
 }
 
 fn numbers(serde: &str, properties: &str) -> String {

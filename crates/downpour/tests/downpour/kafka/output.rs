@@ -5,7 +5,7 @@ use downpour_connectors::{Console, Output};
 use downpour_engine::sink::Prepared;
 use downpour_formats::{Column, Properties, Type, Zone};
 
-use super::broker::{LIVE, Message, SHARED, until_saved};
+use super::broker::{LIVE, SHARED, until_saved};
 use crate::support::{Process, Sandbox};
 
 /// Copies the file `rows`.
@@ -136,17 +136,4 @@ fn prepared_output_of_version_3_is_committed_once_even_if_its_partition_is_gone(
     let mut found = SHARED.ask("read batched");
     found.sort();
     assert_eq!(found, ["0 6b 74776f 0", "1 - 6f6e65 -1 h=31"]);
-}
-
-#[test]
-fn the_example_of_the_manual_runs() {
-    SHARED.ask("create purchases 1");
-    SHARED.ask("create sales 1");
-    let purchase = |time| format!(r#"{{"ts": {time}, "city": "Oslo", "price": 299.90}}"#);
-    SHARED.send("purchases", 0, &[1000, 2000, 70_000].map(purchase));
-    let (sandbox, script) = (Sandbox::new(), include_str!("../../../../../examples/kafka_sales.cql"));
-    let mut job = SHARED.job(&sandbox, script, &format!("--set brokers={} --listen 127.0.0.1:0", SHARED.address));
-    let Message { key, value, .. } = job.until("a row", |_| SHARED.read("sales").pop());
-    assert_eq!(key.as_deref(), Some("Oslo"));
-    assert!(value.ends_with(r#""city":"Oslo","total":599.80}"#), "{value}");
 }

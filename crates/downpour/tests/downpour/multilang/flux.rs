@@ -215,14 +215,3 @@ fn a_wrong_file_is_wrong_usage_and_a_program_that_cannot_start_is_a_failure() {
     run(&sandbox, "run relay.yaml --parallelism java=2").failed(2, &["there is no component \"java\""]);
     run(&sandbox, "run a.cql --env-filter").failed(2, &["are for Flux files"]);
 }
-
-#[test]
-fn the_example_of_the_manual_splits_lines_from_a_socket() {
-    let (sandbox, read) = (Sandbox::new(), |path| std::fs::read_to_string(crate::cases::repository(path)).unwrap());
-    sandbox.write("t.yaml", read("docs/flux.md").split_once("```yaml").unwrap().1.split_once("```").unwrap().0);
-    sandbox.write("split.py", read("examples/python_operator/split.py"));
-    let mut job = start(&sandbox, "run t.yaml --set port=0 --listen 0");
-    TcpStream::connect(job.says("listening on ")).unwrap().write_all(b"heavy rain\n").unwrap();
-    job.says("[\"rain\"] from split");
-    job.end_with(libc::SIGINT).ok().said("[\"heavy\"] from split");
-}

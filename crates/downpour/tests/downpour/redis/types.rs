@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::destination::Redis;
-use crate::cases::repository;
 use crate::stores::{copying, dead_letters, run};
-use crate::support::{Sandbox, seed};
+use crate::support::seed;
 
 const COLUMNS: &str = "id STRING, a STRING, n LONG, gone BOOLEAN";
 
@@ -107,15 +106,4 @@ fn wrong_properties_are_explained() {
         let sink = format!("SINK RedisOutput PROPERTIES (url = 'redis://unused.invalid', {properties})");
         copying(COLUMNS, &[], &sink).run("explain job.cql").failed(2, &[complaint]);
     }
-}
-
-#[test]
-fn the_example_of_the_manual_runs() {
-    let (redis, sandbox) = (Redis::new(), Sandbox::new());
-    redis.ask("HSET customer:7 city Oslo");
-    sandbox.write("purchases.csv", "7,10.50\n8,1.00\n7,2.25\n");
-    sandbox.write("job.cql", std::fs::read(repository("examples/redis_sales.cql")).unwrap());
-    sandbox.run(&format!("run job.cql --set url={}", redis.url())).ok();
-    assert_eq!(redis.ask("HGETALL sales:Oslo"), "purchases 2 total 12.75");
-    assert_eq!(redis.ask("HGETALL sales:unknown"), "purchases 1 total 1.00");
 }

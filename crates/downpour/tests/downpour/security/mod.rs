@@ -3,6 +3,7 @@
 mod cluster;
 mod jobs;
 mod kerberos;
+mod manual;
 mod realm;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet", feature = "s3"))]
 mod towards;
