@@ -14,6 +14,21 @@ pub fn rows(sandbox: &Sandbox, folder: &str, table: &Table) -> Vec<Row> {
     text.lines().map(|line| table.parse_json(line)).collect()
 }
 
+#[test]
+fn folders_that_differ_only_in_case_hold_files_of_different_names() {
+    let sandbox = Sandbox::new();
+    sandbox.write("cities", "Rome\nrome\n");
+    sandbox.write(
+        "job.cql",
+        "CREATE INPUT STREAM cities (city STRING) SERDE LineSerDe SOURCE FileInput PROPERTIES (path = 'cities');
+         CREATE OUTPUT STREAM sorted (city STRING) SERDE CSVSerDe SINK FileOutput PROPERTIES (path = 'out', folders = '{city}');
+         INSERT INTO sorted SELECT city FROM cities;",
+    );
+    sandbox.run("run job.cql").ok();
+    let [upper, lower] = ["out/Rome", "out/rome"].map(|folder| sandbox.files(folder));
+    assert_ne!(upper.first().unwrap().file_name(), lower.last().unwrap().file_name());
+}
+
 struct Disk(Sandbox);
 
 impl Disk {

@@ -117,6 +117,9 @@ impl Template {
             }
             escape(text, matches!(piece, Piece::Time(..)), folder);
         }
+        if cfg!(windows) {
+            *folder = folder.split(|&byte| byte == b'/').map(escape_for_windows).collect::<Vec<_>>().join(&b'/');
+        }
     }
 }
 
@@ -136,9 +139,37 @@ fn escape(value: &[u8], has_levels: bool, folder: &mut Vec<u8>) {
         if is_plain {
             folder.push(byte);
         } else {
-            folder.extend_from_slice(format!("%{byte:02X}").as_bytes());
+            push_escaped(byte, folder);
         }
     }
+}
+
+/// Windows takes some names for devices, and drops a dot or a blank from a name's end.
+fn escape_for_windows(name: &[u8]) -> Vec<u8> {
+    let stem = name.split(|&byte| byte == b'.').next().unwrap_or(name).trim_ascii_end().to_ascii_uppercase();
+    let is_device = matches!(
+        &stem[..],
+        b"AUX" | b"CON" | b"NUL" | b"PRN" | [b'C', b'O', b'M', b'0'..=b'9'] | [b'L', b'P', b'T', b'0'..=b'9']
+    );
+    let mut escaped = Vec::with_capacity(name.len());
+    for (index, &byte) in name.iter().enumerate() {
+        if index == 0 && is_device || index + 1 == name.len() && matches!(byte, b'.' | b' ') {
+            push_escaped(byte, &mut escaped);
+        } else {
+            escaped.push(byte);
+        }
+    }
+    escaped
+}
+
+fn push_escaped(byte: u8, folder: &mut Vec<u8>) {
+    folder.extend_from_slice(format!("%{byte:02X}").as_bytes());
+}
+
+/// The same for any two folders that a file system may take for one, whose files must therefore differ in name.
+pub(super) fn likeness(folder: &str) -> String {
+    // Beyond case, macOS ignores how an accented letter is composed.
+    if cfg!(target_os = "macos") { String::new() } else { folder.to_uppercase() }
 }
 
 /// A fault completes "a folder that ...".

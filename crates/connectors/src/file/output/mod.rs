@@ -260,7 +260,7 @@ impl Sink<Records> for FileOutput {
         files.extend(self.open.iter().map(|(folder, file)| file.as_log(folder)));
         let (opened, mut counts) = (opened(&mut self.opened), HashMap::<String, usize>::new());
         for file in &mut files {
-            let count = counts.entry(file.published.clone()).or_default();
+            let count = counts.entry(folders::likeness(&file.published)).or_default();
             file.published = crate::remote::join(&file.published, &opened.names.published(checkpoint, *count));
             *count += 1;
         }
