@@ -2,14 +2,18 @@
 //!
 //! On Unix the child runs in a process group of its own, so Ctrl-C reaches only the host, which then stops cleanly.
 //! A small shell leads the group and waits on a pipe from the host. However the host ends, the pipe closes and the
-//! shell kills the group. Elsewhere the child is killed when dropped, and after a crash sees its input end.
+//! shell kills the group. On Windows a job object does the same, as the host holds its only handle.
 
 use std::io;
+#[cfg(windows)]
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+#[cfg(windows)]
+use windows_sys::Win32::System::JobObjects as jobs;
 
 use crate::Program;
 
@@ -27,6 +31,8 @@ impl Process {
             Some(folder) if Path::new(name).components().count() > 1 => {
                 Command::new(std::path::absolute(folder.join(name))?)
             }
+            // A virtual environment there has no python3.exe, and the system's only opens the app store.
+            _ if cfg!(windows) && name == "python3" => Command::new("python"),
             _ => Command::new(name),
         };
         command.args(arguments).envs(&program.environment);
@@ -127,16 +133,50 @@ impl Drop for Group {
     }
 }
 
-#[cfg(not(unix))]
-struct Group;
+/// A job object, whose processes are killed when it is closed.
+#[cfg(windows)]
+struct Group(OwnedHandle);
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 impl Group {
     fn spawn(command: &mut Command, _: &Path) -> io::Result<(Child, Self)> {
-        Ok((command.spawn()?, Self))
+        use std::os::windows::process::CommandExt;
+
+        use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
+
+        let group = Self::new()?;
+        let mut child = command.creation_flags(CREATE_NEW_PROCESS_GROUP).spawn()?;
+        // SAFETY: both handles are open.
+        if unsafe { jobs::AssignProcessToJobObject(group.0.as_raw_handle(), child.as_raw_handle()) } == 0 {
+            let error = io::Error::last_os_error();
+            // One that has ended already cannot join, and its last words will say more.
+            if !matches!(child.try_wait(), Ok(Some(_))) {
+                let _ = child.kill();
+                return Err(error);
+            }
+        }
+        Ok((child, group))
     }
 
+    fn new() -> io::Result<Self> {
+        // SAFETY: both arguments may be null, and nothing else owns the result, which is null or an open handle.
+        let job = unsafe { HandleOrNull::from_raw_handle(jobs::CreateJobObjectW(std::ptr::null(), std::ptr::null())) };
+        let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
+        let mut limits = jobs::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = jobs::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
+        let (kind, bytes) = (jobs::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: the handle is open, and `limits` is of that kind and size.
+        match unsafe { jobs::SetInformationJobObject(job.as_raw_handle(), kind, (&raw const limits).cast(), bytes) } {
+            0 => Err(io::Error::last_os_error()),
+            _ => Ok(Self(job)),
+        }
+    }
+
+    /// Windows has no request to end, beyond the end of the child's input.
     fn terminate(&self) {}
 
-    fn kill(&self) {}
+    fn kill(&self) {
+        // SAFETY: the handle is open.
+        unsafe { jobs::TerminateJobObject(self.0.as_raw_handle(), 1) };
+    }
 }

@@ -43,10 +43,12 @@ impl Entry {
     }
 }
 
-/// File systems hand a removed file's number to the next, so the time of creation is part of the identity.
+/// Unix's file systems hand a removed file's number to the next, so the time of creation is part of the identity.
 pub(super) fn identity(path: &Path, metadata: &Metadata) -> u64 {
     let (device, number) = file_number(path, metadata);
-    xxh3_64([device, number, nanos(metadata.created())].map(u64::to_le_bytes).as_flattened())
+    // Windows numbers each file anew, but gives a rotated file the creation time of the one whose name it takes.
+    let created = if cfg!(windows) { 0 } else { nanos(metadata.created()) };
+    xxh3_64([device, number, created].map(u64::to_le_bytes).as_flattened())
 }
 
 #[cfg(unix)]
@@ -56,13 +58,13 @@ fn file_number(_: &Path, metadata: &Metadata) -> (u64, u64) {
 }
 
 #[cfg(not(unix))]
-fn file_number(path: &Path, _: &Metadata) -> (u64, u64) {
+fn file_number(path: &Path, metadata: &Metadata) -> (u64, u64) {
     use file_id::FileId;
     match file_id::get_file_id(path) {
         Ok(FileId::Inode { device_id, inode_number }) => (device_id, inode_number),
         Ok(FileId::LowRes { volume_serial_number, file_index }) => (volume_serial_number.into(), file_index),
         Ok(FileId::HighRes { volume_serial_number, file_id }) => (volume_serial_number, file_id as u64),
-        Err(_) => (0, 0),
+        Err(_) => (0, nanos(metadata.created())),
     }
 }
 

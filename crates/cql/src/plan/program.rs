@@ -13,8 +13,7 @@ use super::external::describe;
 use super::{Kind, Logic, NodeId, Ordered, Planner, Result, fail};
 
 /// What runs a file that is named alone, by its extension.
-const INTERPRETERS: &[(&str, &str)] =
-    &[("py", if cfg!(windows) { "python" } else { "python3" }), ("js", "node"), ("rb", "ruby"), ("sh", "sh")];
+const INTERPRETERS: &[(&str, &str)] = &[("py", "python3"), ("js", "node"), ("rb", "ruby"), ("sh", "sh")];
 
 #[derive(Clone)]
 pub struct Program {

@@ -52,10 +52,22 @@ fn escape(text: &str, kept: &[char]) -> String {
     shown
 }
 
-/// Text as one argument of a command that the user may paste into a shell.
+/// Text as one argument of a command that the user may paste into a shell, which on Windows is PowerShell.
 pub fn shell_word(text: &str) -> Cow<'_, str> {
-    let is_plain = |character: char| character.is_alphanumeric() || "_-./:".contains(character);
-    if text.chars().all(is_plain) { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")).into() }
+    let is_plain = |character: char| {
+        character.is_alphanumeric() || "_-./:".contains(character) || std::path::is_separator(character)
+    };
+    if text.chars().all(is_plain) {
+        return text.into();
+    }
+    let inside = if cfg!(windows) {
+        ['\'', '‘', '’', '‚', '‛']
+            .iter()
+            .fold(text.to_owned(), |text, &quote| text.replace(quote, &format!("{quote}{quote}")))
+    } else {
+        text.replace('\'', r"'\''")
+    };
+    format!("'{inside}'").into()
 }
 
 /// As in "1 worker" and "2 workers".

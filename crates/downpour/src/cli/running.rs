@@ -1,6 +1,6 @@
 //! The list of this user's jobs and servers that are listening, so that other commands find one without trying ports.
 //!
-//! A job keeps its entry locked for as long as it runs. One that nobody holds was left by a crash, and is removed.
+//! A job holds its entry for as long as it runs. One that nobody holds was left by a crash, and is removed.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -47,7 +47,7 @@ fn working_directory() -> String {
 /// A job's entry in the list, until this is dropped.
 pub struct Announcement {
     path: PathBuf,
-    _locked: File,
+    _held: File,
 }
 
 impl Announcement {
@@ -74,12 +74,14 @@ impl Announcement {
             keys,
             is_server,
         };
-        // It gets its name only when it is locked and whole.
+        // It gets its name only when it is held and whole.
         let mut file = NamedTempFile::new_in(&folder)?;
-        file.as_file().lock()?;
+        if !cfg!(windows) {
+            file.as_file().lock()?;
+        }
         file.write_all(&serde_json::to_vec(&entry)?)?;
         let path = folder.join(format!("{:016x}.json", fastrand::u64(..)));
-        Ok(Self { _locked: file.persist(&path)?, path })
+        Ok(Self { _held: file.persist(&path)?, path })
     }
 }
 
@@ -89,13 +91,27 @@ impl Drop for Announcement {
     }
 }
 
+#[cfg(not(windows))]
+fn is_abandoned(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+}
+
+/// A lock would keep readers out, so an entry is held by being open for writing.
+#[cfg(windows)]
+fn is_abandoned(path: &Path) -> bool {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const SHARE_READING_AND_DELETING: u32 = 1 | 4;
+    File::options().read(true).share_mode(SHARE_READING_AND_DELETING).open(path).is_ok()
+}
+
 fn live_entries() -> Vec<Entry> {
     let read = |path: &Path| {
-        let file = File::open(path).ok()?;
-        if file.try_lock_shared().is_ok() {
+        if is_abandoned(path) {
             let _ = fs::remove_file(path);
             return None;
         }
+        let file = File::open(path).ok()?;
         serde_json::from_reader(io::BufReader::new(file)).ok().filter(|entry: &Entry| entry.version == VERSION)
     };
     let paths = folder().and_then(fs::read_dir).into_iter().flatten().flatten().map(|file| file.path());
