@@ -40,6 +40,10 @@ pub struct Arguments {
     /// What its components are written in
     #[arg(long, alias = "lang", default_value = "rust")]
     language: Language,
+
+    /// For Rust: the folder of a clone of downpour, or its git URL [default: the source that this program was built from]
+    #[arg(long, value_name = "PLACE")]
+    source: Option<String>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -56,15 +60,25 @@ fn escaped(path: &Path) -> String {
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// The source that this program was built from, if it is still there.
-fn library() -> String {
-    match Path::new(env!("CARGO_MANIFEST_DIR")) {
-        source if source.join("Cargo.toml").is_file() => format!("path = \"{}\"", escaped(source)),
-        _ => format!("version = \"{}\"", env!("CARGO_PKG_VERSION")),
+/// Where the project's manifest finds the library. It is never a registry, where the name may be a stranger's.
+fn library(source: Option<&str>) -> Result<String, Error> {
+    let (folder, complaint) = match source {
+        Some(url) if url.contains("://") => return Ok(format!("git = \"{}\"", escaped(url.as_ref()))),
+        Some(clone) => {
+            (Path::new(clone).join("crates").join("downpour"), format!("{clone} is not a clone of downpour"))
+        }
+        None => (env!("CARGO_MANIFEST_DIR").into(), "a Rust project needs downpour's source".to_owned()),
+    };
+    match std::path::absolute(folder) {
+        Ok(folder) if folder.join("Cargo.toml").is_file() => Ok(format!("path = \"{}\"", escaped(&folder))),
+        _ => Err(Error::new(complaint).hint(
+            "give --source the folder of a clone, or a git URL that starts like https:// or ssh://; \
+             --language python needs neither",
+        )),
     }
 }
 
-pub fn run(Arguments { folder, language }: &Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { folder, language, source }: &Arguments) -> Result<(), Failure> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
     if !name.starts_with(|first: char| first.is_ascii_alphabetic()) || !name.chars().all(is_plain) || name == "downpour"
@@ -76,16 +90,17 @@ pub fn run(Arguments { folder, language }: &Arguments) -> Result<(), Failure> {
         let error = Error::new(format!("{} already exists", folder.display()));
         return Err(Failure::Usage(error.hint("choose another name, or an empty folder")));
     }
-    let (files, commands) = match language {
-        Language::Rust => (RUST, "cargo run\n  cargo test"),
-        Language::Python => (PYTHON, "downpour run topology.yaml\n  python3 -m unittest"),
+    let python = if cfg!(windows) { "python" } else { "python3" };
+    let (files, library, commands) = match language {
+        Language::Rust => (RUST, library(source.as_deref()).map_err(Failure::Usage)?, "cargo run\n  cargo test".into()),
+        Language::Python => (PYTHON, String::new(), format!("downpour run topology.yaml\n  {python} -m unittest")),
     };
     let program = escaped(&std::env::current_exe().unwrap_or_else(|_| "downpour".into()));
     for (file, template) in files {
         let text = template.replace("{{name}}", &name).replace("{{program}}", &program);
         let path = folder.join(file);
         fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| fs::write(&path, text.replace("{{library}}", &library())))
+            .and_then(|()| fs::write(&path, text.replace("{{library}}", &library)))
             .map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))?;
     }
     print::note(format!(

@@ -43,6 +43,21 @@ fn a_new_rust_project_is_the_template_with_a_manifest_that_cargo_accepts() {
 }
 
 #[test]
+fn a_new_rust_project_takes_the_library_from_a_clone_or_a_url() {
+    let sandbox = Sandbox::new();
+    let manifest = |project: &str| fs::read_to_string(sandbox.path(project).join("Cargo.toml")).unwrap();
+    sandbox.run("new remote --source https://example.com/downpour.git").ok();
+    assert!(manifest("remote").contains("downpour = { git = \"https://example.com/downpour.git\","));
+
+    sandbox.run("new local --source clone").failed(2, &["clone is not a clone of downpour", "--source"]);
+    assert!(!sandbox.path("local").exists());
+    sandbox.write("clone/crates/downpour/Cargo.toml", "");
+    sandbox.run("new local --source clone").ok();
+    let library = sandbox.path("clone/crates/downpour").canonicalize().unwrap();
+    assert!(manifest("local").contains(&format!("downpour = {{ path = {library:?},")));
+}
+
+#[test]
 fn the_rolling_top_ten_agrees_with_the_script() {
     let (sandbox, example) = (Sandbox::new(), repository("examples/top_visitors"));
     let script = fs::read_to_string(example.join("query.cql")).unwrap();
