@@ -23,6 +23,8 @@
 
 mod bundle;
 mod client;
+#[cfg(feature = "completions")]
+mod completions;
 mod credentials;
 mod daemons;
 mod dead_letters;
@@ -63,6 +65,9 @@ use clap::{Parser, Subcommand};
 pub use execute::Settings as RunOptions;
 pub use launch::{launch, launch_with};
 pub use remote::Submitter;
+
+/// Scripts are planned by recursion. The main thread has this much on Unix, but only 1 MiB on Windows.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Rust code that jobs can name.
 #[derive(Clone, Default)]
@@ -150,6 +155,12 @@ enum Command {
     /// Check scripts against their expected output, also across crashes
     #[cfg(feature = "cql")]
     Test(test::Arguments),
+    /// Print a script that completes commands and options in a shell
+    #[cfg(feature = "completions")]
+    Completions(completions::Arguments),
+    /// Write a man page for each command
+    #[cfg(feature = "completions")]
+    ManPages(completions::ManPages),
 }
 
 /// Runs the `downpour` command on this process's arguments. Jobs can use what `user_code` holds.
@@ -157,6 +168,19 @@ enum Command {
 /// It takes over the process's signals, so call it once, from `main`.
 pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
     let user_code = &user_code.into();
+    if !cfg!(windows) {
+        return obey(user_code);
+    }
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || obey(user_code));
+        thread
+            .expect("a new process can start a thread")
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn obey(user_code: &UserCode) -> ExitCode {
     let CommandLine { command, logging } = CommandLine::parse();
     logging.apply();
     logging.bequeath();
@@ -181,5 +205,9 @@ pub fn command_line(user_code: impl Into<UserCode>) -> ExitCode {
         Command::Shell(arguments) => return shell::run(arguments, &user_code.cql),
         #[cfg(feature = "cql")]
         Command::Test(arguments) => return test::run(arguments, &user_code.cql),
+        #[cfg(feature = "completions")]
+        Command::Completions(arguments) => completions::print(&arguments),
+        #[cfg(feature = "completions")]
+        Command::ManPages(arguments) => completions::write_man_pages(&arguments),
     })
 }

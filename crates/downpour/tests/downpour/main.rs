@@ -8,6 +8,8 @@ mod client;
 mod cluster;
 mod cluster_store;
 mod commands;
+#[cfg(feature = "completions")]
+mod completions;
 #[cfg(all(feature = "hbase", feature = "hdfs", feature = "kafka", feature = "parquet"))]
 #[cfg(all(feature = "redis", feature = "s3", feature = "sql"))]
 mod destinations;
