@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build --file deploy/Dockerfile --tag downpour:0.2.0 .
+# From the top of the checkout: docker build --file deploy/Dockerfile --tag downpour:0.3.0 .
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
@@ -7,9 +7,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,targe
     cargo build --locked --release --bin downpour && install --strip target/release/downpour /downpour
 
 FROM debian:bookworm-slim
-# Python is for multilang components, and tini collects the processes that those leave behind.
+# docs/install.md says what these are for, but for tini: it collects the processes that multilang components leave behind.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates libgssapi-krb5-2 libssl3 python3 tini tzdata \
+    && apt-get install --yes --no-install-recommends ca-certificates libgssapi-krb5-2 python3 tini tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/downpour downpour
 COPY --from=build /downpour /usr/local/bin/downpour
