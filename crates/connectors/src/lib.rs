@@ -5,6 +5,7 @@
 
 #[cfg(feature = "amqp")]
 mod amqp;
+mod assembly;
 mod console;
 mod corrections;
 mod file;
@@ -48,10 +49,11 @@ use downpour_formats::{
     Chunk, Column, Encoder, EnvelopeColumns, Format, Properties, PropertyError, Usage, Zone, nearest,
 };
 
+pub use assembly::Assembly;
 pub use console::{Console, OUTPUT_CLOSED};
 pub use corrections::corrected;
 use lookup::{LookupSpec, MakeLookup};
-pub use origin::ORIGIN_FILE;
+pub use origin::{ORIGIN_FILE, local_path};
 pub use random::Rows;
 pub use reading::summarize;
 pub use records::Records;

@@ -19,6 +19,11 @@ pub(crate) fn resolve(path: &str) -> String {
     }
 }
 
+/// Where a path of data leads on this host, for what can only write here. `None` if it is a URL.
+pub fn local_path(path: &str) -> Option<String> {
+    crate::remote::scheme(path).is_none().then(|| resolve(path))
+}
+
 /// Keeps the origin's own characters from being read as wildcards.
 pub(crate) fn as_pattern(resolved: &str) -> String {
     let origin = ORIGIN.as_deref().and_then(Path::to_str).unwrap_or_default();

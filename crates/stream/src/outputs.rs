@@ -72,12 +72,17 @@ impl<T: Record> Stream<'_, T> {
     }
 
     /// Writes each batch to a folder `PREFIX-TIME.SUFFIX`, or `PREFIX-TIME` if `suffix` is empty: a file with a line
-    /// for each record for each partition, and last an empty `_SUCCESS`.
+    /// for each record for each partition, and last an empty `_SUCCESS`. The prefix is a local path.
     #[doc(alias = "saveAsTextFiles")]
     #[track_caller]
     pub fn save_as_text_files(self, prefix: &str, suffix: &str) {
         let suffix = if suffix.is_empty() { String::new() } else { format!(".{suffix}") };
-        self.packed(Site::here("save_as_text_files")).output(Action::Save { prefix: prefix.into(), suffix });
+        let site = Site::here("save_as_text_files");
+        let Some(prefix) = downpour_connectors::local_path(prefix) else {
+            let error = Error::new("its prefix is a URL, but it writes only local files");
+            return self.pipeline.refuse(site, error.hint("for S3 or HDFS, use write with FileOutput"));
+        };
+        self.packed(site).output(Action::Save { prefix, suffix });
     }
 
     /// Calls `callback` with each batch, even an empty one, once a checkpoint holds it. It may block.

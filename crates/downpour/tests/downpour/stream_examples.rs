@@ -66,12 +66,14 @@ fn running_word_count() {
 #[test]
 fn recoverable_word_count() {
     let sandbox = Sandbox::new();
-    for wanted in ["(a,2)\n", "(a,4)\n"] {
+    for (wanted, folder) in [("(a,2)\n", "counts"), ("(a,4)\n", "home/counts")] {
         let mut session = Session::new(&sandbox, "recoverable_word_count");
         session.send("a a");
-        let latest = || fs::read_to_string(sandbox.files("counts").pop()?.join("part-00000")).ok();
+        let latest = || fs::read_to_string(sandbox.files(folder).pop()?.join("part-00000")).ok();
         session.job.until(wanted, |_| latest().filter(|counts| counts == wanted));
         session.job.end_with(libc::SIGKILL);
+        // The next start is as if it had been submitted from there.
+        sandbox.write(downpour_connectors::ORIGIN_FILE, sandbox.path("home").to_str().unwrap());
     }
 }
 

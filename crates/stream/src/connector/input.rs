@@ -36,12 +36,8 @@ impl Pipeline {
 }
 
 fn build<T: Record>(builder: &mut Builder, name: &str, connector: &Connector) -> Result<Edge> {
-    let ((_, columns), mut properties) = (connector.layout::<T>()?, connector.own_properties());
-    let envelope =
-        downpour_connectors::envelope_columns(&connector.class, &mut properties, &columns).map_err(explained)?;
-    let format = connector.format(&envelope.others(&columns))?;
-    let format = envelope.around(format);
-    let input = downpour_connectors::source(&connector.class, properties, &format, &columns).map_err(explained)?;
+    let (_, columns) = connector.layout::<T>()?;
+    let (input, format) = connector.assembly(&columns).input(|columns| connector.format(columns)).map_err(explained)?;
     let null_is_empty = !connector.serde.as_ref().is_some_and(|(class, _)| {
         ["avro", "debezium", "json", "parquet"].iter().any(|start| class.to_ascii_lowercase().starts_with(start))
     });

@@ -6,9 +6,9 @@ mod output;
 
 use std::sync::Arc;
 
-use downpour_connectors::explained;
+use downpour_connectors::{Assembly, explained};
 use downpour_engine::{Error, Result};
-use downpour_formats::{Column, Format, Properties, Type, Zone};
+use downpour_formats::{Column, Format, Properties, PropertyError, Type, Zone};
 
 use crate::Record;
 
@@ -63,8 +63,8 @@ impl Connector {
         self
     }
 
-    fn own_properties(&self) -> Properties {
-        Properties::new(&self.class, self.properties.clone(), Vec::new())
+    fn assembly<'a>(&'a self, columns: &'a [Column]) -> Assembly<'a> {
+        Assembly { class: &self.class, properties: &self.properties, columns }
     }
 
     /// The fields of `T`, and the columns for them.
@@ -90,13 +90,9 @@ impl Connector {
         Ok((fields, columns))
     }
 
-    fn format(&self, columns: &[Column]) -> Result<Arc<dyn Format>> {
+    fn format(&self, columns: &[Column]) -> Result<Arc<dyn Format>, PropertyError> {
         let default = if matches!(columns, [Column { ty: Type::String, .. }]) { "LineSerDe" } else { "CSVSerDe" };
         let (class, pairs) = self.serde.clone().unwrap_or((default.into(), Vec::new()));
-        let format =
-            downpour_formats::serde(&class, columns, Properties::new(&class, pairs, Vec::new()), &Zone::default())
-                .map_err(explained)?;
-        downpour_connectors::check_format(&self.class, &*format).map_err(explained)?;
-        Ok(format)
+        downpour_formats::serde(&class, columns, Properties::new(&class, pairs, Vec::new()), &Zone::default())
     }
 }

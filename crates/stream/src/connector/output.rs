@@ -7,10 +7,10 @@ use arrow_array::{
     ArrayRef, BooleanArray, Float32Array, Float64Array, Int32Array, Int64Array, StringViewArray,
     TimestampMillisecondArray,
 };
-use downpour_connectors::{Console, OutputSpec, Records};
+use downpour_connectors::{Console, Records};
 use downpour_engine::state::Rows;
 use downpour_engine::time::Tick;
-use downpour_engine::{Context, Data, Error, Operator, Result};
+use downpour_engine::{Context, Data, Operator, Result};
 use downpour_formats::{Column, Decimal, Encoder, Type, Zone};
 
 use super::fields::Field;
@@ -52,15 +52,9 @@ fn build(
     console: &Console,
     table: Table,
 ) -> Result<Edge> {
-    let mut properties = connector.own_properties();
-    let in_value =
-        downpour_connectors::serde_columns(&connector.class, &mut properties, &table.columns).map_err(explained)?;
-    let format = connector.format(&in_value)?;
-    let spec = OutputSpec { stream: name, columns: &table.columns, format: &format, zone: &Zone::default(), console };
-    let output = downpour_connectors::output(&connector.class, &spec, properties).map_err(explained)?;
-    if connector.serde.is_some() && !output.uses_serde {
-        return Err(Error::new(format!("{} writes columns, so it takes no SerDe", connector.class)));
-    }
+    let (assembly, serde) = (connector.assembly(&table.columns), |columns: &[Column]| connector.format(columns));
+    let output =
+        assembly.output(name, (&Zone::default(), console), connector.serde.is_some(), serde).map_err(explained)?;
     let (table, make_encoder) = (Arc::new(table), output.encoder);
     let encoded = builder.graph.map(&table.site.to_string(), &[input], move |_| {
         let (table, mut encoder) = (Arc::clone(&table), make_encoder());

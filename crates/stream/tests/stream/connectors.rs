@@ -108,6 +108,13 @@ fn a_null_is_no_empty_text_in_a_format_that_tells_them_apart() {
 }
 
 #[test]
+fn text_files_are_not_saved_under_a_folder_named_like_a_url() {
+    let pipeline = virtual_pipeline();
+    pipeline.batches([vec![1]]).save_as_text_files("hdfs://localhost/counts", "");
+    assert_says(pipeline.build(), "its prefix is a URL");
+}
+
+#[test]
 fn threads_keep_the_order_of_a_file() {
     let folder = TempDir::new().unwrap();
     let (input, output) = (folder.path().join("in.txt"), folder.path().join("out"));

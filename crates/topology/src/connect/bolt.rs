@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use bytes::Bytes;
-use downpour_connectors::{MakeEncoder, OutputSpec, Records};
+use downpour_connectors::{MakeEncoder, Records};
 use downpour_engine::source::{Decode, Feed, Partition, Position, Stamp, Summary, WorkerId};
 use downpour_engine::time::Tick;
 use downpour_engine::{self as engine, Error, Guarantee, Operator, Source};
@@ -73,21 +73,15 @@ impl TopologyBuilder {
 }
 
 fn output(id: &str, connector: &Connector) -> Result<(Box<dyn engine::Sink<Records>>, MakeEncoder), PropertyError> {
-    let Connector { name, columns, zone, console, .. } = connector;
+    let Connector { columns, zone, console, .. } = connector;
     if columns.is_empty() {
         return Err(PropertyError::new("it has no fields to write").with_hint("list them, with their types"));
     }
     JsonRows::new(columns, zone)?;
-    let mut properties = connector.own_properties();
-    let mut format = connector.format(&downpour_connectors::serde_columns(name, &mut properties, columns)?)?;
-    if connector.is_key_and_message {
-        format = Arc::new(SecondColumn(format));
-    }
-    let spec = OutputSpec { stream: id, columns, format: &format, zone, console };
-    let output = downpour_connectors::output(name, &spec, properties)?;
-    if connector.serde.is_some() && !output.uses_serde {
-        return Err(PropertyError::new(format!("{name} writes columns, so it takes no SerDe")));
-    }
+    let output = connector.assembly().output(id, (zone, console), connector.serde.is_some(), |columns| {
+        let format = connector.format(columns)?;
+        Ok(if connector.is_key_and_message { Arc::new(SecondColumn(format)) } else { format })
+    })?;
     Ok((output.sink, output.encoder))
 }
 

@@ -29,6 +29,7 @@ mod spout;
 use std::sync::Arc;
 use std::time::Duration;
 
+use downpour_connectors::Assembly;
 pub use downpour_connectors::Console;
 use downpour_engine::Error;
 use downpour_formats::{Column, Format, Properties, PropertyError};
@@ -123,8 +124,8 @@ impl Connector {
         Self { retry_delay, ..self }
     }
 
-    fn own_properties(&self) -> Properties {
-        Properties::new(&self.name, self.properties.clone(), Vec::new())
+    fn assembly(&self) -> Assembly<'_> {
+        Assembly { class: &self.name, properties: &self.properties, columns: &self.columns }
     }
 
     fn format(&self, columns: &[Column]) -> Result<Arc<dyn Format>, PropertyError> {

@@ -65,12 +65,12 @@ impl TopologyBuilder {
             connector.serde.get_or_insert_with(|| LINES.into());
             connector = connector.field("line", Type::String);
         }
-        let (name, columns, mut properties) = (&connector.name, &connector.columns, connector.own_properties());
-        let refused = refused("spout", id);
-        let envelope = downpour_connectors::envelope_columns(name, &mut properties, columns).map_err(&refused)?;
-        let in_value = envelope.others(columns);
-        let format = envelope.around(connector.format(&in_value).map_err(&refused)?);
-        let input = downpour_connectors::source(name, properties, &format, columns).map_err(&refused)?;
+        let (columns, mut in_value) = (&connector.columns, Vec::new());
+        let assembled = connector.assembly().input(|columns| {
+            in_value = columns.to_vec();
+            connector.format(columns)
+        });
+        let (input, format) = assembled.map_err(refused("spout", id))?;
 
         let is_line = connector.serde.as_ref().is_some_and(|serde| serde.eq_ignore_ascii_case(LINES));
         let line = columns.iter().position(|column| is_line && in_value.contains(column));
