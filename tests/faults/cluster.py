@@ -173,9 +173,10 @@ class Cluster:
 
     def code_of(self, job: str, topic: str = "numbers") -> list[object]:
         """The last words of `submit` and `upgrade`."""
-        if job == "cql":
-            return [HERE / "numbers.cql", "--set", f"brokers={self.brokers}", "--set", f"topic={topic}"]
-        return [self.folder / "program", "--", "--api", job, "--brokers", self.brokers]
+        if job in ("stream", "topology"):
+            return [self.folder / "program", "--", "--api", job, "--brokers", self.brokers]
+        settings = (f"brokers={self.brokers}", f"topic={topic}", f"output={job}")
+        return [HERE / "numbers.cql", *(word for setting in settings for word in ("--set", setting))]
 
     def _is_whole(self, host: Host) -> bool:
         state = self.get(host, "/api/cluster") or {}

@@ -3,13 +3,21 @@
 import contextlib
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cluster import Cluster, Worker
 from hosts import OUTSIDE, Disk, Host, Process, kill, partitioned, paused
-from ledger import JOBS, Ledger
+from ledger import Ledger
 from waiting import Stalls, demand, wait_for
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The jobs whose workers a fault may hit, and the hosts that it may."""
+
+    jobs: Sequence[str]
+    hosts: Sequence[Host]
 
 
 @dataclass
@@ -17,6 +25,7 @@ class Trial:
     cluster: Cluster
     ledger: Ledger
     stalls: Stalls
+    targets: Targets
     random: random.Random
 
     def host(self) -> Host:
@@ -26,7 +35,19 @@ class Trial:
         return [other for other in self.cluster.hosts if other is not host]
 
     def worker(self) -> Worker:
-        return self.random.choice(wait_for("a worker", self.cluster.workers))
+        jobs = self.targets.jobs
+        workers = wait_for("a worker", lambda: [worker for worker in self.cluster.workers() if worker.job in jobs])
+        return self.random.choice([worker for worker in workers if worker.host in self.targets.hosts] or workers)
+
+    def target_near(self, worker: Worker) -> Host:
+        """Its host, unless that is to be spared."""
+        return worker.host if worker.host in self.targets.hosts else self.targets.hosts[0]
+
+    def busy_host(self) -> Host:
+        return self.target_near(self.worker())
+
+    def job(self) -> str:
+        return self.random.choice(self.targets.jobs)
 
     def last(self, seconds_min: float, seconds_max: float) -> None:
         """Lets a fault last. Nothing may depend on what has happened by then."""
@@ -85,7 +106,7 @@ def kill_workers_as_they_recover(trial: Trial) -> None:
 
 @fault
 def kill_worker_until_it_moves(trial: Trial) -> None:
-    job = trial.random.choice(JOBS)
+    job = trial.job()
     # It needs a host on which it has not failed lately.
     trial.cluster.rebalance(job)
     trial.cluster.settle()
@@ -127,7 +148,7 @@ def submit_job_that_cannot_start(trial: Trial) -> None:
 
 @fault
 def kill_supervisor(trial: Trial) -> None:
-    host = trial.worker().host
+    host = trial.busy_host()
     with trial.undisturbed():
         kill(trial.cluster.daemon(host, "supervisor"))
         trial.cluster.start_supervisor(host)
@@ -138,7 +159,7 @@ def kill_supervisor(trial: Trial) -> None:
 
 @fault
 def lose_supervisor_for_long(trial: Trial) -> None:
-    host = trial.worker().host
+    host = trial.busy_host()
     kill(trial.cluster.daemon(host, "supervisor"))
     trial.last(8, 12)
     trial.ledger.catch_up()
@@ -207,8 +228,9 @@ def kill_worker_without_store(trial: Trial) -> None:
     cluster = trial.cluster
     kill([process for host in cluster.hosts for process in cluster.store_member(host)])
     victim = trial.worker()
-    kill([*cluster.daemon(victim.host, "supervisor"), victim.process])
-    cluster.start_supervisor(victim.host)
+    host = trial.target_near(victim)
+    kill([*cluster.daemon(host, "supervisor"), victim.process])
+    cluster.start_supervisor(host)
     trial.ledger.catch_up()
     for host in cluster.hosts:
         cluster.start_store(host)
@@ -216,7 +238,7 @@ def kill_worker_without_store(trial: Trial) -> None:
 
 @fault
 def lose_host(trial: Trial) -> None:
-    host = trial.worker().host
+    host = trial.busy_host()
     with host.unplugged():
         host.power_off()
         trial.await_move_from(host)
@@ -234,14 +256,14 @@ def reboot_all_hosts(trial: Trial) -> None:
 @fault
 def pause_host(trial: Trial) -> None:
     """Its workers wake up in the middle of whatever they did, after others have taken their place."""
-    host = trial.worker().host
+    host = trial.busy_host()
     with paused(host.processes()):
         trial.await_move_from(host)
 
 
 @fault
 def unplug_host(trial: Trial) -> None:
-    host = trial.worker().host
+    host = trial.busy_host()
     with host.unplugged():
         trial.await_move_from(host)
 
@@ -249,7 +271,7 @@ def unplug_host(trial: Trial) -> None:
 @fault
 def cut_host_from_peers(trial: Trial) -> None:
     """It still reaches Kafka and the checkpoints, so only fencing keeps it from repeating output."""
-    host = trial.worker().host
+    host = trial.busy_host()
     with partitioned(host, trial.others(host)):
         trial.await_move_from(host)
 
@@ -263,7 +285,7 @@ def cut_two_hosts_apart(trial: Trial) -> None:
 
 @fault
 def cut_host_from_kafka(trial: Trial) -> None:
-    with trial.worker().host.unable_to_reach(OUTSIDE):
+    with trial.busy_host().unable_to_reach(OUTSIDE):
         trial.last(2, 8)
 
 
@@ -291,17 +313,17 @@ def fill_shared_disk(trial: Trial) -> None:
 @fault
 def fill_host_disk(trial: Trial) -> None:
     victim = trial.worker()
-    with full(trial, victim.host.disk):
+    with full(trial, trial.target_near(victim).disk):
         kill([victim.process])
 
 
 @fault
 def rebalance(trial: Trial) -> None:
     size = ["--workers", trial.random.choice([1, 2, 2, 3]), "--threads", trial.random.choice([1, 1, 2])]
-    trial.cluster.command(trial.host(), "rebalance", trial.random.choice(JOBS), *size)
+    trial.cluster.command(trial.host(), "rebalance", trial.job(), *size)
 
 
 @fault
 def upgrade(trial: Trial) -> None:
-    job = trial.random.choice(JOBS)
+    job = trial.job()
     trial.cluster.command(trial.host(), "upgrade", "--name", job, *trial.cluster.code_of(job))

@@ -8,7 +8,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,8 +52,8 @@ class Account:
 
 
 class Ledger:
-    def __init__(self, brokers: str, rate: int) -> None:
-        self.accounts = {job: Account(is_exact=job != "topology") for job in JOBS}
+    def __init__(self, brokers: str, rate: int, jobs: Sequence[str]) -> None:
+        self.accounts = {job: Account(is_exact=job != "topology") for job in jobs}
         self.sent = 0
         self._rate = rate
         self._failure: str | None = None
@@ -64,14 +64,14 @@ class Ledger:
         quiet.disabled = True
         self._client: dict[str, Any] = {"bootstrap.servers": brokers, "logger": quiet}
         admin = AdminClient(self._client)
-        topics = [NewTopic("numbers", PARTITIONS), *(NewTopic(job, 1) for job in JOBS)]
+        topics = [NewTopic("numbers", PARTITIONS), *(NewTopic(job, 1) for job in jobs)]
         for made in admin.create_topics(topics, request_timeout=120).values():
             made.result()
         self._producer = Producer(self._client | {"enable.idempotence": True})
         reading = {"group.id": "ledger", "enable.auto.commit": False, "isolation.level": "read_committed"}
         reading |= {"enable.partition.eof": True, "fetch.wait.max.ms": 100}
         self._consumer = Consumer(self._client | reading)
-        self._consumer.assign([TopicPartition(job, 0, OFFSET_BEGINNING) for job in JOBS])
+        self._consumer.assign([TopicPartition(job, 0, OFFSET_BEGINNING) for job in jobs])
         self._sender = self._spawn(self._send)
         self._spawn(self._read)
 
@@ -137,7 +137,7 @@ class Ledger:
         """Once the jobs are gone: reads their output to its end, in case a repeat is still on its way."""
         # The reader's consumer serves one thread at a time, and is never free.
         asker = Consumer(self._client | {"group.id": "ledger", "isolation.level": "read_uncommitted"})
-        ends = {job: asker.get_watermark_offsets(TopicPartition(job, 0), timeout=120)[1] for job in JOBS}
+        ends = {job: asker.get_watermark_offsets(TopicPartition(job, 0), timeout=120)[1] for job in self.accounts}
         asker.close()
 
         def is_read() -> bool:

@@ -6,6 +6,6 @@ CREATE INPUT STREAM numbers (n LONG, bucket LONG)
 
 CREATE OUTPUT STREAM counted (n LONG, seen LONG)
   SERDE JsonSerDe
-  SINK KafkaOutput PROPERTIES (brokers = "${brokers}", topic = "cql");
+  SINK KafkaOutput PROPERTIES (brokers = "${brokers}", topic = "${output}");
 
 INSERT INTO counted SELECT max(n), count(*) FROM numbers[RANGE UNBOUNDED] GROUP BY bucket;

@@ -3,14 +3,18 @@
 import contextlib
 import csv
 import os
+import statistics
 import time
 from collections import defaultdict
 from pathlib import Path
 
 from cluster import Cluster
 from hosts import Process
+from waiting import demand
 
 MEBIBYTE = 1 << 20
+# How far the median of a soak's last quarter may lie above that of its second. The first quarter is for warming up.
+GROWTH_MAX = {"memory MiB": 2, "threads": 1, "open files": 2, "disk MiB": 1}
 
 
 def measure(process: Process) -> dict[str, float]:
@@ -39,6 +43,9 @@ class Usage:
         self._ages: defaultdict[str, float] = defaultdict(float)
         # For each kind of thing and measure, the highest value at each sample.
         self._series: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        # The same for each single process and disk.
+        self._lives: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
+        self._samples = 0
         file.write_text("seconds,kind,which,measure,value\n")
 
     def sample(self) -> None:
@@ -58,6 +65,24 @@ class Usage:
             csv.writer(file).writerows([round(now), *row[:3], round(row[3], 2)] for row in rows)
         for key in {(kind, name) for kind, _, name, _ in rows}:
             self._series[key].append(max(value for kind, _, name, value in rows if (kind, name) == key))
+        for kind, which, name, value in rows:
+            self._lives[kind, which, name].append(value)
+        self._samples += 1
+
+    def demand_level(self) -> None:
+        """Prints and judges each process that has lived all along, and each disk but the store's own."""
+        quarter, grown, roles = max(1, self._samples // 4), [], set()
+        print(f"\n{'median of what lived all along':<40}{'second quarter':>15}{'last quarter':>15}")
+        for (kind, which, name), values in sorted(self._lives.items()):
+            if len(values) == self._samples and kind != "store":
+                early, late = statistics.median(values[quarter : 2 * quarter]), statistics.median(values[-quarter:])
+                print(f"{f'{kind} {which}, {name}':<40}{early:>15.1f}{late:>15.1f}")
+                roles.add(kind.split()[-1])
+                if late - early > GROWTH_MAX[name]:
+                    grown.append(f"{kind} {which} from {early:.1f} to {late:.1f} {name}")
+        demand(not grown, f"these grew: {'; '.join(grown)}")
+        for role in ("nimbus", "supervisor", "worker"):
+            demand(role in roles, f"no {role} lived all along, so a leak could not show")
 
     def summary(self) -> str:
         lines = [f"{'highest of any':<32}{'first quarter':>15}{'last quarter':>15}{'whole run':>15}"]
