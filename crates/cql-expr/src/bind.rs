@@ -9,7 +9,7 @@ use downpour_formats::{Type, Zone};
 
 use crate::coerce::{is_integer, is_time, unify};
 use crate::expr::numbered;
-use crate::{Allowance, Expr, ScalarFunction, arithmetic, compare, control, functions, like};
+use crate::{Expr, ScalarFunction, allowance, arithmetic, compare, control, functions, like};
 
 pub(crate) type Bound = Result<Expr, Diagnostic>;
 
@@ -23,8 +23,6 @@ pub struct Environment {
     pub zone: Zone,
     /// The user's functions, by name in lower case. CQL's own names win over them.
     pub functions: BTreeMap<String, Arc<dyn ScalarFunction>>,
-    /// For a one-off query. A job has none, as its results would depend on how its rows are batched.
-    pub allowance: Option<Allowance>,
 }
 
 /// Gives meaning to the parts of an expression that depend on the query around it.
@@ -38,6 +36,7 @@ pub trait Scope {
 ///
 /// The literal NULL alone is a STRING that [`Expr::cast`] and [`Expr::assign`] turn into any type.
 pub fn bind(node: &ast::Expr, scope: &mut dyn Scope, environment: &Environment) -> Result<Expr, Diagnostic> {
+    allowance::check_time();
     if let Some(expr) = scope.resolve(node)? {
         return Ok(expr);
     }

@@ -4,16 +4,23 @@
 //! holds for them is unspecified. That is how a branch not taken is kept from failing its row.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
+use arrow_select::concat::concat;
 use arrow_select::nullif::nullif;
 
-use crate::Expr;
 use crate::batch::Batch;
 use crate::describe::{Form, value_text};
 use crate::expr::{Action, Kind};
 use crate::value::Value;
+use crate::{Expr, allowance};
+
+/// A one-off query computes its rows in pieces, and looks at its allowance between them. They grow while they are quick.
+const PIECE_ROWS: RangeInclusive<usize> = 8..=1024;
+const QUICK: Duration = Duration::from_millis(100);
 
 /// The rows that could not be computed, each with the reason. They may be in any order, and a row may
 /// come more than once; then its first reason is the cause.
@@ -35,6 +42,31 @@ impl Expr {
     /// The columns that the expression uses must have `rows` rows and the types it was bound with;
     /// the others are not looked at.
     pub fn eval(&self, columns: &[ArrayRef], rows: usize, errors: &mut RowErrors) -> ArrayRef {
+        match allowance::held() {
+            Some(_) if rows > *PIECE_ROWS.start() && matches!(self.kind, Kind::Apply(..)) => {
+                self.eval_in_pieces(columns, rows, errors)
+            }
+            _ => self.eval_at_once(columns, rows, errors),
+        }
+    }
+
+    fn eval_in_pieces(&self, columns: &[ArrayRef], rows: usize, errors: &mut RowErrors) -> ArrayRef {
+        let (mut pieces, mut start, mut piece_rows) = (Vec::new(), 0, *PIECE_ROWS.start());
+        while start < rows {
+            let (length, known, began) = (piece_rows.min(rows - start), errors.len(), Instant::now());
+            let slice =
+                |column: &ArrayRef| if column.len() == rows { column.slice(start, length) } else { column.clone() };
+            pieces.push(self.eval_at_once(&Vec::from_iter(columns.iter().map(slice)), length, errors));
+            errors[known..].iter_mut().for_each(|(row, _)| *row += start);
+            start += length;
+            if piece_rows < *PIECE_ROWS.end() && began.elapsed() < QUICK {
+                piece_rows *= 2;
+            }
+        }
+        concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref))).expect("the pieces have one type")
+    }
+
+    fn eval_at_once(&self, columns: &[ArrayRef], rows: usize, errors: &mut RowErrors) -> ArrayRef {
         let known = errors.len();
         let array = Frame { columns, rows, errors }.value(self, None).into_array(rows);
         if errors.len() == known {
@@ -49,6 +81,18 @@ impl Expr {
 
 impl<'a> Frame<'a, '_> {
     pub fn value<'v>(&mut self, expr: &'v Expr, selection: Selection) -> Value<'v>
+    where
+        'a: 'v,
+    {
+        let Some(held) = allowance::held() else { return self.compute(expr, selection) };
+        let known = self.errors.len();
+        let value = self.compute(expr, selection);
+        let reasons: usize = self.errors[known..].iter().map(|error| size_of_val(error) + error.1.len()).sum();
+        allowance::hold_only(held + value.bytes(self.rows) + reasons as u64);
+        value
+    }
+
+    fn compute<'v>(&mut self, expr: &'v Expr, selection: Selection) -> Value<'v>
     where
         'a: 'v,
     {

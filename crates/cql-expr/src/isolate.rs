@@ -8,9 +8,9 @@ use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter;
 use arrow_select::interleave::interleave;
 
-use crate::RowErrors;
 use crate::batch::Batch;
 use crate::value::Value;
+use crate::{RowErrors, allowance};
 
 /// Computes some rows from their arguments. It may blame single rows, or fail as a whole.
 pub(crate) type Attempt<'a> = &'a dyn Fn(&[Value], usize, &mut RowErrors) -> Result<ArrayRef, String>;
@@ -37,6 +37,7 @@ pub(crate) fn isolate(name: &str, batch: &mut Batch, wanted: Option<&BooleanBuff
 
     let mut pending: Vec<Range<usize>> = (count > 0).then_some(0..count).into_iter().collect();
     while let Some(run) = pending.pop() {
+        allowance::check_time();
         match try_run(&args, &run, batch, attempt) {
             Ok((array, blamed)) => {
                 errors.extend(blamed.into_iter().map(|(row, reason)| (run.start + row, reason)));

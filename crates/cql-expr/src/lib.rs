@@ -7,6 +7,7 @@
 //! Operators, casts and CQL's own functions have kernels here. Any other name is looked up among the
 //! user's [`ScalarFunction`]s and then among DataFusion's functions, whose types go no further than this crate.
 
+pub mod allowance;
 mod arithmetic;
 mod batch;
 mod bind;
@@ -30,5 +31,5 @@ pub use coerce::common_type;
 pub use compare::compare_strings;
 pub use eval::RowErrors;
 pub use expr::Expr;
-pub use foreign::{Allowance, ForeignAccumulator, ForeignAggregate};
+pub use foreign::{ForeignAccumulator, ForeignAggregate};
 pub use functions::{ScalarFunction, function_names};

@@ -53,6 +53,13 @@ impl<'a> Value<'a> {
         if self.is_constant() { self.clone() } else { Value::column(Cow::Owned(pick(&self.array)), self.ty) }
     }
 
+    /// The memory that so many rows take once each has a copy of its own.
+    pub fn bytes(&self, rows: usize) -> u64 {
+        let width = self.array.data_type().primitive_width().unwrap_or(if self.ty == Type::Boolean { 1 } else { 16 });
+        let texts = self.array.as_string_view_opt().map_or(0, |texts| texts.lengths().map(u64::from).sum());
+        (rows * width) as u64 + texts * if self.is_constant() { rows as u64 } else { 1 }
+    }
+
     pub fn into_array(self, rows: usize) -> ArrayRef {
         if !self.is_constant() || rows == 1 {
             return self.array.into_owned();

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use arrow_array::ArrayRef;
-use downpour_cql_expr::{Allowance, Environment, Expr};
+use downpour_cql_expr::allowance::{self, Overdrawn};
+use downpour_cql_expr::{Environment, Expr};
 use downpour_cql_syntax::Diagnostic;
 use downpour_cql_syntax::ast::{FromClause, Relation, StatementKind};
 use downpour_engine::JobHandle;
@@ -95,7 +96,13 @@ impl Views {
                 _ => Cell::Text(text),
             }
         };
-        let rows = rows.map(|row| writers.iter().map(|writer| cell(row, writer)).collect()).collect();
+        let row = |row| {
+            let cells: Vec<Cell> = writers.iter().map(|writer| cell(row, writer)).collect();
+            let text = |cell: &Cell| if let Cell::Number(text) | Cell::Text(text) = cell { text.len() } else { 0 };
+            allowance::hold((size_of_val(&cells[..]) + cells.iter().map(text).sum::<usize>()) as u64);
+            cells
+        };
+        let rows = rows.map(row).collect();
         Table { columns: columns.iter().map(|column| column.name.clone()).collect(), rows, cut }
     }
 
@@ -166,6 +173,23 @@ impl Queries for Views {
     }
 
     fn select(&self, job: &JobHandle, sql: &str, timeout: Duration) -> Result<Table> {
+        bounded(timeout, || self.run_select(job, sql, timeout))
+    }
+
+    fn call(&self, job: &JobHandle, function: &str, arguments: &str, timeout: Duration) -> Result<Table> {
+        bounded(timeout, || self.look_up(job, function, arguments, timeout))
+    }
+}
+
+fn bounded(timeout: Duration, work: impl FnOnce() -> Result<Table>) -> Result<Table> {
+    allowance::within(timeout, work).map_err(|overdrawn| match overdrawn {
+        Overdrawn::Time => QueryError::Deadline(timeout),
+        Overdrawn::Memory(why) => QueryError::Invalid(why),
+    })?
+}
+
+impl Views {
+    fn run_select(&self, job: &JobHandle, sql: &str, timeout: Duration) -> Result<Table> {
         let invalid = |error: Diagnostic| QueryError::Invalid(error.render("query", sql));
         let statements = downpour_cql_syntax::parse(sql).map_err(invalid)?;
         let [StatementKind::Select(query)] =
@@ -177,8 +201,7 @@ impl Queries for Views {
             FromClause::Source(source) if let Relation::Named(name) = &source.relation => self.find(&name.text)?,
             _ => &self.views[0],
         };
-        let environment = Environment { allowance: Some(Allowance::default()), ..self.environment.clone() };
-        let (select, columns) = one_off(query, &found.0, &environment).map_err(invalid)?;
+        let (select, columns) = one_off(query, &found.0, &self.environment).map_err(invalid)?;
         let (rows, cut) = self.read(job, found, &Request::default(), timeout)?;
         let mut setting = Setting {
             tally: Tally::new("", &self.environment.zone),
@@ -191,7 +214,7 @@ impl Queries for Views {
         check(&setting.tally).map(|()| self.table(&columns, &output.columns, 0..output.rows, cut))
     }
 
-    fn call(&self, job: &JobHandle, function: &str, arguments: &str, timeout: Duration) -> Result<Table> {
+    fn look_up(&self, job: &JobHandle, function: &str, arguments: &str, timeout: Duration) -> Result<Table> {
         let found @ (view, _) = self.find(function)?;
         let (keys, count) = self.keys(view, arguments)?;
         let (starts, groups) = keys.split_at(usize::from(view.is_windowed));

@@ -9,7 +9,6 @@ mod size;
 pub use accumulator::ForeignAccumulator;
 pub use aggregate::ForeignAggregate;
 pub(crate) use scalar::{bind_scalar, is_scalar};
-pub use size::Allowance;
 
 /// The names of the scalar functions and the aggregates.
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {

@@ -11,7 +11,7 @@ use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Type, Zone};
 
 use super::bridge::{Bridge, must_stay_a_call, our_type, reason, refusal};
-use super::size::{Allowance, affordable_rows, at_least_zero};
+use super::size::{affordable_rows, at_least_zero};
 use crate::Expr;
 use crate::bind::Bound;
 use crate::describe::Form;
@@ -52,13 +52,7 @@ pub(crate) fn is_scalar(name: &str) -> bool {
 }
 
 /// Binds a call of a function for which [`is_scalar`] holds.
-pub(crate) fn bind_scalar(
-    name: &str,
-    mut args: Vec<Expr>,
-    span: Span,
-    zone: &Zone,
-    allowance: Option<Allowance>,
-) -> Bound {
+pub(crate) fn bind_scalar(name: &str, mut args: Vec<Expr>, span: Span, zone: &Zone) -> Bound {
     let function = &FUNCTIONS[name];
     if let ("lpad" | "rpad", [_, length, ..]) = (name, &mut args[..]) {
         *length = at_least_zero(length.clone());
@@ -73,7 +67,7 @@ pub(crate) fn bind_scalar(
     let volatile = function.signature().volatility == Volatility::Volatile;
     let (ty, name) = (call.ty, name.to_owned());
     let operation = Operation::new(Form::Function(function.name().to_owned()), move |batch| {
-        let wanted = affordable_rows(call.function.name(), batch, allowance.as_ref());
+        let wanted = affordable_rows(call.function.name(), batch);
         isolate(&name, batch, wanted.as_ref(), &|args, rows, _| {
             call.invoke(rows, |index| call.bridge.send(index, &args[index].clone().into_array(rows)))
         })

@@ -1,30 +1,18 @@
-//! Keeps a row from asking a function for more text than memory can hold.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//! Keeps a row from asking a function for more text than memory can hold, or for minutes of work.
 
 use arrow_buffer::BooleanBuffer;
 use downpour_formats::Type;
 
-use crate::Expr;
 use crate::batch::Batch;
 use crate::coerce::is_integer;
 use crate::describe::Form;
 use crate::expr::Operation;
+use crate::{Expr, allowance};
 
 /// The most bytes by which a function may lengthen one value.
 const GROWTH_BYTES_MAX: u64 = 1 << 20;
-const ALLOWANCE_BYTES: u64 = 256 << 20;
-
-/// Bounds the text that all calls of some expressions add, over all rows. Its clones share one count.
-#[derive(Clone, Default)]
-pub struct Allowance(Arc<AtomicU64>);
-
-impl Allowance {
-    fn covers(&self, bytes: u64) -> bool {
-        self.0.fetch_add(bytes, Relaxed) + bytes <= ALLOWANCE_BYTES
-    }
-}
+/// The steps that a function may take for one value, if they are the product of two lengths.
+const STEPS_MAX: u64 = 100_000_000;
 
 /// How many bytes a function would add to its first argument in each row, if the rows can make that large.
 fn growth<'a>(name: &str, batch: &Batch<'a>) -> Option<Box<dyn Fn(usize) -> u64 + 'a>> {
@@ -56,25 +44,34 @@ fn growth<'a>(name: &str, batch: &Batch<'a>) -> Option<Box<dyn Fn(usize) -> u64 
     }
 }
 
-/// The rows that `name` should be given, with an error for each selected row that is left out.
-pub(super) fn affordable_rows(name: &str, batch: &mut Batch, allowance: Option<&Allowance>) -> Option<BooleanBuffer> {
-    let Some(growth) = growth(name, batch) else { return batch.selection.cloned() };
+/// The selected rows that `is_affordable`, with an error for each of the others.
+fn select(batch: &mut Batch, why: impl Fn() -> String, is_affordable: impl Fn(usize) -> bool) -> BooleanBuffer {
     let nulls = batch.nulls();
-    let rows = BooleanBuffer::collect_bool(batch.rows, |row| {
+    BooleanBuffer::collect_bool(batch.rows, |row| {
         if batch.selection.is_some_and(|selection| !selection.value(row)) {
             return false;
         }
-        let affordable = growth(row) <= GROWTH_BYTES_MAX;
+        let affordable = is_affordable(row);
         if !affordable && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-            batch.errors.push((row, format!("{name}: the result would grow by more than 1 MiB")));
+            batch.errors.push((row, why()));
         }
         affordable
-    });
-    if allowance.is_some_and(|allowance| !allowance.covers(rows.set_indices().map(&growth).sum())) {
-        let why = format!("{name}: the query would make more than {} MiB of text", ALLOWANCE_BYTES >> 20);
-        batch.errors.extend(rows.set_indices().next().map(|row| (row, why)));
-        return Some(BooleanBuffer::new_unset(batch.rows));
+    })
+}
+
+/// The rows that `name` should be given, with an error for each selected row that is left out.
+pub(super) fn affordable_rows(name: &str, batch: &mut Batch) -> Option<BooleanBuffer> {
+    if let ("levenshtein", [left, right]) = (name, batch.args)
+        && [left.ty, right.ty] == [Type::String; 2]
+    {
+        let (left, right) = (left.strings(), right.strings());
+        let why = || format!("{name}: the product of the two lengths is more than {STEPS_MAX}");
+        return Some(select(batch, why, |row| left(row).len() as u64 * right(row).len() as u64 <= STEPS_MAX));
     }
+    let Some(growth) = growth(name, batch) else { return batch.selection.cloned() };
+    let why = || format!("{name}: the result would grow by more than 1 MiB");
+    let rows = select(batch, why, |row| growth(row) <= GROWTH_BYTES_MAX);
+    allowance::grow(name, || rows.set_indices().map(&growth).sum());
     Some(rows)
 }
 

@@ -20,7 +20,7 @@ use crate::bind::{Bound, Operand};
 use crate::coerce::is_integer;
 use crate::describe::Form;
 use crate::expr::Operation;
-use crate::{Allowance, Environment, Expr, ForeignAggregate, foreign};
+use crate::{Environment, Expr, ForeignAggregate, foreign};
 
 /// A function with a kernel of ours.
 struct Builtin {
@@ -97,15 +97,7 @@ pub(crate) fn check_scalar(call: &ast::Call, span: Span, environment: &Environme
 /// Binds a call that [`check_scalar`] has passed.
 pub(crate) fn call(name: &str, operands: Vec<Operand>, span: Span, environment: &Environment) -> Bound {
     let (args, spans) = operands.into_iter().unzip();
-    let mut call = Call {
-        name,
-        parameters: "",
-        args,
-        spans,
-        span,
-        zone: &environment.zone,
-        allowance: environment.allowance.clone(),
-    };
+    let mut call = Call { name, parameters: "", args, spans, span, zone: &environment.zone };
     if let Some(builtin) = builtins().find(|builtin| builtin.name == name) {
         call.parameters = builtin.parameters;
         if !builtin.arity().contains(&call.args.len()) {
@@ -129,7 +121,6 @@ struct Call<'a> {
     spans: Vec<Span>,
     span: Span,
     zone: &'a Zone,
-    allowance: Option<Allowance>,
 }
 
 impl Call<'_> {
@@ -182,7 +173,7 @@ impl Call<'_> {
 
     /// Leaves the call to DataFusion's function of the same name.
     fn delegate(self) -> Bound {
-        foreign::bind_scalar(self.name, self.args, self.span, self.zone, self.allowance)
+        foreign::bind_scalar(self.name, self.args, self.span, self.zone)
     }
 }
 

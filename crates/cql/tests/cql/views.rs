@@ -1,6 +1,9 @@
 //! Views, read while their job runs.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
+
+use downpour_engine::query::QueryError;
 
 use crate::live::Live;
 
@@ -27,6 +30,21 @@ fn a_batch_view_is_keyed_by_its_window_and_shows_the_open_one() {
         view("SELECT k, sum(v) AS total FROM s[RANGE 100 MILLISECONDS BATCH] GROUP BY k", "a,1,0\na,2,99\na,4,310");
     assert_eq!(job.call("totals", r#"[[300, "a"], [0, "a"], [100, "a"]]"#).unwrap(), ["300,a,4", "0,a,3"]);
     assert!(job.call("totals", "soon a").unwrap_err().contains("\"soon\" is not a LONG"));
+}
+
+#[test]
+fn a_one_off_select_is_computed_in_pieces_and_ends_at_its_deadline() {
+    let job =
+        view("SELECT v, count(*) AS n FROM s GROUP BY v", &String::from_iter((1..=3000).map(|v| format!("a,{v},0\n"))));
+    assert_eq!(job.select("SELECT sum(strlength(tostring(v * 2))) FROM totals").unwrap(), ["11448"]);
+    let overflow = job.select("SELECT v + 2147480648 FROM totals");
+    assert!(overflow.unwrap_err().contains("3000 + 2147480648 does not fit"));
+
+    // Its rows come at once, and computing them all would take minutes even when optimised.
+    let distance = "levenshtein(lpad(tostring(v), 500, 'a'), lpad(tostring(n), 500, 'b'))";
+    let (sql, time) = (format!("SELECT {} FROM totals", [distance; 100].join(", ")), Duration::from_secs(1));
+    assert_eq!(job.handle.select(&sql, time), Err(QueryError::Deadline(time)));
+    assert_eq!(job.select("SELECT count(*) FROM totals").unwrap(), ["3000"]);
 }
 
 #[test]
