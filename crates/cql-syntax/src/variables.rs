@@ -1,5 +1,7 @@
 //! Replaces `${…}` in string literals. This happens after lexing, so a value can never become CQL.
 
+use std::collections::BTreeSet;
+
 use downpour_formats::nearest;
 
 use crate::{Diagnostic, Span};
@@ -12,13 +14,13 @@ use crate::{Diagnostic, Span};
 #[derive(Clone, Default)]
 pub struct Variables {
     values: Vec<(String, String)>,
-    used: Vec<String>,
+    used: BTreeSet<String>,
 }
 
 impl Variables {
     /// Takes names and values. Of two with the same name, the later wins.
     pub fn new(values: &[(String, String)]) -> Self {
-        Variables { values: values.to_vec(), used: Vec::new() }
+        Variables { values: values.to_vec(), used: BTreeSet::new() }
     }
 
     /// The names that scripts have asked for so far, set or not.
@@ -28,18 +30,22 @@ impl Variables {
 
     /// The names that were given but that no script has asked for.
     pub fn unused(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().map(|(name, _)| name).filter(|name| !self.used.contains(name)).map(String::as_str)
+        self.values.iter().map(|(name, _)| name).filter(|name| !self.used.contains(*name)).map(String::as_str)
     }
 
     pub(crate) fn expand(&mut self, written: &str, span: Span) -> Result<String, Diagnostic> {
         let mut value = String::new();
         let mut rest = written;
+        // Searching afresh from each of many openings would take quadratic time.
+        let after_last_closing = written.len() - written.rfind('}').unwrap_or(0);
         while let Some((before, after)) = rest.split_once("${") {
             value.push_str(before);
             rest = after;
             if before.ends_with('$') {
                 value.push('{');
-            } else if let Some((reference, after)) = after.split_once('}')
+            } else if after.len() >= after_last_closing
+                && starts_reference(after)
+                && let Some((reference, after)) = after.split_once('}')
                 && let Some(replacement) = self.resolve(reference, span)?
             {
                 value.push_str(&replacement);
@@ -63,9 +69,7 @@ impl Variables {
         if !is_name(name) {
             return Ok(None);
         }
-        if !self.used().any(|used| used == name) {
-            self.used.push(name.to_owned());
-        }
+        self.used.insert(name.to_owned());
         let given = self.values.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
         given.or(default).map(Some).ok_or_else(|| {
             let hint = match nearest(name, self.unused()) {
@@ -77,6 +81,19 @@ impl Variables {
     }
 }
 
+/// Whether the text after an opening has a name, and then its end or a default.
+fn starts_reference(text: &str) -> bool {
+    let names = |text: &str| {
+        let (name, rest) = text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()));
+        is_name(name) && (rest.starts_with('}') || rest.starts_with(":-"))
+    };
+    names(text) || text.strip_prefix("env:").is_some_and(names)
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || "_.-".contains(c)
+}
+
 fn is_name(text: &str) -> bool {
-    text.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) && text.chars().any(char::is_alphabetic)
+    text.chars().all(is_in_name) && text.chars().any(char::is_alphabetic)
 }

@@ -114,7 +114,7 @@ fn planned(script: &Script, options: &Options, is_whole: bool) -> Result<(Planne
     if !planned.errors.is_empty() {
         return Err(script.errors(&planned.errors));
     }
-    let warnings = planned.warnings.iter().map(|warning| script.render(warning)).collect();
+    let warnings = script.render_all(&planned.warnings);
     let checked = Checked { streams: planned.streams.clone(), printed: planned.printed.clone(), warnings };
     Ok((planned, checked))
 }

@@ -5,6 +5,9 @@ use downpour_cql_syntax::{Diagnostic, Span, Variables, parse_with};
 
 use crate::{Options, ScriptErrors};
 
+/// Of errors, and of warnings. Finding the line of each takes a pass over the script.
+pub const DIAGNOSTICS_MAX: usize = 100;
+
 pub struct Script<'a> {
     file_name: &'a str,
     original: &'a str,
@@ -29,7 +32,7 @@ impl<'a> Script<'a> {
             _ => None,
         });
         if let Some((path, rest)) = load {
-            let saved = std::fs::read_to_string(&path.value).map_err(|error| {
+            let saved = downpour_formats::read_definition_text(&path.value).map_err(|error| {
                 let error = Diagnostic::new(path.span, format!("cannot read \"{}\": {error}", path.written));
                 script.errors(&[error.hint("save a plan with EXPLAIN APPLICATION name \"path\"")])
             })?;
@@ -52,7 +55,7 @@ impl<'a> Script<'a> {
         Ok(())
     }
 
-    pub fn render(&self, diagnostic: &Diagnostic) -> String {
+    fn render(&self, diagnostic: &Diagnostic) -> String {
         match &self.loaded {
             None => diagnostic.render(self.file_name, self.original),
             Some((path, length, _)) if diagnostic.span.start < *length => diagnostic.render(path, &self.text),
@@ -64,7 +67,13 @@ impl<'a> Script<'a> {
         }
     }
 
+    pub fn render_all(&self, diagnostics: &[Diagnostic]) -> Vec<String> {
+        let shown = diagnostics.iter().take(DIAGNOSTICS_MAX).map(|diagnostic| self.render(diagnostic));
+        let more = || format!("{}: there are more, but only the first {DIAGNOSTICS_MAX} are shown", self.file_name);
+        shown.chain((diagnostics.len() > DIAGNOSTICS_MAX).then(more)).collect()
+    }
+
     pub fn errors(&self, errors: &[Diagnostic]) -> ScriptErrors {
-        ScriptErrors(errors.iter().map(|error| self.render(error)).collect())
+        ScriptErrors(self.render_all(errors))
     }
 }

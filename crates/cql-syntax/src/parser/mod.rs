@@ -23,6 +23,8 @@ pub const EXPRESSION_DEPTH_MAX: usize = 128;
 /// The most subqueries that may stand one inside another.
 pub const SUBQUERY_DEPTH_MAX: usize = 16;
 
+const STATEMENTS_MAX: usize = 20_000;
+
 type Parsed<T> = Result<T, Diagnostic>;
 
 pub(crate) struct Parser<'a> {
@@ -35,6 +37,8 @@ pub(crate) struct Parser<'a> {
     bare_alias: Option<(usize, Vec<&'static str>)>,
     expression_depth: usize,
     subquery_depth: usize,
+    /// How much text the branches of `FROM … INSERT` have shared so far.
+    shared_bytes: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -45,7 +49,17 @@ impl<'a> Parser<'a> {
             return Err(lexical_error(&source[bad.span.start..bad.span.end], bad.span));
         }
         let (tried, bare_alias) = (Vec::new(), None);
-        Ok(Parser { source, tokens, at: 0, variables, tried, bare_alias, expression_depth: 0, subquery_depth: 0 })
+        Ok(Parser {
+            source,
+            tokens,
+            at: 0,
+            variables,
+            tried,
+            bare_alias,
+            expression_depth: 0,
+            subquery_depth: 0,
+            shared_bytes: 0,
+        })
     }
 
     fn kind(&self, ahead: usize) -> Option<TokenKind> {

@@ -4,6 +4,9 @@ use super::{Parsed, Parser, nearest_keyword};
 use crate::ast::{FromClause, Insert, Name, OrderKey, Query, SelectItem};
 use crate::{Diagnostic, Span, TokenKind};
 
+/// Each branch of `FROM … INSERT` gets a copy of the source, so a short script could stand for an enormous one.
+const SHARED_BYTES_MAX: usize = 1 << 20;
+
 impl Parser<'_> {
     /// A query whose SELECT, at `start`, has been taken.
     pub(super) fn query(&mut self, start: Span) -> Parsed<Box<Query>> {
@@ -40,6 +43,14 @@ impl Parser<'_> {
             let start = self.span();
             if !self.eat_phrase("INSERT INTO")? {
                 return if inserts.is_empty() { Err(self.expected("INSERT")) } else { Ok(inserts) };
+            }
+            self.shared_bytes += if inserts.is_empty() { 0 } else { source.span.end - source.span.start };
+            if self.shared_bytes > SHARED_BYTES_MAX {
+                return Err(Diagnostic::new(
+                    start,
+                    "the branches of FROM … INSERT repeat more than 1 MiB of their sources",
+                )
+                .hint("INSERT the source into a stream, and let the branches read that"));
             }
             let (target, select, items) = (self.insert_target()?, self.optional_select()?, self.select_list()?);
             let query = self.clauses(items, from.clone(), select)?;

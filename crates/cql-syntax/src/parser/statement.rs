@@ -1,6 +1,6 @@
 //! Statements, apart from the queries inside them.
 
-use super::{Parsed, Parser};
+use super::{Parsed, Parser, STATEMENTS_MAX};
 use crate::ast::{Component, External, Insert, Name, Property, Statement, StatementKind, Text};
 use crate::{Diagnostic, Span, TokenKind};
 
@@ -20,6 +20,10 @@ impl Parser<'_> {
                 return Ok(statements);
             }
             let start = self.span();
+            if statements.len() == STATEMENTS_MAX {
+                return Err(Diagnostic::new(start, format!("a script may have at most {STATEMENTS_MAX} statements"))
+                    .hint("split it into several jobs"));
+            }
             let kind = self.statement()?;
             statements.push(Statement { kind, span: self.since(start) });
             if self.kind(0).is_some() && !self.eat(";") {

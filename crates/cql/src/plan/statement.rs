@@ -11,6 +11,7 @@ use super::scope::{Fields, RowScope};
 use super::settings::{ADVANCE_WHEN_IDLE, EMPTY_WINDOWS, Settings};
 use super::{Kind, Logic, NODES_MAX, Ordered, Plan, Planner, Program, Result, already_reported, fail};
 use crate::Options;
+use crate::script::DIAGNOSTICS_MAX;
 
 /// The SUBMIT or EXPLAIN that ends a script.
 pub struct Closing {
@@ -67,12 +68,9 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
     let (mut closing, mut printed) = (None, Vec::new());
     for (statement, answer) in statements.iter().zip(answers) {
         let (span, is_submitted) = (statement.span, matches!(closing, Some(Closing { explain: None, .. })));
-        if is_submitted || planner.plan.nodes.len() > NODES_MAX {
-            let (message, hint) = match is_submitted {
-                true => ("nothing can follow SUBMIT", "a script is one job: put the rest in a script of its own"),
-                false => ("the job has too many queries", "split it into several jobs"),
-            };
-            planner.errors.push(Diagnostic::new(span, message).hint(hint));
+        if is_submitted {
+            let error = Diagnostic::new(span, "nothing can follow SUBMIT");
+            planner.errors.push(error.hint("a script is one job: put the rest in a script of its own"));
             break;
         }
         printed.extend(answer);
@@ -88,6 +86,13 @@ pub fn plan(statements: &[Statement], options: &Options, is_whole: bool) -> Plan
         match planner.statement(statement) {
             Ok(answer) => printed.extend(answer),
             Err(error) => planner.report(error, defined_by(statement)),
+        }
+        if planner.plan.nodes.len() > NODES_MAX {
+            let error = Diagnostic::new(span, "the job has too many queries");
+            planner.errors.push(error.hint("split it into several jobs"));
+        }
+        if planner.must_give_up() {
+            break;
         }
     }
     if is_whole && planner.errors.is_empty() {
@@ -121,6 +126,10 @@ fn defined_by(statement: &Statement) -> Option<&Name> {
 }
 
 impl Planner<'_> {
+    fn must_give_up(&self) -> bool {
+        self.plan.nodes.len() > NODES_MAX || self.errors.len() > DIAGNOSTICS_MAX
+    }
+
     fn report(&mut self, error: Diagnostic, defined: Option<&Name>) {
         self.broken.extend(defined.map(|name| name.text.clone()));
         let calls_broken = |name: &String| error.message == format!("there is no function \"{name}\"");
@@ -151,6 +160,9 @@ impl Planner<'_> {
             StatementKind::MultiInsert(inserts) => {
                 for insert in inserts {
                     self.insert_query(insert).unwrap_or_else(|error| self.report(error, Some(&insert.target)));
+                    if self.must_give_up() {
+                        break;
+                    }
                 }
             }
             StatementKind::Select(query) => {

@@ -53,8 +53,9 @@ impl Arguments {
     pub fn variables(&self, given: &Variables) -> Result<flux::Variables, Error> {
         let mut variables = flux::Variables { reads_environment: self.env_filter, ..Default::default() };
         if let Some(path) = &self.filter {
-            let bytes =
-                std::fs::read(path).map_err(|it| Error::new(format!("cannot read {}: {it}", path.display())))?;
+            let bytes = std::fs::File::open(path)
+                .and_then(downpour_formats::read_definition)
+                .map_err(|it| Error::new(format!("cannot read {}: {it}", path.display())))?;
             // Java has long written these files in Latin-1.
             let latin = |error: std::string::FromUtf8Error| error.into_bytes().into_iter().map(char::from).collect();
             variables.add_properties(&String::from_utf8(bytes).unwrap_or_else(latin));

@@ -35,7 +35,7 @@ pub(super) fn check(framing: &Framing, bytes: &Bytes, envelopes: &Envelopes, rea
                     Err(reason) => fault(reason),
                     Ok(record) => {
                         text.extend_from_slice(record.as_bytes());
-                        let is_blank = record.trim_ascii().is_empty();
+                        let is_blank = record.trim_ascii().is_empty() || framing.is_blank_row(record.as_bytes());
                         if is_blank || record.ends_with('\r') || memchr(b'\n', record.as_bytes()).is_some() {
                             if reads_wholes {
                                 wholes.push(start..text.len());
@@ -60,6 +60,7 @@ pub(super) fn check(framing: &Framing, bytes: &Bytes, envelopes: &Envelopes, rea
 fn are_plain_lines(framing: &LineFraming, bytes: &[u8], envelopes: &Envelopes) -> bool {
     let count = envelopes.each.len();
     framing.encoding == UTF_8
+        && framing.blank_row_separator.is_none()
         && envelopes.bytes_max < framing.bytes_max
         && !envelopes.any_starts_blank
         && (dispatch!(Level::new(), simd => count_unprintable(simd, bytes)) == count

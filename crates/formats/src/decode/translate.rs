@@ -8,6 +8,9 @@ use bytes::Bytes;
 use crate::serdes::inner;
 use crate::{BadRecord, Chunk, Column, Decoded, Decoder, Format, Origins, Splitter, Type, Zone};
 
+/// Of one chunk. Avro messages of a few bytes can each stand for kilobytes, and a decoder's offsets have 31 bits.
+const TEXT_BYTES_MAX: usize = 1 << 30;
+
 /// Respells records.
 pub(crate) trait Translator: Send + 'static {
     /// Whether a message may hold any bytes, rather than UTF-8.
@@ -104,7 +107,11 @@ impl<T: Translator> Decoder for Translating<T> {
         let (mut rows, mut record_of_row, mut skipped) = (JsonRows::default(), Vec::with_capacity(records), 0);
         for record in 0..records {
             let (length, count) = (rows.text.len(), rows.deletes.len());
-            match self.translator.translate(origins.find(record).1, &mut rows) {
+            let outcome = match length {
+                ..TEXT_BYTES_MAX => self.translator.translate(origins.find(record).1, &mut rows),
+                _ => Err("the messages that were read together with it expand to more than 1 GiB".into()),
+            };
+            match outcome {
                 Ok(()) if rows.deletes.len() == count => skipped += 1,
                 Ok(()) => record_of_row.resize(rows.deletes.len(), record as u32),
                 Err(reason) => {

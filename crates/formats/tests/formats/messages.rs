@@ -28,6 +28,15 @@ fn line_breaks_are_ordinary_bytes() {
 }
 
 #[test]
+fn a_message_of_only_separators_is_no_blank_row_to_pass_over() {
+    for serde in ["CSVSerDe", "SimpleSerDe"] {
+        let rows = read(&stream(serde, "n INT, m INT", &[("header", "true")]), &[",", "1,2", ",,"]);
+        let rows: Vec<_> = rows.iter().map(|row| row.as_deref().unwrap_or("bad")).collect();
+        assert_eq!(rows, ["∅|∅", "1|2", "bad"]);
+    }
+}
+
+#[test]
 fn no_message_changes_what_another_gives() {
     let pieces: [&[u8]; 14] = [
         b"1",

@@ -11,7 +11,12 @@ use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 use super::parts::Included;
 use super::substitution::Substitution;
 
-const FILE_BYTES_MAX: u64 = 16 << 20;
+/// Of components, of spouts and of bolts. Each is compared with the others, and a chain of references is freed by recursion.
+const OBJECTS_MAX: usize = 2048;
+const INCLUDES_MAX: usize = 100;
+const DEPTH_MAX: usize = 64;
+/// Each scalar is one, and so are the start and the end of each list or map. An alias counts as what it stands for.
+const EVENTS_MAX: usize = 1_000_000;
 
 /// Something written, with its file and line.
 pub struct Placed<T> {
@@ -154,15 +159,8 @@ fn placed<T>(file: &str, written: Option<Vec<Spanned<T>>>) -> Vec<Placed<T>> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    use std::io::Read;
-
-    let unreadable = |cause: &dyn std::fmt::Display| Error::new(format!("cannot read {}: {cause}", path.display()));
-    let mut text = String::new();
-    match std::fs::File::open(path).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)) {
-        Err(error) => Err(unreadable(&error)),
-        Ok(length) if length as u64 > FILE_BYTES_MAX => Err(unreadable(&"it is larger than 16 MiB")),
-        Ok(_) => Ok(text),
-    }
+    downpour_formats::read_definition_text(path)
+        .map_err(|cause| Error::new(format!("cannot read {}: {cause}", path.display())))
 }
 
 fn parse(file: &str, text: &str, substitution: &mut Substitution) -> Result<Written> {
@@ -172,6 +170,7 @@ fn parse(file: &str, text: &str, substitution: &mut Substitution) -> Result<Writ
         strict_booleans: true,
         coerce_quoted_scalars: true,
         with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: DEPTH_MAX, max_events: EVENTS_MAX },
     };
     serde_saphyr::from_str_with_options(&substitution.apply(file, text)?, options).map_err(|error| {
         let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
@@ -185,6 +184,9 @@ impl Document {
         let file = path.display().to_string();
         let mut main = parse(&file, &read(path)?, substitution)?;
         let (includes, mut document) = (placed(&file, main.includes.take()), Self::default());
+        if let Some(extra) = includes.get(INCLUDES_MAX) {
+            return Err(extra.error(format!("a file may have at most {INCLUDES_MAX} includes")));
+        }
         document.merge(&file, main, false)?;
         for include in includes {
             let path = include.value.path(path.parent().unwrap_or(Path::new("")));
@@ -230,9 +232,13 @@ impl Document {
                 if !ids.insert(id.clone()) {
                     return Err(definition.error(format!("the id \"{id}\" is used twice")));
                 }
+                let is_full = known.len() == OBJECTS_MAX;
                 match known.iter_mut().find(|other| other.value.id == definition.value.id) {
                     Some(other) if overrides => *other = definition,
                     Some(_) => {}
+                    None if is_full => {
+                        return Err(definition.error(format!("this list may have at most {OBJECTS_MAX} objects")));
+                    }
                     None => known.push(definition),
                 }
             }

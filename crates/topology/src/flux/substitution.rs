@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use downpour_engine::{Error, Result};
-use downpour_formats::nearest;
+use downpour_formats::{DEFINITION_BYTES_MAX, nearest};
+
+const WARNINGS_MAX: usize = 100;
 
 /// The values for a Flux file's `${name}`. They may be secrets, so there is no `Debug`.
 #[derive(Clone, Default)]
@@ -19,10 +21,11 @@ impl Variables {
     pub fn add_properties(&mut self, text: &str) {
         let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_start);
         while let Some(line) = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!'])) {
-            let mut entry = line.to_owned();
-            while entry.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+            let (mut entry, mut last) = (line.to_owned(), line);
+            while last.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
                 entry.pop();
-                entry.push_str(lines.next().unwrap_or_default());
+                last = lines.next().unwrap_or_default();
+                entry.push_str(last);
             }
             let mut is_escaped = false;
             let end = entry.find(|letter: char| {
@@ -97,6 +100,10 @@ impl<'a> Substitution<'a> {
                 }
                 result += before;
                 result += &value.unwrap_or_else(|| self.missing(file, number, name));
+                if result.len() > DEFINITION_BYTES_MAX {
+                    let why = format!("its variables make the file larger than {} MiB", DEFINITION_BYTES_MAX >> 20);
+                    return Err(Error::new(format!("{file}:{number}: {why}")));
+                }
                 rest = after;
             }
             result += rest;
@@ -105,6 +112,13 @@ impl<'a> Substitution<'a> {
     }
 
     fn missing(&mut self, file: &str, line: u64, name: &str) -> String {
+        if self.warnings.len() < WARNINGS_MAX {
+            self.warn_of(file, line, name);
+        }
+        format!("${{{name}}}")
+    }
+
+    fn warn_of(&mut self, file: &str, line: u64, name: &str) {
         let hint = match nearest(name, self.variables.values.keys().map(String::as_str)) {
             _ if name.starts_with("ENV-") && !self.variables.reads_environment => "add --env-filter".to_owned(),
             _ if name.starts_with("ENV-") => "set it in the environment".to_owned(),
@@ -112,7 +126,6 @@ impl<'a> Substitution<'a> {
             None => "give it one with --set or --filter".to_owned(),
         };
         self.warnings.push(format!("{file}:{line}: ${{{name}}} has no value, so it stays as written\nhint: {hint}"));
-        format!("${{{name}}}")
     }
 
     /// Puts the variables back where a message quotes their values, which may be secrets.

@@ -1,7 +1,5 @@
 //! The sources and sinks that a script names, as it spells them: a stand-in must be registered under that very name.
 
-use std::fs;
-
 use downpour_cql_syntax::ast::{Statement, StatementKind};
 use downpour_cql_syntax::{Variables, parse_with};
 
@@ -23,7 +21,7 @@ impl Classes {
         let parse = |text: &str| parse_with(text, &mut Variables::new(&case.variables)).unwrap_or_default();
         let with_loaded = |statement: Statement| match &statement.kind {
             StatementKind::Load(path) | StatementKind::Submit { plan: Some(path), .. } => {
-                parse(&fs::read_to_string(&path.value).unwrap_or_default())
+                parse(&downpour_formats::read_definition_text(&path.value).unwrap_or_default())
             }
             _ => vec![statement],
         };

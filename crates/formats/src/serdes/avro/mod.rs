@@ -68,7 +68,7 @@ fn read_schema(properties: &mut Properties) -> Result<Option<String>, PropertyEr
         (None, Some(path)) => {
             let unreadable =
                 |error| properties.invalid("schemaFile", format!("names a file that cannot be read: {error}"));
-            ("schemaFile", std::fs::read_to_string(path).map_err(unreadable)?)
+            ("schemaFile", crate::read_definition_text(path).map_err(unreadable)?)
         }
     };
     Schema::parse(&text, &[]).map_err(|why| properties.invalid(name, format!("is not an Avro schema: {why}")))?;
