@@ -21,7 +21,7 @@ use crate::operators::Setting;
 use crate::operators::candidates::{Answer, Request};
 use crate::operators::finish::{finish, in_key_order};
 use crate::operators::ordered::Summary;
-use crate::plan::{View, one_off};
+use crate::plan::{View, one_off, pinned_keys};
 
 type Result<T> = std::result::Result<T, QueryError>;
 
@@ -159,6 +159,14 @@ fn encode_keys(columns: &[ArrayRef], rows: usize) -> Rows {
     keys
 }
 
+/// Asks for these groups, each in the window with its `start`, or without one in any.
+fn request_for(view: &View, groups: &[ArrayRef], count: usize, start: impl Fn(usize) -> Option<i64>) -> Request {
+    let groups = encode_keys(groups, count);
+    let wanted = groups.iter().enumerate().map(|(row, key)| (start(row), key.to_vec()));
+    // Whether a group is among the top rows depends on all the others.
+    Request { keys: (!view.select.finish.needs_whole_step()).then(|| wanted.collect()) }
+}
+
 impl Queries for Views {
     fn views(&self) -> Vec<query::View> {
         let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect();
@@ -202,7 +210,9 @@ impl Views {
             _ => &self.views[0],
         };
         let (select, columns) = one_off(query, &found.0, &self.environment).map_err(invalid)?;
-        let (rows, cut) = self.read(job, found, &Request::default(), timeout)?;
+        let pinned = query.filter.as_ref().and_then(|condition| pinned_keys(condition, &found.0));
+        let request = pinned.map(|(groups, count)| request_for(&found.0, &groups, count, |_| None));
+        let (rows, cut) = self.read(job, found, &request.unwrap_or_default(), timeout)?;
         let mut setting = Setting {
             tally: Tally::new("", &self.environment.zone),
             clock: Clock::Wall,
@@ -224,11 +234,7 @@ impl Views {
                 .as_ref()
                 .map(|starts| if let Some(Value::Integer(start)) = starts.get(row) { start as i64 } else { i64::MIN })
         };
-        let groups = encode_keys(groups, count);
-        let wanted = groups.iter().enumerate().map(|(row, key)| (start(row), key.to_vec()));
-        // Whether a group is among the top rows depends on all the others.
-        let request = Request { keys: (!view.select.finish.needs_whole_step()).then(|| wanted.collect()) };
-        let (rows, cut) = self.read(job, found, &request, timeout)?;
+        let (rows, cut) = self.read(job, found, &request_for(view, groups, count, start), timeout)?;
         let (values, found_keys) = rows.columns.split_at(view.columns.len());
         let encoded = encode_keys(found_keys, rows.rows);
         let row_of: HashMap<&[u8], usize> = encoded.iter().zip(0..).collect();

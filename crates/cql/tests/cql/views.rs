@@ -57,10 +57,42 @@ fn a_one_off_select_can_filter_group_and_sort() {
 }
 
 #[test]
+fn naming_keys_in_where_gives_the_rows_that_reading_the_whole_view_would() {
+    let lines = "a,1,0\na,1,150\na,2,160\nb,2,170\nb,3,310\n,1,320\nA,1,330\na,,340\nc,2,900";
+    let conditions = [
+        "k = 'a' AND v = 1",
+        "2 = v AND 'b' = totals.k AND n > 0",
+        "k IN ('a', 'b', 'a', 'z') AND v IN (1, 2, 3)",
+        "(k = 'a' AND v = 2) OR (k = 'b' AND v = 3)",
+        "(k = 'a' AND v = 2) OR k = 'b'",
+        "k = 'a'",
+        "k NOT IN ('a') AND v = 2",
+        "k IN ('a', NULL) AND v = 1.0",
+        "k = 'a' AND v IN (1, 4294967298L)",
+        "NOT (k = 'a' AND v = 1)",
+    ];
+    for query in [
+        "SELECT k, v, count(*) AS n FROM s GROUP BY k, v",
+        "SELECT v, k, count(*) AS n FROM s[RANGE 100 MILLISECONDS BATCH] GROUP BY k, v",
+        "SELECT k, v, count(*) AS n FROM s GROUP BY k, v ORDER BY n DESC, k, v LIMIT 3",
+        "SELECT k, max(v) AS v, count(*) AS n FROM s GROUP BY k",
+    ] {
+        let (job, mut rows) = (view(query, lines), 0);
+        for condition in conditions {
+            let select = |condition: &str| job.select(&format!("SELECT * FROM totals WHERE {condition}")).unwrap();
+            assert_eq!(select(condition), select(&format!("NOT (NOT ({condition}))")), "{query}: {condition}");
+            rows += select(condition).len();
+        }
+        assert!(rows > 0, "{query}");
+    }
+}
+
+#[test]
 fn a_sum_that_overflows_fails_the_answer() {
     let job = view("SELECT k, sum(v * 9000000000000000000L) FROM s GROUP BY k", "a,1,0\na,1,0\nb,1,0");
     assert_eq!(job.select("SELECT * FROM totals").unwrap_err(), "the sum does not fit in LONG");
     assert_eq!(job.call("totals", "b").unwrap(), ["b,9000000000000000000"]);
+    assert_eq!(job.select("SELECT * FROM totals WHERE k IN ('b', 'c')").unwrap(), ["b,9000000000000000000"]);
 }
 
 #[test]
