@@ -1,6 +1,7 @@
 //! Makes a topology a job. Its tasks run inside one source, which pushes the pages of the journal into the graph.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
@@ -106,6 +107,7 @@ impl Source<Chunk> for Tasks {
             partition,
             first_offset,
             emitted: 0,
+            executed: 0,
             stopped_at: None,
             account: None,
             spared_at: Instant::now(),
@@ -124,6 +126,8 @@ struct Host<'a> {
     partition: Partition<Chunk>,
     first_offset: u64,
     emitted: u64,
+    /// By all bolts, as of the last visit.
+    executed: u64,
     stopped_at: Option<Instant>,
     /// What the referee was told last.
     account: Option<Account>,
@@ -144,7 +148,7 @@ impl Host<'_> {
             }
             scheduler.set_paused(self.feed.is_paused());
             self.tell_peers();
-            if is_draining && shared.journal.holds_acks() {
+            if (self.is_stuck_at_pending_max() || is_draining) && shared.journal.holds_acks() {
                 self.feed.hurry_checkpoint();
             }
         }
@@ -164,6 +168,14 @@ impl Host<'_> {
         if is_orderly && scheduler.lock().is_closed() {
             shared.end_hooks();
         }
+    }
+
+    /// Whether a spout waits for acks while no task has had a tuple since the last visit. Only a checkpoint helps then.
+    fn is_stuck_at_pending_max(&mut self) -> bool {
+        let slots = || self.shared.plan.components.iter().flat_map(|it| it.tasks()).map(|task| self.shared.slot(task));
+        let executed = slots().map(|slot| slot.counters.executed.get()).sum();
+        let is_held_back = slots().any(|slot| slot.is_at_pending_max.load(Relaxed));
+        std::mem::replace(&mut self.executed, executed) == executed && is_held_back
     }
 
     fn tell_peers(&mut self) {

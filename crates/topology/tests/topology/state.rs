@@ -127,6 +127,15 @@ fn the_end_of_input_does_not_wait_for_the_checkpoint_interval() {
 }
 
 #[test]
+fn a_spout_at_its_pending_limit_does_not_wait_for_the_checkpoint_interval() {
+    let (folder, values) = (tempfile::tempdir().unwrap(), (100..500).map(Value::from).collect());
+    let mut run = run(values, true, 1, durable(folder.path(), 100 * PATIENCE, 1));
+    wait_until("all are acked", || run.verdicts.len() == 400);
+    assert!(run.crew.wait().unwrap().finished);
+    assert_eq!(last_state(folder.path()).len(), 400);
+}
+
+#[test]
 fn no_acked_update_is_lost_in_any_abort_on_any_number_of_workers() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let mut unacked: Vec<i64> = (100..1600).collect();
