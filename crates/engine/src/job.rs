@@ -13,7 +13,7 @@ use crate::checkpoint::Storage;
 use crate::metrics::{Ledger, Status};
 use crate::query::{Cut, Queries, QueryError, Table, View};
 use crate::runtime::{self, Running, Worker};
-use crate::{Graph, Result};
+use crate::{Graph, Memory, Result};
 
 /// Receives a message for the user, on any thread.
 pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
@@ -24,6 +24,8 @@ pub struct Options {
     pub threads: usize,
     /// Whether and where to take checkpoints.
     pub durability: Durability,
+    /// Without a limit, all state stays in memory.
+    pub memory: Option<Memory>,
     /// Goes on answering queries after the input has ended, until [`JobHandle::stop`].
     pub stay: bool,
     /// Fails the job at a bad record, which would otherwise become a dead letter. Late ones still do.
@@ -47,6 +49,7 @@ impl Default for Options {
         Self {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             durability: Durability::None { dead_letters: None },
+            memory: None,
             stay: false,
             fails_on_bad: false,
             paused: false,

@@ -57,6 +57,10 @@ pub(crate) struct Effects {
     pub wake_at: Option<i64>,
     /// `None` unless the operator said.
     pub waits_for: Option<Option<i64>>,
+    pub is_paused: bool,
+    /// What the operator is told: see the methods of [`Context`].
+    pub room_bytes: Option<usize>,
+    pub is_relaxed: bool,
 }
 
 /// Where an operator sends its output and accounts for the rows that it drops.
@@ -79,6 +83,22 @@ impl<'a, O: Data> Context<'a, O> {
     /// The clocks before the current epoch: whatever they have closed stays closed. Only an [`Operator`] has them.
     pub fn clocks(&self) -> &Clocks {
         &self.clocks
+    }
+
+    /// In [`Operator::end_epoch`]: asks to be called again with the same tick, before anything else. Meanwhile the output
+    /// so far goes on its way and state may go to disk, so work of any size can be done in parts.
+    pub fn pause(&mut self) {
+        self.effects.is_paused = true;
+    }
+
+    /// Under a memory limit, how much an operator may hold that it does not show as state.
+    pub fn room_bytes(&self) -> Option<usize> {
+        self.effects.room_bytes
+    }
+
+    /// Whether the thread has time to spare, so that work is better done now than all at once at the next cut.
+    pub fn is_relaxed(&self) -> bool {
+        self.effects.is_relaxed
     }
 
     /// Counts rows that a condition discarded.

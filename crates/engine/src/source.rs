@@ -18,6 +18,7 @@ use crate::job::Notify;
 use crate::metrics::{Level, OperatorStatus, Unit};
 use crate::runtime::{PartitionId, Worker};
 use crate::sample::Tap;
+use crate::state::ColdStore;
 use crate::{Context, Data, Guarantee, Result};
 
 /// Reads an outside system. Each worker has its own instance.
@@ -203,6 +204,12 @@ impl<C: Send + 'static> Feed<C> {
     /// Whether the job takes checkpoints while it runs.
     pub fn is_checkpointed(&self) -> bool {
         self.worker.log.is_some()
+    }
+
+    /// Under a memory limit, for a source that holds state itself: a store for it, and how much may stay in memory.
+    pub fn cold_store(&self) -> Option<(ColdStore, usize)> {
+        let shares = self.worker.shares;
+        Some((ColdStore::new(self.worker.memory.clone()?, shares.cache), shares.state / 2))
     }
 
     /// Has the next checkpoint taken without waiting for the interval to pass.

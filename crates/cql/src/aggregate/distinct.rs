@@ -6,7 +6,7 @@ use downpour_formats::Type;
 use super::Removal;
 use super::fold::{Fold, Outcome};
 use crate::data::Value;
-use crate::data::codec::{put_value, take, take_value};
+use crate::data::codec::{put_bytes, put_value, take, take_bytes, take_i64, take_value};
 
 pub struct Distinct<F> {
     pub inner: F,
@@ -82,5 +82,23 @@ impl<F: Fold> Fold for Distinct<F> {
     fn load_growth(&self, set: &mut Self::State, saved: &mut &[u8]) {
         self.merge(set, saved, 1);
         set.saved = set.values.slot_count() as Slot;
+    }
+
+    fn put_away(&self, set: &Self::State, out: &mut Vec<u8>) {
+        out.extend_from_slice([set.saved, set.values.len() as Slot].map(Slot::to_le_bytes).as_flattened());
+        for slot in set.values.slots() {
+            put_bytes(set.values.key(slot), out);
+            out.extend(set.counts.get(slot as usize).into_iter().flat_map(|count| count.to_le_bytes()));
+        }
+        self.inner.put_away(&set.inner, out);
+    }
+
+    fn bring_back(&self, set: &mut Self::State, bytes: &mut &[u8]) {
+        set.saved = Slot::from_le_bytes(take(bytes));
+        for _ in 0..Slot::from_le_bytes(take(bytes)) {
+            set.values.intern(take_bytes(bytes));
+            set.counts.extend((self.removal != Removal::Never).then(|| take_i64(bytes)));
+        }
+        self.inner.bring_back(&mut set.inner, bytes);
     }
 }

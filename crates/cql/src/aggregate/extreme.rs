@@ -8,7 +8,7 @@ use downpour_formats::Type;
 use smallvec::SmallVec;
 
 use super::fold::{Fold, Outcome};
-use crate::data::codec::{put_value, take_value};
+use crate::data::codec::{put_value, take_i64, take_value};
 use crate::data::{Owned, Value};
 
 #[inline(always)]
@@ -24,6 +24,8 @@ pub struct Best {
 
 impl Fold for Best {
     type State = Option<Owned>;
+
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|best| best.as_ref().map_or(0, Owned::heap_bytes));
 
     #[inline(always)]
     fn update(&self, best: &mut Self::State, value: Value, _: i64) {
@@ -47,6 +49,7 @@ impl Fold for Best {
 
 /// For groups that lose their oldest row first: keeps only the values that no later one beats.
 pub struct Queue {
+    pub ty: Type,
     pub greatest: bool,
 }
 
@@ -74,6 +77,19 @@ impl Fold for Queue {
 
     fn value<'a>(&self, (best, _): &'a Self::State) -> Outcome<'a> {
         Ok(best.as_ref().map(Owned::get))
+    }
+
+    fn put_away(&self, (best, rest): &Self::State, out: &mut Vec<u8>) {
+        best.iter()
+            .chain(rest)
+            .map(|value| Some(value.get()))
+            .chain([None])
+            .for_each(|value| put_value(self.ty, value, out));
+    }
+
+    fn bring_back(&self, (best, rest): &mut Self::State, bytes: &mut &[u8]) {
+        rest.extend(std::iter::from_fn(|| take_value(self.ty, bytes).map(Owned::new)));
+        *best = rest.pop_front();
     }
 
     #[inline]
@@ -140,6 +156,24 @@ impl Fold for Counted {
             }
         };
         Ok(best.map(Owned::get))
+    }
+
+    fn put_away(&self, counts: &Counts, out: &mut Vec<u8>) {
+        let mut put = |value: &Owned, count: &i64| {
+            put_value(self.ty, Some(value.get()), out);
+            out.extend_from_slice(&count.to_le_bytes());
+        };
+        match counts {
+            Counts::Few(few) => few.iter().for_each(|(value, count)| put(value, count)),
+            Counts::Many(many) => many.iter().for_each(|(value, count)| put(value, count)),
+        }
+        put_value(self.ty, None, out);
+    }
+
+    fn bring_back(&self, counts: &mut Counts, bytes: &mut &[u8]) {
+        while let Some(value) = take_value(self.ty, bytes) {
+            self.update(counts, value, take_i64(bytes));
+        }
     }
 
     #[inline]

@@ -41,6 +41,16 @@ pub trait Fold: 'static {
 
     fn load_growth(&self, _state: &mut Self::State, _saved: &mut &[u8]) {}
 
+    /// Appends the state exactly as it is, for the disk.
+    fn put_away(&self, state: &Self::State, out: &mut Vec<u8>) {
+        self.export(state, true, out);
+    }
+
+    /// Reads that into an initial state.
+    fn bring_back(&self, state: &mut Self::State, bytes: &mut &[u8]) {
+        self.merge(state, bytes, 1);
+    }
+
     /// Prepares for work on what a state holds on the heap.
     fn warm(&self, _state: &Self::State) {}
 
@@ -159,6 +169,14 @@ impl<F: Fold> Accumulator for Folded<F> {
     fn load_growth(&mut self, slot: Slot, saved: &mut &[u8]) {
         self.fold.load_growth(&mut self.states[slot as usize], saved);
     }
+
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        self.fold.put_away(&self.states[slot as usize], out);
+    }
+
+    fn bring_back(&mut self, slot: Slot, bytes: &mut &[u8]) {
+        self.fold.bring_back(&mut self.states[slot as usize], bytes);
+    }
 }
 
 pub struct Count;
@@ -190,6 +208,8 @@ pub struct Newest {
 
 impl Fold for Newest {
     type State = Option<Owned>;
+
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|newest| newest.as_ref().map_or(0, Owned::heap_bytes));
 
     fn update(&self, newest: &mut Self::State, value: Value, sign: i64) {
         if sign > 0 {

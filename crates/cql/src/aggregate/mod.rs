@@ -9,6 +9,8 @@ mod fold;
 mod foreign;
 mod sum;
 
+use std::sync::Arc;
+
 use arrow_array::ArrayRef;
 use downpour_cql_expr::{Expr, ForeignAggregate, RowErrors};
 use downpour_engine::state::cache::{BLOCK, is_cold, prefetch};
@@ -79,6 +81,11 @@ impl Aggregate {
         }
     }
 
+    /// Whether its state can go to disk and come back while rows leave it.
+    pub fn spills_while_sliding(&self) -> bool {
+        !matches!(self.function, Function::Foreign(_))
+    }
+
     fn accumulator(&self, removal: Removal) -> Box<dyn Accumulator> {
         if let Function::Foreign(foreign) = &self.function {
             let is_end = ["first_value", "last_value"].contains(&foreign.name());
@@ -92,7 +99,7 @@ impl Aggregate {
             (Function::Newest, ..) => self.folded(Newest { ty }, removal),
             (Function::Min | Function::Max, _, Removal::Never) => self.folded(extreme::Best { ty, greatest }, removal),
             (Function::Min | Function::Max, _, Removal::OldestFirst) => {
-                self.folded(extreme::Queue { greatest }, removal)
+                self.folded(extreme::Queue { ty, greatest }, removal)
             }
             (Function::Min | Function::Max, ..) => self.folded(extreme::Counted { ty, greatest }, removal),
             (_, Type::Float | Type::Double, Removal::Never) => self.folded(sum::Floats { average }, removal),
@@ -155,6 +162,13 @@ trait Accumulator {
         false
     }
     fn load_growth(&mut self, _slot: Slot, _saved: &mut &[u8]) {}
+    /// As [`Values::put_away`].
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        self.export(slot, true, out);
+    }
+    fn bring_back(&mut self, slot: Slot, bytes: &mut &[u8]) {
+        self.merge(slot, bytes, 1);
+    }
 }
 
 /// The state of all of a query's aggregates.
@@ -164,14 +178,21 @@ pub struct Accumulators {
     /// Each with its number of arguments.
     others: Vec<(Box<dyn Accumulator>, usize)>,
     grows: bool,
+    kind: Arc<(Vec<Aggregate>, Removal)>,
 }
 
 impl Accumulators {
     pub fn new(aggregates: &[Aggregate], removal: Removal) -> Self {
+        Self::of_kind(Arc::new((aggregates.to_vec(), removal)))
+    }
+
+    fn of_kind(kind: Arc<(Vec<Aggregate>, Removal)>) -> Self {
+        let (aggregates, removal) = &*kind;
         Self {
             rows: Vec::new(),
-            others: aggregates.iter().map(|one| (one.accumulator(removal), one.arguments.len())).collect(),
+            others: aggregates.iter().map(|one| (one.accumulator(*removal), one.arguments.len())).collect(),
             grows: aggregates.iter().any(|aggregate| aggregate.distinct),
+            kind,
         }
     }
 
@@ -257,6 +278,10 @@ impl Accumulators {
 }
 
 impl Values for Accumulators {
+    fn blank(&self) -> Self {
+        Self::of_kind(Arc::clone(&self.kind))
+    }
+
     fn resize(&mut self, slots: usize) {
         self.rows.resize(slots, 0);
         self.others.iter_mut().for_each(|(other, _)| other.resize(slots));
@@ -293,6 +318,16 @@ impl Values for Accumulators {
 
     fn load_growth(&mut self, slot: Slot, mut saved: &[u8]) {
         self.others.iter_mut().for_each(|(other, _)| other.load_growth(slot, &mut saved));
+    }
+
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
+        self.others.iter_mut().for_each(|(other, _)| other.put_away(slot, out));
+    }
+
+    fn bring_back(&mut self, slot: Slot, mut bytes: &[u8]) {
+        self.rows[slot as usize] = take_i64(&mut bytes);
+        self.others.iter_mut().for_each(|(other, _)| other.bring_back(slot, &mut bytes));
     }
 
     fn bytes(&self) -> usize {

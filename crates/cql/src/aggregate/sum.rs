@@ -270,4 +270,14 @@ impl Fold for ExactFloats {
     fn merge(&self, sum: &mut ExactSum, exported: &mut &[u8], sign: i64) {
         sum.add(f64::from_le_bytes(take(exported)), take_i64(exported), sign);
     }
+
+    fn put_away(&self, sum: &ExactSum, out: &mut Vec<u8>) {
+        let parts = (&sum.ordinary.0[..], &sum.huge.0[..], sum.special, sum.count);
+        postcard::to_io(&parts, out).expect("numbers serialize");
+    }
+
+    fn bring_back(&self, sum: &mut ExactSum, bytes: &mut &[u8]) {
+        ((sum.ordinary.0, sum.huge.0, sum.special, sum.count), *bytes) =
+            postcard::take_from_bytes(bytes).expect("this process wrote it");
+    }
 }

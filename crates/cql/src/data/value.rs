@@ -92,6 +92,10 @@ impl Owned {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        if let Self::Text(text) = self { text.len().next_multiple_of(16) } else { 0 }
+    }
+
     #[inline(always)]
     pub fn order(&self, other: Value) -> Ordering {
         match (self, other) {

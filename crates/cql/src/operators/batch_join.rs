@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use downpour_cql_expr::Expr;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Bags, Grouping, KeyIndex, KeyedRows, Slot, State};
+use downpour_engine::state::{Bags, Grouping, KeyGroup, KeyIndex, KeyedRows, Slot, State};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator, Routed};
 
@@ -17,6 +17,8 @@ use crate::data::codec::{Encoder, NULL_KEY};
 use crate::plan::BatchJoin;
 
 const PIECE_ROWS: usize = 4 << 10;
+/// A window that is on disk is joined so much at a time, by key groups.
+const PART_BYTES: usize = 4 << 20;
 const NONE: u32 = u32::MAX;
 
 /// Sends one side's rows to the threads that own their keys.
@@ -65,12 +67,14 @@ pub struct Pair {
     sides: [Bags; 2],
     layout: Layout,
     index: KeyIndex,
+    /// In such a window, the first key group that has not been joined.
+    next_group: u16,
 }
 
 impl Pair {
     pub fn new(setting: Setting, plan: Arc<BatchJoin>, layout: &Layout) -> Self {
-        let sides = [Bags::new(Grouping::Key), Bags::new(Grouping::Key)];
-        Self { setting, plan, sides, layout: layout.clone(), index: KeyIndex::default() }
+        let sides = [(); 2].map(|()| Bags::new(Grouping::Key).spillable());
+        Self { setting, plan, sides, layout: layout.clone(), index: KeyIndex::default(), next_group: 0 }
     }
 
     fn join<'a>(&mut self, due: i64, [left, right]: &'a [Vec<KeyedRows>; 2], context: &mut Context<'_, Batch>) {
@@ -142,6 +146,15 @@ impl Operator<Parcel, Batch> for Pair {
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
         while let Some(due) = self.next_due().filter(|&due| due <= self.setting.clock.time(&tick.clocks)) {
+            let spilled: usize = self.sides.iter().map(|side| side.spilled_bytes(due)).sum();
+            if spilled > 0 && usize::from(self.next_group) < KeyGroup::COUNT {
+                let first = self.next_group;
+                self.next_group += KeyGroup::COUNT.div_ceil(spilled / PART_BYTES + 2) as u16;
+                let sides = self.sides.each_mut().map(|side| vec![side.take_groups(due, first..self.next_group)]);
+                self.join(due, &sides, context);
+                return context.pause();
+            }
+            self.next_group = 0;
             let sides = self.sides.each_mut().map(|side| side.take(due));
             self.join(due, &sides, context);
         }

@@ -102,9 +102,14 @@ impl Groups<'_> {
 
     /// Adds this window's share of what a reader asks for.
     pub fn answer(&mut self, request: &Request, answer: &mut Answer) {
-        let slots = request.slots(self.table, self.bounds.0);
+        request.find(self.table, self.bounds.0, |table, slots| {
+            Groups { select: self.select, table, bounds: self.bounds }.add_to(answer, slots);
+        });
+    }
+
+    fn add_to(&mut self, answer: &mut Answer, slots: &[Slot]) {
         let (mut errors, mut rows) = (RowErrors::new(), Rows::default());
-        let columns = self.columns(&slots, |_| true, &mut errors);
+        let columns = self.columns(slots, |_| true, &mut errors);
         let encoder = Encoder::new(&columns);
         for row in 0..slots.len() {
             encoder.put(row, &mut rows.bytes);
@@ -149,14 +154,25 @@ pub struct Request {
 }
 
 impl Request {
-    /// The groups asked for, in the window with this start.
-    pub fn slots(&self, table: &Table<Accumulators>, window_start: i64) -> Vec<Slot> {
-        let Some(keys) = &self.keys else { return table.values.occupied() };
+    /// Shows the groups asked for, in the window with this start, perhaps in parts.
+    pub fn find(
+        &self,
+        table: &mut Table<Accumulators>,
+        window_start: i64,
+        mut found: impl FnMut(&mut Table<Accumulators>, &[Slot]),
+    ) {
+        let Some(keys) = &self.keys else {
+            while let Some(page) = table.next_page() {
+                let slots = page.values.occupied();
+                found(page, &slots);
+            }
+            return;
+        };
         let keys = keys.iter().filter(|(start, _)| start.is_none_or(|start| start == window_start));
-        let mut slots: Vec<Slot> = keys.filter_map(|(_, key)| table.keys().find(key)).collect();
+        let mut slots: Vec<Slot> = keys.filter_map(|(_, key)| table.fetch(key)).collect();
         slots.sort_unstable();
         slots.dedup();
-        slots
+        found(table, &slots);
     }
 }
 

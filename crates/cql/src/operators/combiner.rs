@@ -20,6 +20,8 @@ use crate::plan::{PaneWindow, Panes, Purpose};
 
 /// Past this many groups a combiner sends what it has. More would save little and miss the cache more.
 const GROUPS_MAX: usize = 1 << 20;
+/// A thread with time to spare sends what it has at this many, so that no cut finds more.
+const RELAXED_GROUPS_MAX: usize = 512;
 /// Keys are encoded so many at a time, so that they are still in cache when they are looked up.
 pub const BLOCK_ROWS: usize = 1024;
 
@@ -208,7 +210,11 @@ impl Operator<Batch, Routed<Parcel>> for Combiner {
             self.groups += index.len();
         }
         self.setting.tally.report(context);
-        if self.groups > GROUPS_MAX {
+        let bytes = || self.partials.values().map(|partial| partial.index.bytes() + partial.accumulators.bytes()).sum();
+        if context.room_bytes().is_some_and(|room| room < bytes()) {
+            self.send_until(i64::MAX, context);
+            self.spare.clear();
+        } else if self.groups > if context.is_relaxed() { RELAXED_GROUPS_MAX } else { GROUPS_MAX } {
             self.send_until(i64::MAX, context);
         }
     }

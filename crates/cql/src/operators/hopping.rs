@@ -3,19 +3,20 @@
 //!
 //! Windows are numbered by their end. A pane's name gives its first window and how many follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use downpour_engine::state::{self, Grouping, Rows, Slot, State, Table};
+use downpour_engine::operator::ThreadId;
+use downpour_engine::state::{self, Changes, ColdStore, Entry, Grouping, Rows, Slot, State, Table};
 use downpour_engine::time::{Clocks, Tick};
 use downpour_engine::{Context, Operator};
 
-use super::candidates::{Answer, Groups};
+use super::candidates::{Answer, Bounds, Groups};
 use super::combiner::{Ruling, Verdict};
 use super::panes::{export, merge, new_panes};
 use super::parcel::Parcel;
-use super::{Derived, Setting};
-use crate::aggregate::{Accumulators, Removal};
+use super::{Paused, Setting, by_pages};
+use crate::aggregate::{Accumulators, Aggregate, Removal};
 use crate::data::{Batch, Moment, TIME_MAX};
 use crate::plan::{Hopping, Panes, Purpose};
 
@@ -47,11 +48,68 @@ pub fn due(hopping: &Hopping, pane: i64) -> i64 {
     hopping.ends.boundary(pane.div_euclid(stride(hopping)))
 }
 
-/// A pane as it was added to the running table.
-struct Added {
-    pane: i64,
-    slots: Vec<Slot>,
-    exported: Rows,
+/// The groups of a window. They are rebuilt from the panes after a restore.
+struct Running {
+    table: Table<Accumulators>,
+    /// By pane, the slots that it was added to and what was added, for as long as the table is all in memory.
+    added: BTreeMap<i64, (Vec<Slot>, Rows)>,
+}
+
+impl Running {
+    fn add(&mut self, name: i64, pane: &mut Table<Accumulators>) -> Result<(), Paused> {
+        let remembers = !pane.is_spilled() && !self.table.is_spilled();
+        by_pages(pane, |pane| {
+            let groups = export(pane);
+            let slots = merge(&mut self.table, &groups);
+            self.added.extend(remembers.then_some((name, (slots, groups.rows))));
+        })
+    }
+
+    fn subtract(&mut self, name: i64, pane: &mut Table<Accumulators>) -> Result<(), Paused> {
+        let take_out = |table: &mut Table<Accumulators>, mut slots: Vec<Slot>, exported: &Rows| {
+            table.values.merge_all(&slots, exported, -1);
+            slots.retain(|&slot| table.values.rows[slot as usize] == 0);
+            table.remove_all(&slots);
+        };
+        if let Some((slots, exported)) = self.added.remove(&name) {
+            take_out(&mut self.table, slots, &exported);
+            return Ok(());
+        }
+        by_pages(pane, |pane| {
+            let (groups, mut slots) = (export(pane), Vec::new());
+            self.table.slots(&groups.keys, 0..groups.keys.len(), &mut slots);
+            take_out(&mut self.table, slots, &groups.rows);
+        })
+    }
+
+    fn added_bytes(&self) -> usize {
+        self.added.values().map(|(slots, exported)| exported.memory() + size_of_val(slots.as_slice())).sum()
+    }
+}
+
+impl State for Running {
+    fn load(&mut self, _: Entry<'_>) {}
+
+    fn save(&mut self, _: &mut Changes, _: ThreadId) {}
+
+    fn bytes(&self) -> usize {
+        self.table.bytes() + self.added_bytes()
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        Some(self.table.spillable_bytes()).filter(|&bytes| bytes > 0).map_or(0, |bytes| bytes + self.added_bytes())
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        self.added.clear();
+        self.table.spill(store);
+    }
+}
+
+enum Task {
+    Add(i64),
+    Subtract(i64),
+    Report,
 }
 
 pub struct Slide {
@@ -59,48 +117,88 @@ pub struct Slide {
     plan: Arc<Panes>,
     hopping: Hopping,
     panes: state::Panes<Accumulators>,
-    /// The groups of the window numbered `window`. It is rebuilt from the panes, as is `added`.
-    running: Table<Accumulators>,
+    /// It is the window numbered `window` once the tasks are done.
+    running: Running,
     window: i64,
-    /// By their last window.
-    added: BTreeMap<i64, Vec<Added>>,
+    tasks: VecDeque<Task>,
+    /// That window's panes, by their last window.
+    members: BTreeMap<i64, Vec<i64>>,
 }
 
 impl Slide {
     pub fn new(setting: Setting, plan: Arc<Panes>, hopping: Hopping) -> Self {
-        let running = Table::new(Accumulators::new(&plan.select.aggregates, Removal::AnyOrder), Grouping::Key);
-        Self { setting, panes: new_panes(&plan.select), plan, hopping, running, window: 0, added: BTreeMap::new() }
+        let aggregates = &plan.select.aggregates;
+        let (mut panes, mut table) =
+            (new_panes(&plan.select), Table::new(Accumulators::new(aggregates, Removal::AnyOrder), Grouping::Key));
+        if aggregates.iter().all(Aggregate::spills_while_sliding) {
+            (panes, table) = (panes.spillable(), table.spillable());
+        }
+        let (added, tasks, members) = Default::default();
+        Self { setting, panes, plan, hopping, running: Running { table, added }, window: i64::MIN, tasks, members }
     }
 
-    /// Makes the running table that of a window, by adding the panes from the name `first` on that are part of it.
+    /// Plans the way to a window, which has the panes from the name `first` on that have begun by then.
     fn move_to(&mut self, window: i64, first: i64) {
         let stride = stride(&self.hopping);
-        for pane in self.panes.range(first..(window + 1) * stride).collect::<Vec<_>>() {
-            let groups = export(self.panes.open(pane));
-            let added = Added { pane, slots: merge(&mut self.running, &groups), exported: groups.rows };
-            self.added.entry(pane.div_euclid(stride) + pane.rem_euclid(stride)).or_default().push(added);
+        for pane in self.panes.range(first..(window + 1) * stride) {
+            self.tasks.push_back(Task::Add(pane));
+            self.members.entry(pane.div_euclid(stride) + pane.rem_euclid(stride)).or_default().push(pane);
         }
-        while let Some(leaving) = self.added.first_entry().filter(|entry| *entry.key() < window) {
-            for Added { pane, mut slots, exported } in leaving.remove() {
-                self.panes.remove(pane);
-                self.running.values.merge_all(&slots, &exported, -1);
-                slots.retain(|&slot| self.running.values.rows[slot as usize] == 0);
-                self.running.remove_all(&slots);
-            }
+        while let Some(leaving) = self.members.first_entry().filter(|entry| *entry.key() < window) {
+            self.tasks.extend(leaving.remove().into_iter().map(Task::Subtract));
         }
         self.window = window;
+    }
+
+    fn do_tasks(&mut self, context: &mut Context<'_, Batch>) -> Result<(), Paused> {
+        while let Some(task) = self.tasks.front() {
+            match *task {
+                Task::Add(pane) => self.running.add(pane, self.panes.open(pane))?,
+                Task::Subtract(pane) => {
+                    self.running.subtract(pane, self.panes.open(pane))?;
+                    self.panes.remove(pane);
+                }
+                Task::Report => {
+                    let bounds = self.bounds();
+                    by_pages(&mut self.running.table, |table| {
+                        let slots = table.values.occupied();
+                        let mut groups = Groups { select: &self.plan.select, table, bounds };
+                        groups.report(&slots, bounds.1, &mut self.setting, |batch| context.send(batch));
+                    })?;
+                }
+            }
+            self.tasks.pop_front();
+        }
+        Ok(())
+    }
+
+    /// Returns when the next window closes.
+    fn close_windows(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) -> Result<Option<i64>, Paused> {
+        self.do_tasks(context)?;
+        let Some(before) = self.setting.clock_before(context) else { return Ok(None) };
+        let (clock, is_view) = (self.setting.clock, self.plan.purpose == Purpose::View);
+        let now = if is_view { clock.reached(tick) } else { clock.time(&tick.clocks) };
+        let mut next = self.next_window(self.hopping.ends.number(before).max(self.window));
+        while let Some(window) = next.filter(|&window| self.hopping.ends.boundary(window) <= now) {
+            self.move_to(window, window * stride(&self.hopping));
+            self.tasks.extend((!is_view).then_some(Task::Report));
+            self.do_tasks(context)?;
+            next = self.next_window(window);
+        }
+        Ok(next.map(|window| self.hopping.ends.boundary(window)))
     }
 
     /// The next window after `closed` that may have rows.
     fn next_window(&self, closed: i64) -> Option<i64> {
         let stride = stride(&self.hopping);
         let waiting = || self.panes.range((closed + 1) * stride..).next().map(|pane| pane.div_euclid(stride));
-        if self.added.is_empty() { waiting() } else { Some(closed + 1) }
+        if self.members.is_empty() { waiting() } else { Some(closed + 1) }
     }
 
-    fn groups(&mut self) -> (Groups<'_>, &mut Setting) {
-        let bounds = (self.hopping.starts.boundary(self.window), self.hopping.ends.boundary(self.window));
-        (Groups { select: &self.plan.select, table: &mut self.running, bounds }, &mut self.setting)
+    fn bounds(&self) -> Bounds {
+        // A view that has had no window has no groups either.
+        let window = if self.window == i64::MIN { 0 } else { self.window };
+        (self.hopping.starts.boundary(window), self.hopping.ends.boundary(window))
     }
 }
 
@@ -110,27 +208,13 @@ impl Operator<Parcel, Batch> for Slide {
     }
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
-        let Some(before) = self.setting.clock_before(context) else { return };
-        let (clock, is_view) = (self.setting.clock, self.plan.purpose == Purpose::View);
-        let now = if is_view { clock.reached(tick) } else { clock.time(&tick.clocks) };
-        let mut next = self.next_window(self.hopping.ends.number(before));
-        while let Some(window) = next.filter(|&window| self.hopping.ends.boundary(window) <= now) {
-            self.move_to(window, window * stride(&self.hopping));
-            if !is_view {
-                let (mut groups, setting) = self.groups();
-                let slots = groups.table.values.occupied();
-                groups.report(&slots, groups.bounds.1, setting, |batch| context.send(batch));
-            }
-            next = self.next_window(window);
-        }
-        self.setting.tally.report(context);
-        self.setting.wake_at(next.map(|window| self.hopping.ends.boundary(window)), context);
+        let next = self.close_windows(tick, context);
+        self.setting.conclude(next, context);
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
         visit(&mut self.panes);
-        let added = self.added.values().flatten().map(|added| added.exported.memory() + added.slots.len() * 4);
-        visit(&mut Derived(self.running.bytes() + added.sum::<usize>()));
+        visit(&mut self.running);
     }
 
     fn restored(&mut self, clocks: &Clocks) {
@@ -144,6 +228,7 @@ impl Operator<Parcel, Batch> for Slide {
     }
 
     fn answer(&mut self, request: &[u8]) -> Vec<u8> {
-        Answer::to(request, |request, answer| self.groups().0.answer(request, answer))
+        let mut groups = Groups { bounds: self.bounds(), select: &self.plan.select, table: &mut self.running.table };
+        Answer::to(request, |request, answer| groups.answer(request, answer))
     }
 }

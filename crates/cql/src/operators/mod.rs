@@ -11,6 +11,7 @@ pub mod batch_join;
 pub mod candidates;
 pub mod combiner;
 pub mod finish;
+pub mod gather;
 pub mod hopping;
 pub mod input;
 pub mod layout;
@@ -25,7 +26,7 @@ pub mod stages;
 mod unnest;
 
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Changes, Entry, State};
+use downpour_engine::state::{Changes, Entry, State, Table, Values};
 use downpour_engine::time::Mark;
 use downpour_engine::{Context, Data};
 
@@ -55,6 +56,26 @@ impl Setting {
         due.filter(|_| self.clock == Clock::Wall).into_iter().for_each(|due| context.wake_at(due));
         context.waits_for(due.filter(|_| self.clock != Clock::Wall));
     }
+
+    /// Ends a call of [`downpour_engine::Operator::end_epoch`], which has found when its next step is due.
+    fn conclude<O: Data>(&mut self, next: Result<Option<i64>, Paused>, context: &mut Context<'_, O>) {
+        self.tally.report(context);
+        match next {
+            Ok(due) => self.wake_at(due, context),
+            Err(Paused) => context.pause(),
+        }
+    }
+}
+
+/// Work on state that is on disk has stopped after a page, and goes on at the next call: see [`Context::pause`].
+struct Paused;
+
+/// Shows `work` a table, or if some of that is on disk, its next page.
+fn by_pages<V: Values>(table: &mut Table<V>, work: impl FnOnce(&mut Table<V>)) -> Result<(), Paused> {
+    let is_spilled = table.is_spilled();
+    let Some(page) = table.next_page() else { return Ok(()) };
+    work(page);
+    if is_spilled || table.next_page().is_some() { Err(Paused) } else { Ok(()) }
 }
 
 /// The size of what an operator rebuilds from its other state after a restore: counted, but not saved.

@@ -1,11 +1,9 @@
-//! Encodes output on every thread, and puts each epoch's rows in order before the sink gets them.
+//! Encodes output on every thread, with the places by which [`super::gather`] orders it.
 
 use bytes::Bytes;
-use downpour_connectors::Records;
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::state::Rows;
-use downpour_engine::time::Tick;
-use downpour_engine::{Context, Data, Operator, Routed};
+use downpour_engine::{Context, Data, Routed};
 use downpour_formats::Encoder;
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +16,22 @@ const PIECE_BYTES_MAX: usize = 256 << 20;
 /// Records in runs that each have a place.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Encoded {
-    bytes: Bytes,
-    ends: Vec<u32>,
-    places: Rows,
+    pub bytes: Bytes,
+    pub ends: Vec<u32>,
+    pub places: Rows,
     /// The first record of each run.
     starts: Vec<u32>,
+}
+
+impl Encoded {
+    /// The records of one run.
+    pub fn records(&self, run: usize) -> impl Iterator<Item = &[u8]> {
+        let last = self.starts.get(run + 1).map_or(self.ends.len(), |&next| next as usize);
+        (self.starts[run] as usize..last).map(|record| {
+            let start = record.checked_sub(1).map_or(0, |before| self.ends[before]);
+            &self.bytes[start as usize..self.ends[record] as usize]
+        })
+    }
 }
 
 impl Data for Encoded {
@@ -89,39 +98,5 @@ impl Encode {
             encoded.ends.push(end);
         }
         encoded
-    }
-}
-
-#[derive(Default)]
-pub struct Gather(Vec<Encoded>);
-
-impl Operator<Encoded, Records> for Gather {
-    fn accept(&mut self, _: usize, encoded: Encoded, _: &mut Context<'_, Records>) {
-        self.0.push(encoded);
-    }
-
-    fn end_epoch(&mut self, _: &Tick, context: &mut Context<'_, Records>) {
-        let mut pieces = std::mem::take(&mut self.0);
-        if pieces.iter().all(|piece| piece.starts.len() == 1) {
-            pieces.sort_by(|a, b| a.places.bytes.cmp(&b.places.bytes));
-            return pieces.into_iter().for_each(|Encoded { bytes, ends, .. }| context.send(Records { bytes, ends }));
-        }
-        let runs = pieces
-            .iter()
-            .flat_map(|piece| piece.places.iter().enumerate().map(move |(run, place)| (place, piece, run)));
-        let mut runs: Vec<_> = runs.collect();
-        runs.sort_by_key(|run| run.0);
-        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
-        for (index, &(_, piece, run)) in runs.iter().enumerate() {
-            let last = piece.starts.get(run + 1).map_or(piece.ends.len(), |&next| next as usize);
-            for record in piece.starts[run] as usize..last {
-                let start = record.checked_sub(1).map_or(0, |before| piece.ends[before]);
-                bytes.extend_from_slice(&piece.bytes[start as usize..piece.ends[record] as usize]);
-                ends.push(bytes.len() as u32);
-            }
-            if bytes.len() > 1 << 20 || index + 1 == runs.len() {
-                context.send(Records { bytes: std::mem::take(&mut bytes).into(), ends: std::mem::take(&mut ends) });
-            }
-        }
     }
 }

@@ -9,10 +9,10 @@ use downpour_engine::state::{self, Grouping, KeyedRows, Slot, State, Table};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator};
 
-use super::Setting;
 use super::candidates::{Answer, Bounds, Groups};
 use super::combiner::BLOCK_ROWS;
 use super::parcel::Parcel;
+use super::{Paused, Setting, by_pages};
 use crate::aggregate::{Accumulators, Removal};
 use crate::data::{Batch, Calendar};
 use crate::plan::{PaneWindow, Panes, Purpose, Select};
@@ -48,11 +48,15 @@ pub struct Merge {
     shows_emptied: bool,
     /// Whether it is output in every later batch too.
     stays: bool,
+    /// How far batches have been reported, which within an epoch is ahead of its clock.
+    closed: i64,
+    /// Whether the batch that is being reported must be remembered.
+    keeps: bool,
 }
 
 impl Merge {
     pub fn new(setting: Setting, plan: Arc<Panes>, shows_empty_windows: bool) -> Self {
-        let (panes, totals) = (new_panes(&plan.select), new_panes(&plan.select));
+        let (panes, totals) = (new_panes(&plan.select).spillable(), new_panes(&plan.select).spillable());
         Self {
             setting,
             shows_emptied: shows_emptied(&plan.select),
@@ -60,6 +64,8 @@ impl Merge {
             plan,
             panes,
             totals,
+            closed: i64::MIN,
+            keeps: false,
         }
     }
 
@@ -72,58 +78,69 @@ impl Merge {
     fn close_batches(
         &mut self,
         calendar: &Calendar,
-        mut closed: i64,
         tick: &Tick,
         send: &mut impl FnMut(Batch),
-    ) -> Option<i64> {
+    ) -> Result<Option<i64>, Paused> {
         let (now, reached) = (self.setting.clock.time(&tick.clocks), self.setting.clock.reached(tick));
         loop {
-            let before = self.panes.range(..=closed).next_back();
+            let before = self.panes.range(..=self.closed).next_back();
             let emptying = before.filter(|&before| before <= reached).map(|before| calendar.end(before));
-            let due = self.panes.range(closed + 1..).next().into_iter().chain(emptying).min()?;
-            if due > now {
-                return Some(due);
-            }
+            let due = match self.panes.range(self.closed + 1..).next().into_iter().chain(emptying).min() {
+                Some(due) if due <= now => due,
+                later => return Ok(later),
+            };
             if let Some(before) = before {
-                let table = self.panes.open(before);
-                let mut keys = state::Rows::default();
-                let slots = if self.stays { table.keys().slots().collect() } else { table.values.occupied() };
-                slots.into_iter().for_each(|slot| table.keys().copy_key(slot, &mut keys));
-                self.panes.remove(before);
-                if emptying == Some(due) && !keys.is_empty() {
-                    self.panes.open(due).slots(&keys, 0..keys.len(), &mut Vec::new());
+                if emptying == Some(due) {
+                    self.carry_keys(before, due)?;
                 }
+                self.panes.remove(before);
             }
             if let Some(table) = self.panes.get(due) {
-                let slots: Vec<Slot> = table.keys().slots().collect();
-                let keeps = self.shows_emptied && (self.stays || table.values.rows.iter().any(|&rows| rows > 0));
-                let mut groups = Groups { select: &self.plan.select, table, bounds: calendar.interval(due - 1) };
-                groups.report(&slots, due, &mut self.setting, &mut *send);
-                if !keeps {
+                by_pages(table, |table| {
+                    let slots: Vec<Slot> = table.keys().slots().collect();
+                    self.keeps |= self.shows_emptied && (self.stays || table.values.rows.iter().any(|&rows| rows > 0));
+                    let mut groups = Groups { select: &self.plan.select, table, bounds: calendar.interval(due - 1) };
+                    groups.report(&slots, due, &mut self.setting, &mut *send);
+                })?;
+                if !std::mem::take(&mut self.keeps) {
                     self.panes.remove(due);
                 }
             }
-            closed = due;
+            self.closed = due;
         }
     }
 
-    fn emit(&mut self, now: i64, send: &mut impl FnMut(Batch)) -> Option<i64> {
+    /// Gives a batch the groups of the one before, with no rows.
+    fn carry_keys(&mut self, before: i64, due: i64) -> Result<(), Paused> {
+        let mut keys = state::Rows::default();
+        let outcome = by_pages(self.panes.open(before), |table| {
+            let slots = if self.stays { table.keys().slots().collect() } else { table.values.occupied() };
+            slots.into_iter().for_each(|slot| table.keys().copy_key(slot, &mut keys));
+        });
+        if !keys.is_empty() {
+            self.panes.open(due).slots(&keys, 0..keys.len(), &mut Vec::new());
+        }
+        outcome
+    }
+
+    fn emit(&mut self, now: i64, send: &mut impl FnMut(Batch)) -> Result<Option<i64>, Paused> {
         while let Some(due) = { self.panes.range(..=now).next() } {
             let bounds = Self::bounds(&self.plan, due);
-            let table = self.totals.open(bounds.1);
-            let (index, accumulators) = self.panes.open(due).parts();
-            let (mut slots, mut groups, count) = (Vec::new(), KeyedRows::default(), index.slot_count() as Slot);
-            for first in (0..count).step_by(BLOCK_ROWS) {
-                accumulators.export_all(index, first..count.min(first + BLOCK_ROWS as Slot), &mut groups);
-                slots.extend(merge(table, &groups));
-            }
+            by_pages(self.panes.open(due), |changes| {
+                let (table, (index, accumulators)) = (self.totals.open(bounds.1), changes.parts());
+                let (mut slots, mut groups, count) = (Vec::new(), KeyedRows::default(), index.slot_count() as Slot);
+                for first in (0..count).step_by(BLOCK_ROWS) {
+                    accumulators.export_all(index, first..count.min(first + BLOCK_ROWS as Slot), &mut groups);
+                    slots.extend(merge(table, &groups));
+                }
+                Groups { select: &self.plan.select, table, bounds }.report(&slots, due, &mut self.setting, &mut *send);
+            })?;
             self.panes.remove(due);
-            Groups { select: &self.plan.select, table, bounds }.report(&slots, due, &mut self.setting, &mut *send);
         }
         while let Some(end) = { self.totals.range(..=now).next() } {
             self.totals.remove(end);
         }
-        self.panes.range(..).next()
+        Ok(self.panes.range(..).next())
     }
 
     fn forget(&mut self, now: i64) -> Option<i64> {
@@ -150,15 +167,15 @@ impl Operator<Parcel, Batch> for Merge {
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
         let Some(closed) = self.setting.clock_before(context) else { return };
+        self.closed = self.closed.max(closed);
         let (plan, clock) = (Arc::clone(&self.plan), self.setting.clock);
         let send = &mut |batch| context.send(batch);
         let next = match (&plan.purpose, &plan.window) {
-            (Purpose::View, _) => self.forget(clock.reached(tick)),
-            (Purpose::Steps, PaneWindow::Batch(calendar)) => self.close_batches(calendar, closed, tick, send),
+            (Purpose::View, _) => Ok(self.forget(clock.reached(tick))),
+            (Purpose::Steps, PaneWindow::Batch(calendar)) => self.close_batches(calendar, tick, send),
             _ => self.emit(clock.time(&tick.clocks), send),
         };
-        self.setting.tally.report(context);
-        self.setting.wake_at(next, context);
+        self.setting.conclude(next, context);
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {

@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
-use downpour_engine::state::{self, Grouping, KeyedRows, Slot, State, Table};
+use downpour_engine::state::{self, Grouping, KeyedRows, Rows, Slot, State, Table};
 use downpour_engine::time::Tick;
 use downpour_engine::{Context, Operator};
 
-use super::Setting;
 use super::candidates::{Answer, Groups};
 use super::input::times;
 use super::panes::{merge, new_panes};
 use super::parcel::Parcel;
+use super::{Paused, Setting, by_pages};
 use crate::aggregate::{Accumulators, Removal};
 use crate::data::Batch;
 use crate::plan::Panes;
@@ -28,6 +28,8 @@ pub struct Retained {
     /// The periods that have closed.
     totals: Table<Accumulators>,
     now: i64,
+    /// The period that has been added to the totals, while they are searched for groups that expire at its end.
+    closing: Option<i64>,
 }
 
 fn new_table(plan: &Panes) -> Table<Accumulators> {
@@ -36,7 +38,8 @@ fn new_table(plan: &Panes) -> Table<Accumulators> {
 
 impl Retained {
     pub fn new(setting: Setting, plan: Arc<Panes>, length: i64) -> Self {
-        Self { setting, periods: new_panes(&plan.select), totals: new_table(&plan), plan, length, now: i64::MIN }
+        let (periods, totals) = (new_panes(&plan.select).spillable(), new_table(&plan).spillable());
+        Self { setting, periods, totals, plan, length, now: i64::MIN, closing: None }
     }
 
     /// Adds some groups of a period to those of the periods before it.
@@ -62,14 +65,39 @@ impl Retained {
     }
 
     /// Frees the groups that have expired by `time`.
-    fn expire(plan: &Panes, length: i64, totals: &mut Table<Accumulators>, time: i64) {
-        let slots = totals.values.occupied();
-        let lasts = times(&totals.values.values(plan.select.aggregates.len() - 1, &slots, &mut Vec::new()));
-        slots
-            .into_iter()
-            .zip(&lasts)
-            .filter(|(_, last)| *last + length <= time)
-            .for_each(|(slot, _)| totals.remove(slot));
+    fn expire(plan: &Panes, length: i64, totals: &mut Table<Accumulators>, time: i64) -> Result<(), Paused> {
+        let mut expired = Rows::default();
+        let outcome = by_pages(totals, |page| {
+            let slots = page.values.occupied();
+            let lasts = times(&page.values.values(plan.select.aggregates.len() - 1, &slots, &mut Vec::new()));
+            let slots = slots.into_iter().zip(&lasts).filter(|(_, last)| *last + length <= time);
+            slots.for_each(|(slot, _)| page.keys().copy_key(slot, &mut expired));
+        });
+        for key in expired.iter() {
+            totals.fetch(key).into_iter().for_each(|slot| totals.remove(slot));
+        }
+        outcome
+    }
+
+    /// Returns when the next period closes.
+    fn close_periods(&mut self) -> Result<Option<i64>, Paused> {
+        while let Some(end) = self.closing.or_else(|| self.periods.range(..=self.now).next()) {
+            if self.closing.is_none() {
+                by_pages(self.periods.open(end), |period| {
+                    let slots = period.values.occupied();
+                    Self::extend(&self.plan, self.length, &mut self.totals, period, &slots);
+                })?;
+                self.periods.remove(end);
+                self.closing = Some(end);
+            }
+            Self::expire(&self.plan, self.length, &mut self.totals, end)?;
+            self.closing = None;
+            // What is left expires in the next period, which must close even if it gets no rows.
+            if !self.totals.is_empty() {
+                self.periods.open(end + self.length);
+            }
+        }
+        Ok(self.periods.range(..).next())
     }
 }
 
@@ -80,18 +108,8 @@ impl Operator<Parcel, Batch> for Retained {
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
         self.now = self.setting.clock.reached(tick);
-        while let Some(end) = { self.periods.range(..=self.now).next() } {
-            let period = self.periods.open(end);
-            let slots = period.values.occupied();
-            Self::extend(&self.plan, self.length, &mut self.totals, period, &slots);
-            self.periods.remove(end);
-            Self::expire(&self.plan, self.length, &mut self.totals, end);
-            // What is left expires in the next period, which must close even if it gets no rows.
-            if !self.totals.keys().is_empty() {
-                self.periods.open(end + self.length);
-            }
-        }
-        self.setting.wake_at(self.periods.range(..).next(), context);
+        let next = self.close_periods();
+        self.setting.conclude(next, context);
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
@@ -101,7 +119,7 @@ impl Operator<Parcel, Batch> for Retained {
 
     fn restored(&mut self, clocks: &downpour_engine::time::Clocks) {
         let now = self.setting.clock.time(clocks);
-        if now < i64::MAX && !self.totals.keys().is_empty() {
+        if now < i64::MAX && !self.totals.is_empty() {
             self.periods.open((now.div_euclid(self.length) + 1) * self.length);
         }
     }
@@ -111,10 +129,10 @@ impl Operator<Parcel, Batch> for Retained {
             let mut present = new_table(&self.plan);
             for end in [None].into_iter().chain(self.periods.range(..).map(Some).collect::<Vec<_>>()) {
                 let table = if let Some(end) = end { self.periods.open(end) } else { &mut self.totals };
-                let slots = request.slots(table, 0);
-                Self::extend(&self.plan, self.length, &mut present, table, &slots);
+                request
+                    .find(table, 0, |table, slots| Self::extend(&self.plan, self.length, &mut present, table, slots));
             }
-            Self::expire(&self.plan, self.length, &mut present, self.now);
+            while Self::expire(&self.plan, self.length, &mut present, self.now).is_err() {}
             Groups { select: &self.plan.select, table: &mut present, bounds: (0, 0) }.answer(request, answer);
         })
     }

@@ -9,7 +9,7 @@ use downpour_connectors::CheckpointUrl;
 use downpour_engine::checkpoint::{ObjectStorage, Storage};
 use downpour_engine::job::{Durability, Outcome};
 use downpour_engine::state::KeyGroup;
-use downpour_engine::{Graph, Job, JobHandle, Options};
+use downpour_engine::{Graph, Job, JobHandle, Memory, Options};
 use downpour_gateway::{About, Backend, Gateway, Listener, Scripts};
 
 use super::failure::Failure;
@@ -23,6 +23,8 @@ use super::{resuming, worker};
 /// Holds a folder for each job, in the working directory.
 pub const DEFAULT_FOLDER: &str = ".downpour";
 pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+/// Under this, the program and its buffers would leave too little for state. It is 128 MB, so either unit will do.
+const MEMORY_BYTES_MIN: usize = 128_000_000;
 
 /// The options of `downpour run` that apply to any job.
 #[derive(clap::Args, Clone, Default)]
@@ -33,6 +35,14 @@ pub struct Settings {
     /// Threads to compute on; any number gives the same result [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
+
+    /// Use about this much memory at most, such as 2GiB, and keep on disk the keyed state that does not fit [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    pub memory: Option<usize>,
+
+    /// Keep that state in this local folder [default: spill, in the job's folder]
+    #[arg(long, value_name = "FOLDER", requires = "memory")]
+    pub spill: Option<PathBuf>,
 
     /// Keep checkpoints in this folder, or at this s3:// or hdfs:// URL, and resume from it [default: .downpour/NAME, if an input is endless]
     #[arg(long, value_name = "PLACE", value_parser = place)]
@@ -97,6 +107,12 @@ pub struct Settings {
 fn threads(text: &str) -> Result<NonZeroUsize, String> {
     let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= KeyGroup::COUNT);
     count.ok_or_else(|| format!("give a number from 1 to {}", KeyGroup::COUNT))
+}
+
+/// A size with its unit.
+pub fn memory(text: &str) -> Result<usize, &'static str> {
+    let bytes = downpour_formats::parse_bytes(text).and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.filter(|&bytes| bytes >= MEMORY_BYTES_MIN).ok_or("give 128MiB or more, with its unit, such as 512MiB or 2GiB")
 }
 
 /// A path or a URL. [`remote`] checks the latter, since an error from here would repeat it, password and all.
@@ -167,10 +183,13 @@ impl Settings {
         self.checkpoint.clone().unwrap_or_else(|| default_folder(graph.name()))
     }
 
-    pub(super) fn options(&self, durability: Durability) -> Options {
+    /// `folder` is on this machine, and is the job's own.
+    pub(super) fn options(&self, durability: Durability, folder: &Path) -> Options {
+        let folder = self.spill.clone().unwrap_or_else(|| folder.join("spill"));
         Options {
             threads: self.threads.map_or_else(|| Options::default().threads, NonZeroUsize::get),
             durability,
+            memory: self.memory.map(|bytes| Memory { bytes, folder }),
             stay: self.stay,
             paused: self.inactive,
             fails_on_bad: self.fail_on_bad,
@@ -225,7 +244,8 @@ impl Started {
         } else {
             Durability::None { dead_letters: Some(folder.clone()) }
         };
-        let options = settings.options(durability);
+        let local = if remote(&folder)?.is_some() { default_folder(&name) } else { folder.clone() };
+        let options = settings.options(durability, &local);
         let checkpoints = if is_checkpointed { folder.display().to_string() } else { String::new() };
         let about = About {
             description: worker::description(&graph).unwrap_or_default(),

@@ -55,7 +55,7 @@ pub fn work(graph: Graph, slot: &Path, settings: &Settings) -> Result<(), Failur
         });
         Gateway::start(listener, job.handle())
     };
-    let outcome = duty.perform(graph, settings.options(durability), serve)?;
+    let outcome = duty.perform(graph, settings.options(durability, slot), serve)?;
     let read = outcome.map(|outcome| format!(", after {} records in all", outcome.ledger.read));
     print::note(format!("{who} has stopped{}", read.unwrap_or_default()));
     Ok(())

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
-use super::{Folder, Object, Storage, frame};
-use crate::Result;
+use super::{Folder, Object, Storage, StoredState, frame};
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
 use crate::source::PartitionState;
 use crate::time::{Batch, Clocks};
+use crate::{Memory, Result};
 
 /// JSON spells bytes as numbers, which for more than this costs too much time and room.
 const INLINE_BYTES_MAX: usize = 4096;
@@ -56,7 +56,7 @@ pub struct Manifest {
     pub dead_letters: BTreeMap<u64, u64>,
 }
 
-/// An object that holds a [`super::segment`].
+/// An object that holds a [`super::segment`], or some sections of one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SegmentFile {
     /// Its name in storage.
@@ -129,9 +129,9 @@ impl Manifest {
         Ok(None)
     }
 
-    /// Reads the state, for [`super::segment::entries`].
-    pub fn load_state(&self, storage: &dyn Storage) -> Result<Vec<Bytes>> {
-        super::segment::read_files(storage, &self.segments)
+    /// Reads the state.
+    pub fn load_state(&self, storage: &dyn Storage, memory: Option<&Memory>) -> Result<StoredState> {
+        StoredState::read(storage, &self.segments, memory, &|| true)
     }
 
     /// Whether the object is part of this checkpoint or, for the log, still has to be replayed on top of it.
@@ -155,6 +155,11 @@ impl Manifest {
             Folder::State | Folder::DeadLetters => (object.generation, object.number) > (self.generation, self.number),
         };
         !later && !self.covers(object)
+    }
+
+    /// Where state goes that the writer of this manifest stores for it.
+    pub(super) fn own_object(&self) -> Object {
+        Object { folder: Folder::State, number: self.number, generation: self.generation, worker: 0, part: 0 }
     }
 
     pub(crate) fn log_covered(&self, stream: &str) -> u64 {

@@ -1,6 +1,6 @@
 //! The steps of starting from, taking and cleaning up after a checkpoint.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,12 +8,17 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::object::fenced;
-use super::{Folder, Manifest, Object, SegmentFile, Shape, SourceChanges, Storage, frame, segment};
+use super::stored::given_up;
+use super::writer::segment_of;
+use super::{
+    Author, Folder, Manifest, Object, SegmentFile, SegmentWriter, Shape, SourceChanges, Storage, StoredState, frame,
+};
 use crate::dead_letter::{self, DeadLetter};
+use crate::memory::Shares;
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
 use crate::time::{Batch, Clocks};
-use crate::{Error, Result};
+use crate::{Error, Memory, Result};
 
 /// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
 const MERGE_WIDTH: usize = 8;
@@ -75,19 +80,12 @@ pub struct Part {
     pub latest_event: Option<i64>,
     /// The batch that ends at the cut.
     pub batch: Option<Batch>,
-    segment: Option<SegmentFile>,
+    /// Its changed state, from a [`SegmentWriter`].
+    pub segments: Vec<SegmentFile>,
     dead_letter_files: u64,
 }
 
 impl Part {
-    /// Stores the worker's changed state. `at` gives the checkpoint, generation and worker.
-    pub fn store_state(&mut self, storage: &dyn Storage, at: Object, sections: Vec<Bytes>) -> Result<()> {
-        if !sections.is_empty() {
-            self.segment = Some(store_segment(storage, Object { folder: Folder::State, part: 0, ..at }, sections)?);
-        }
-        Ok(())
-    }
-
     /// Stores some of the worker's dead letters. They count only once the checkpoint is real.
     pub fn store_dead_letters(&mut self, storage: &dyn Storage, at: Object, letters: &[DeadLetter]) -> Result<()> {
         let object = Object { folder: Folder::DeadLetters, part: self.dead_letter_files, ..at };
@@ -96,18 +94,12 @@ impl Part {
     }
 }
 
-pub(super) fn store_segment(storage: &dyn Storage, object: Object, sections: Vec<Bytes>) -> Result<SegmentFile> {
-    let bytes = sections.iter().map(|section| section.len() as u64).sum();
-    object.create(storage, frame::seal(frame::STATE, sections))?;
-    Ok(SegmentFile { name: object.to_string(), bytes })
-}
-
 /// The right to write manifests, held by a job's first worker until another process claims it.
 pub struct Checkpoints {
     storage: Arc<dyn Storage>,
     manifest: Manifest,
     compacting: Option<Object>,
-    compacted: Option<(Range<usize>, SegmentFile)>,
+    compacted: Option<Compacted>,
     /// The job as it now is, and a segment that erases the state that it has given up.
     reshaped: Option<(Shape, Vec<Bytes>)>,
 }
@@ -156,9 +148,9 @@ impl Checkpoints {
 
     /// Has the next checkpoint be one of an edited job, and lose what that no longer has. Until then the former job
     /// can still resume. `state` is what [`Manifest::load_state`] returned.
-    pub fn reshape(&mut self, shape: Shape, state: &[Bytes]) {
+    pub fn reshape(&mut self, shape: Shape, state: &StoredState) {
         let is_lost = |piece: &str| piece.rsplit_once('#').is_some_and(|(name, _)| !shape.keeps(&self.manifest, name));
-        let erasure = segment::erasure(state, is_lost);
+        let erasure = state.erasure(is_lost);
         self.reshaped = Some((shape, erasure));
     }
 
@@ -169,17 +161,15 @@ impl Checkpoints {
         (manifest.checkpoint, manifest.clocks, manifest.finished) = (manifest.number, clocks, finished);
         manifest.prepared.clear();
         if let Some((replaced, merged)) = self.compacted.take() {
-            manifest.segments.splice(replaced, [merged]);
+            manifest.segments.splice(replaced, merged);
             self.compacting = None;
         }
         if let Some((shape, erasure)) = self.reshaped.take() {
             manifest.sources.retain(|name, _| shape.sources.contains(name));
             manifest.operators = shape.operators;
-            if !erasure.is_empty() {
-                let (number, generation) = (manifest.number, manifest.generation);
-                let object = Object { folder: Folder::State, number, generation, worker: 0, part: 2 };
-                manifest.segments.push(store_segment(&*self.storage, object, erasure)?);
-            }
+            let mut writer = SegmentWriter::new(manifest.own_object(), Author::Start, usize::MAX);
+            writer.add(&*self.storage, erasure)?;
+            manifest.segments.extend(writer.finish(&*self.storage)?);
         }
         for part in parts {
             for (name, changes) in part.sources {
@@ -191,7 +181,7 @@ impl Checkpoints {
             manifest.ledger += part.ledger;
             manifest.latest_event = manifest.latest_event.max(part.latest_event);
             manifest.batch = part.batch.or(manifest.batch);
-            manifest.segments.extend(part.segment);
+            manifest.segments.extend(part.segments);
             if part.dead_letter_files > 0 {
                 manifest.dead_letters.insert(manifest.generation, manifest.number);
             }
@@ -215,9 +205,12 @@ impl Checkpoints {
     pub fn collect_garbage(&self) -> Result<()> {
         // Dead letters can be many, and only a crash leaves any over.
         let just_started = self.manifest.number == self.manifest.generation;
+        // There may be thousands, which asking the manifest for each would search again and again.
+        let segments: HashSet<_> = self.manifest.segments.iter().map(|file| &file.name).collect();
         for folder in Folder::ALL.into_iter().filter(|&folder| just_started || folder != Folder::DeadLetters) {
             for object in Object::list(&*self.storage, folder)? {
-                if self.manifest.is_garbage(&object) && self.compacting != Some(object) {
+                let is_kept = || self.compacting == Some(segment_of(object)) || segments.contains(&object.to_string());
+                if !is_kept() && self.manifest.is_garbage(&object) {
                     self.storage.delete(&object.to_string())?;
                 }
             }
@@ -227,20 +220,20 @@ impl Checkpoints {
 
     /// Chooses segments to merge, if that is due and no merge is under way.
     pub fn plan_compaction(&mut self) -> Option<Compaction> {
-        let segments = &self.manifest.segments;
-        let is_outgrown = |&first: &usize| {
-            segments[first].bytes <= segments[first + 1..].iter().map(|segment| segment.bytes).sum::<u64>()
-        };
+        let files = &self.manifest.segments;
+        let segment = |file: &SegmentFile| Object::parse(&file.name).map(segment_of);
+        let segments: Vec<_> = files.chunk_by(|a, b| segment(a) == segment(b)).collect();
+        let bytes: Vec<u64> = segments.iter().map(|files| files.iter().map(|file| file.bytes).sum()).collect();
+        let is_outgrown = |&first: &usize| bytes[first] <= bytes[first + 1..].iter().sum();
         let first = (0..(segments.len() + 1).saturating_sub(MERGE_WIDTH)).find(is_outgrown);
-        let first = first.filter(|_| self.compacting.is_none())?;
-        let (number, generation) = (self.manifest.number, self.manifest.generation);
-        let target = Object { folder: Folder::State, number, generation, worker: 0, part: 1 };
+        let first = segments[..first.filter(|_| self.compacting.is_none())?].iter().map(|files| files.len()).sum();
+        let target = Object { part: Author::Merge as u64, ..self.manifest.own_object() };
         self.compacting = Some(target);
-        Some(Compaction { storage: Arc::clone(&self.storage), first, inputs: segments[first..].to_vec(), target })
+        Some(Compaction { storage: Arc::clone(&self.storage), first, inputs: files[first..].to_vec(), target })
     }
 
     /// Takes the result of [`Compaction::run`]. The next manifest uses it.
-    pub fn adopt(&mut self, compacted: (Range<usize>, SegmentFile)) {
+    pub fn adopt(&mut self, compacted: Compacted) {
         self.compacted = Some(compacted);
     }
 }
@@ -253,16 +246,30 @@ pub struct Compaction {
     target: Object,
 }
 
+/// Which of a manifest's files have been merged, and into which.
+pub type Compacted = (Range<usize>, Vec<SegmentFile>);
+
 impl Compaction {
-    /// Writes the merged segment, and returns it with the range of segments that it replaces.
-    pub fn run(self) -> Result<(Range<usize>, SegmentFile)> {
-        let merged = segment::merge_files(&*self.storage, &self.inputs, self.first == 0);
+    /// Writes the merged segment. It gives up, with an error, once `is_wanted` says no.
+    pub fn run(self, memory: Option<&Memory>, is_wanted: &dyn Fn() -> bool) -> Result<Compacted> {
+        let storage = &*self.storage;
         // Segments go missing without damage when another process has taken over and merged them itself.
-        let merged = merged.map_err(|error| match Manifest::latest(&*self.storage) {
-            Ok(Some(newest)) if newest.generation > self.target.generation => fenced(&*self.storage),
-            _ => error,
-        })?;
-        Ok((self.first..self.first + self.inputs.len(), store_segment(&*self.storage, self.target, merged)?))
+        let state =
+            StoredState::read(storage, &self.inputs, memory, is_wanted).map_err(|error| {
+                match Manifest::latest(storage) {
+                    Ok(Some(newest)) if newest.generation > self.target.generation => fenced(storage),
+                    _ => error,
+                }
+            })?;
+        let mut writer = SegmentWriter::new(self.target, Author::Merge, Shares::new(memory, 1).object);
+        let add = |sections| if is_wanted() { writer.add(storage, sections) } else { Err(given_up()) };
+        match state.merge(self.first == 0, add) {
+            Ok(()) => Ok((self.first..self.first + self.inputs.len(), writer.finish(storage)?)),
+            Err(error) => {
+                writer.abandon(storage);
+                Err(error)
+            }
+        }
     }
 }
 

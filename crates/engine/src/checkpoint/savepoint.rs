@@ -3,9 +3,10 @@
 //! A savepoint holds state, clocks and positions, and is itself the checkpoint of a new run. Output and dead letters
 //! up to its cut stay with the run that made them.
 
-use super::protocol::store_segment;
+use bytes::Bytes;
+
 use super::shape::new_run_id;
-use super::{Folder, Manifest, Object, Storage};
+use super::{Author, Folder, Manifest, Object, SegmentWriter, Storage, frame};
 use crate::{Error, Result};
 
 /// Copies the newest checkpoint in `from`, even while its job runs, and returns its number.
@@ -25,22 +26,23 @@ fn newest(storage: &dyn Storage) -> Result<Manifest> {
 
 fn copy(from: &dyn Storage, to: &dyn Storage, job: Option<&str>) -> Result<u64> {
     let mut manifest = newest(from)?;
-    let state = loop {
-        match manifest.load_state(from) {
-            Ok(state) => break state,
-            // A running job may have merged the segments meanwhile.
-            Err(error) => match newest(from)? {
-                newer if newer.segments != manifest.segments => manifest = newer,
-                _ => return Err(error),
-            },
+    let (number, segments) = loop {
+        let number = Object::newest(to)?.map_or(0, Object::start).max(manifest.number) + 1;
+        let at = Object { folder: Folder::State, number, generation: number, worker: 0, part: 0 };
+        let mut writer = SegmentWriter::new(at, Author::Start, 0);
+        let copied = manifest
+            .segments
+            .iter()
+            .try_for_each(|file| writer.add(to, vec![Bytes::new(), frame::read(from, &file.name, frame::STATE)?]));
+        let Err(error) = copied else { break (number, writer.finish(to)?) };
+        writer.abandon(to);
+        // A running job may have merged the segments meanwhile.
+        match newest(from)? {
+            newer if newer.segments != manifest.segments => manifest = newer,
+            _ => return Err(error),
         }
     };
-    let (taken, number) = (manifest.checkpoint, Object::newest(to)?.map_or(0, Object::start).max(manifest.number) + 1);
-    manifest.segments.clear();
-    for (part, segment) in (2..).zip(state) {
-        let object = Object { folder: Folder::State, number, generation: number, worker: 0, part };
-        manifest.segments.push(store_segment(to, object, vec![segment])?);
-    }
+    let taken = manifest.checkpoint;
     manifest.sources.values_mut().for_each(|source| source.log.clear());
     let copy = Manifest {
         job: job.map_or(manifest.job, String::from),
@@ -50,6 +52,7 @@ fn copy(from: &dyn Storage, to: &dyn Storage, job: Option<&str>) -> Result<u64> 
         term: Manifest::latest(to).ok().flatten().and_then(|replaced| replaced.term),
         number,
         checkpoint: number,
+        segments,
         prepared: Default::default(),
         dead_letters: Default::default(),
         ..manifest

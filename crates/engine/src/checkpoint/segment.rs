@@ -8,8 +8,6 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{SegmentFile, Storage, frame};
-use crate::Result;
 use crate::state::KeyGroup;
 
 const PUT: u8 = 0;
@@ -21,7 +19,7 @@ const PIECE_BYTES: usize = 448 << 10;
 /// Collects the changes to one piece of state. Later records override earlier ones.
 #[derive(Default)]
 pub struct Changes {
-    /// The start of the body, in pieces: one buffer that kept doubling would touch twice the memory.
+    /// Bodies that are long enough. Each is a section of its own, so a segment can be cut between them.
     full: Vec<Bytes>,
     body: Vec<u8>,
     pane: i64,
@@ -63,6 +61,7 @@ impl Changes {
         if self.body.len() >= PIECE_BYTES {
             self.full
                 .push(std::mem::replace(&mut self.body, Vec::with_capacity(PIECE_BYTES.next_power_of_two())).into());
+            self.pane = 0;
         }
         if pane != self.pane {
             self.pane = pane;
@@ -73,14 +72,23 @@ impl Changes {
         self.body.extend([tag, low, high]);
     }
 
-    /// Appends the changes, if there are any, to a segment's pieces.
-    pub fn finish(self, name: &str, pieces: &mut Vec<Bytes>) {
-        if !self.body.is_empty() {
+    /// The sections that are complete, if any are, as [`Changes::finish`] gives them.
+    #[inline]
+    pub(crate) fn take_full(&mut self, name: &str) -> Option<Vec<Bytes>> {
+        let section = |body: Bytes| {
             let mut header = Vec::new();
             put_bytes(&mut header, name.as_bytes());
-            put_length(&mut header, self.full.iter().map(Bytes::len).sum::<usize>() + self.body.len());
-            pieces.extend([header.into()].into_iter().chain(self.full).chain([self.body.into()]));
-        }
+            put_length(&mut header, body.len());
+            [header.into(), body]
+        };
+        (!self.full.is_empty()).then(|| self.full.drain(..).flat_map(section).collect())
+    }
+
+    /// Appends the changes, if there are any, to a segment's pieces: a header and a body for each section.
+    pub fn finish(mut self, name: &str, pieces: &mut Vec<Bytes>) {
+        let last = std::mem::take(&mut self.body);
+        self.full.extend((!last.is_empty()).then(|| last.into()));
+        pieces.extend(self.take_full(name).into_iter().flatten());
     }
 }
 
@@ -162,11 +170,14 @@ fn prefix(key: &[u8]) -> u128 {
     u128::from_be_bytes(prefix)
 }
 
+/// Takes a key's pane, group, bytes and value, or no value if it is removed. Returns whether to go on.
+pub(super) type Visit<'a> = dyn FnMut(i64, KeyGroup, &[u8], Option<&[u8]>) -> bool + 'a;
+
 type Version<'a> = (&'a [u8], Option<&'a [u8]>);
 
 /// The records of one piece of state, gathered from oldest to newest.
 #[derive(Default)]
-struct Gathered<'a> {
+pub(super) struct Gathered<'a> {
     /// By pane and key group: few enough in each to be sorted within the cache.
     versions: foldhash::HashMap<(i64, u16), Vec<Version<'a>>>,
     drops: Vec<(i64, Range<u16>)>,
@@ -186,91 +197,67 @@ impl<'a> Gathered<'a> {
         })
     }
 
-    /// Visits each key's newest version, by pane, key group and key.
-    fn newest(self, mut visit: impl FnMut(i64, KeyGroup, Version<'a>)) {
+    /// Visits each key's newest version, by pane, key group and key, and returns what was dropped.
+    pub fn newest(self, visit: &mut Visit<'_>) -> Vec<(i64, Range<u16>)> {
         let (mut groups, mut order) = (Vec::from_iter(self.versions), Vec::new());
         groups.sort_unstable_by_key(|(place, _)| *place);
-        for ((pane, group), versions) in groups {
+        'groups: for ((pane, group), versions) in groups {
             order.clear();
             order.extend(versions.iter().enumerate().map(|(age, (key, _))| (prefix(key), age)));
             let key = |&(_, age): &(u128, usize)| versions[age].0;
             order.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a).cmp(key(b))));
             for same in order.chunk_by(|a, b| a.0 == b.0 && key(a) == key(b)) {
-                visit(pane, KeyGroup(group), versions[same[same.len() - 1].1]);
+                let (key, value) = versions[same[same.len() - 1].1];
+                if !visit(pane, KeyGroup(group), key, value) {
+                    break 'groups;
+                }
             }
         }
+        self.drops
     }
 }
 
-/// Calls `visit` with each wanted entry of the named state, by pane, key group and key. `is_wanted` is shown no
-/// value. The segments go from oldest to newest. If one is malformed, returns its index.
-pub fn entries<'a>(
+/// The wanted records of the named state, in segments from oldest to newest. `None` if one is malformed.
+pub(super) fn gather<'a>(
     segments: &'a [Bytes],
     name: &str,
-    is_wanted: impl Fn(&Entry<'_>) -> bool,
-    mut visit: impl FnMut(Entry<'a>),
-) -> Result<(), usize> {
+    is_wanted: &dyn Fn(&Entry<'_>) -> bool,
+) -> Option<Gathered<'a>> {
     let mut gathered = Gathered::default();
-    for (index, segment) in segments.iter().enumerate() {
-        sections(segment, |found, body| if found == name { gathered.add(body, &is_wanted) } else { Some(()) })
-            .ok_or(index)?;
-    }
-    gathered.newest(|pane, group, (key, value)| {
-        value.into_iter().for_each(|value| visit(Entry { pane, group, key, value }))
-    });
-    Ok(())
-}
-
-/// A segment that removes all that `segments` hold of the state with the chosen names.
-pub(super) fn erasure(segments: &[Bytes], is_chosen: impl Fn(&str) -> bool) -> Vec<Bytes> {
-    let mut panes = BTreeMap::<&str, BTreeSet<i64>>::new();
     for segment in segments {
-        sections(segment, |name, body| match is_chosen(name) {
-            true => records(body, |pane, _, _| _ = panes.entry(name).or_default().insert(pane)),
-            false => Some(()),
+        sections(segment, |found, body| if found == name { gathered.add(body, is_wanted) } else { Some(()) })?;
+    }
+    Some(gathered)
+}
+
+/// The pieces of state that segments change.
+pub(super) fn names(segments: &[Bytes]) -> BTreeSet<&str> {
+    let mut names = BTreeSet::new();
+    for segment in segments {
+        sections(segment, |name, _| {
+            names.insert(name);
+            Some(())
         });
     }
-    let mut pieces = Vec::new();
-    for (name, panes) in panes {
-        let mut changes = Changes::default();
-        panes.into_iter().for_each(|pane| changes.drop_pane(pane, 0..KeyGroup::BROADCAST.0 + 1));
-        changes.finish(name, &mut pieces);
-    }
-    pieces
+    names
 }
 
-/// Merges segments, given from oldest to newest. With `whole`, nothing is older, so removals need not be kept.
-/// If one is malformed, returns its index.
-pub fn merge(segments: &[Bytes], whole: bool) -> Result<Bytes, usize> {
-    merge_to_pieces(segments, whole).map(|pieces| pieces.concat().into())
+/// What is known of a piece of state without its keys.
+#[derive(Default)]
+pub(super) struct Outline {
+    pub panes: BTreeSet<i64>,
+    pub drops: Vec<(i64, Range<u16>)>,
 }
 
-fn merge_to_pieces(segments: &[Bytes], whole: bool) -> Result<Vec<Bytes>, usize> {
-    let mut states = BTreeMap::<&str, Gathered<'_>>::new();
-    for (index, segment) in segments.iter().enumerate() {
-        sections(segment, |name, body| states.entry(name).or_default().add(body, |_| true)).ok_or(index)?;
-    }
-    let mut pieces = Vec::new();
-    for (name, gathered) in states {
-        let mut changes = Changes::default();
-        for (pane, groups) in gathered.drops.iter().filter(|_| !whole) {
-            changes.drop_pane(*pane, groups.clone());
-        }
-        gathered.newest(|pane, group, (key, value)| match value {
-            Some(value) => changes.put(pane, group, key, value),
-            None if whole => {}
-            None => changes.delete(pane, group, key),
-        });
-        changes.finish(name, &mut pieces);
-    }
-    Ok(pieces)
-}
-
-pub(super) fn read_files(storage: &dyn Storage, files: &[SegmentFile]) -> Result<Vec<Bytes>> {
-    files.iter().map(|file| frame::read(storage, &file.name, frame::STATE)).collect()
-}
-
-pub(super) fn merge_files(storage: &dyn Storage, files: &[SegmentFile], whole: bool) -> Result<Vec<Bytes>> {
-    merge_to_pieces(&read_files(storage, files)?, whole)
-        .map_err(|index| frame::damaged(storage, &files[index].name, "it is malformed"))
+/// Adds a segment to the outlines, by name. Returns `None` if it is malformed.
+pub(super) fn outline(segment: &[u8], outlines: &mut BTreeMap<String, Outline>) -> Option<()> {
+    sections(segment, |name, body| {
+        let (Outline { panes, drops }, mut last) = (outlines.entry(name.to_owned()).or_default(), None);
+        records(body, |pane, group, record| {
+            panes.extend((last.replace(pane) != last).then_some(pane));
+            if let Record::DropPane { end } = record {
+                drops.push((pane, group.0..end));
+            }
+        })
+    })
 }

@@ -187,8 +187,7 @@ impl Metrics {
         self.checkpoints.iter().for_each(|checkpoints| checkpoints.lock().cut(number, self.now()));
     }
 
-    pub fn checkpoint_storing(&self, number: u64, state: &[bytes::Bytes]) {
-        let bytes = state.iter().map(|piece| piece.len() as u64).sum();
+    pub fn checkpoint_storing(&self, number: u64, bytes: u64) {
         self.checkpoints.iter().for_each(|checkpoints| checkpoints.lock().storing(number, bytes));
     }
 

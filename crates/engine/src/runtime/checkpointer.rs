@@ -2,7 +2,6 @@
 //! and commits it.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -17,7 +16,9 @@ use super::timeline::Phase;
 use super::worker::Mail;
 use super::{Worker, sink_thread};
 use crate::Result;
-use crate::checkpoint::{Checkpoints, Folder, Object, ObjectStorage, Part, SegmentFile, SourceChanges, Storage};
+use crate::checkpoint::{
+    Author, Checkpoints, Compacted, Folder, Object, ObjectStorage, Part, SegmentWriter, SourceChanges, Storage,
+};
 use crate::dead_letter::{self, DeadLetter};
 use crate::job::Outcome;
 use crate::metrics::Ledger;
@@ -41,10 +42,15 @@ pub enum Message {
         bytes: usize,
         ledger: Ledger,
     },
+    /// Changes that belong to a checkpoint, which may not have been cut yet, and what they add to the backlog.
+    State {
+        number: u64,
+        sections: Vec<Bytes>,
+        backlog: usize,
+    },
     /// One thread's operators have passed the cut.
     Thread {
         number: u64,
-        state: Vec<Bytes>,
         ledger: Ledger,
     },
     Sources {
@@ -63,7 +69,7 @@ pub enum Message {
     /// A sink has committed output that a restart would send again.
     Delivered,
     Published(u64),
-    Compacted((Range<usize>, SegmentFile)),
+    Compacted(Compacted),
     Exit,
 }
 
@@ -88,7 +94,8 @@ pub struct Committed {
 #[derive(Default)]
 struct Gathering {
     share: Share,
-    state: Vec<Bytes>,
+    state: Option<SegmentWriter>,
+    state_bytes: u64,
     letters: Vec<DeadLetter>,
     letter_bytes: usize,
     received: usize,
@@ -199,12 +206,15 @@ impl Checkpointer {
                 gathering.letters.extend(letters);
                 gathering.letter_bytes += bytes;
                 gathering.share.part.ledger += ledger;
-                if gathering.letter_bytes >= DEAD_LETTER_BYTES_MAX { self.store_dead_letters(number) } else { Ok(()) }
+                let most = DEAD_LETTER_BYTES_MAX.min(self.worker.shares.backlog / 4);
+                if gathering.letter_bytes >= most { self.store_dead_letters(number) } else { Ok(()) }
             }
-            Message::Thread { number, state, ledger } => self.gather(number, |gathering| {
-                gathering.state.extend(state);
-                gathering.share.part.ledger += ledger;
-            }),
+            Message::State { number, sections, backlog } => {
+                self.store_state(number, sections).map(|()| self.worker.intake.remove_backlog(backlog))
+            }
+            Message::Thread { number, ledger } => {
+                self.gather(number, |gathering| gathering.share.part.ledger += ledger)
+            }
             Message::Listen(source, listener) => {
                 self.listeners.insert(source, (listener, Moves::new()));
                 Ok(())
@@ -296,13 +306,21 @@ impl Checkpointer {
 
     fn share(&mut self, number: u64) -> Result<()> {
         self.store_dead_letters(number)?;
-        let Gathering { mut share, state, .. } = self.gathering.remove(&number).unwrap_or_default();
-        self.worker.metrics.checkpoint_storing(number, &state);
-        if let Store::Durable { storage, .. } = &self.store {
-            share.part.store_state(&**storage, self.object(number), state)?;
+        let Gathering { mut share, state, state_bytes, .. } = self.gathering.remove(&number).unwrap_or_default();
+        self.worker.metrics.checkpoint_storing(number, state_bytes);
+        if let (Store::Durable { storage, .. }, Some(state)) = (&self.store, state) {
+            share.part.segments = state.finish(&**storage)?;
         }
         self.worker.post(0, Mail::Share(Share { number, ..share }));
         Ok(())
+    }
+
+    fn store_state(&mut self, number: u64, sections: Vec<Bytes>) -> Result<()> {
+        let Store::Durable { storage, .. } = &self.store else { return Ok(()) };
+        let writer = SegmentWriter::new(self.object(number), Author::Worker, self.worker.shares.object);
+        let gathering = self.gathering.entry(number).or_default();
+        gathering.state_bytes += sections.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        gathering.state.get_or_insert(writer).add(&**storage, sections)
     }
 
     fn store_dead_letters(&mut self, number: u64) -> Result<()> {
@@ -368,7 +386,11 @@ impl Checkpointer {
             && let Some(compaction) = checkpoints.plan_compaction()
         {
             self.compactor = self.worker.spawn("compactor", |worker| {
-                let _ = worker.checkpointer.send(Message::Compacted(compaction.run()?));
+                match compaction.run(worker.memory.as_ref(), &|| !worker.is_exiting()) {
+                    Ok(compacted) => _ = worker.checkpointer.send(Message::Compacted(compacted)),
+                    Err(error) if !worker.is_exiting() => return Err(error),
+                    Err(_) => {}
+                }
                 Ok(())
             });
         }

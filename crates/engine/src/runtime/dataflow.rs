@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -15,17 +16,21 @@ use timely::dataflow::{ProbeHandle, Scope};
 use timely::progress::operate::FrontierInterest;
 use timely::scheduling::Activator;
 
-use super::erased::{AnyMap, AnyOperator, Kind};
-use super::timeline::{Step, Timeline};
-use super::worker::Mail;
+use super::erased::{AnyMap, Kind};
+use super::governor::Governor;
+use super::pace::Pace;
+use super::runner::Runner;
+use super::timeline::Timeline;
 use super::{Packet, Worker, side_thread, sink_thread};
-use crate::checkpoint::{Manifest, segment};
+use crate::checkpoint::{Manifest, StoredState};
 use crate::dead_letter::DeadLetter;
 use crate::metrics::Ledger;
 use crate::operator::{Effects, ThreadId};
-use crate::state::{Changes, Entry, KeyGroup};
-use crate::time::{Clocks, Epoch};
-use crate::{Data, Error, Routed};
+use crate::time::Epoch;
+use crate::{Data, Routed};
+
+/// How often an operator that has paused asks whether the sinks have caught up.
+const PAUSE_CHECK: Duration = Duration::from_millis(1);
 
 pub type Edge<'scope> = timely::dataflow::Stream<'scope, Epoch, Vec<Packet>>;
 
@@ -34,7 +39,6 @@ pub type Edge<'scope> = timely::dataflow::Stream<'scope, Epoch, Vec<Packet>>;
 pub struct Residue {
     pub ledger: Ledger,
     pub dead_letters: Vec<DeadLetter>,
-    pub state: Vec<Bytes>,
 }
 
 /// What the operators of one thread share with its driver.
@@ -47,11 +51,13 @@ pub struct Local {
     /// Set by any operator that did something, so that the driver finishes one chunk before it decodes the next.
     pub busy: Cell<bool>,
     pub saves_state: bool,
+    pub governor: Option<Governor>,
+    pub pace: Pace,
 }
 
 impl Local {
     /// This thread's place among those of its worker.
-    fn lane(&self) -> usize {
+    pub fn lane(&self) -> usize {
         self.thread.index - self.thread.worker_first
     }
 
@@ -90,10 +96,11 @@ pub struct Handles {
     pub inlets: Vec<(Rc<RefCell<Inlet>>, Activator)>,
     /// The operators that wait for ticks.
     pub tickers: Vec<Activator>,
+    pub runners: Vec<Rc<RefCell<Runner>>>,
     pub probe: ProbeHandle<Epoch>,
 }
 
-pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &[Bytes]) -> Handles {
+pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &StoredState) -> Handles {
     let nodes = &local.worker.nodes;
     let mut handles = Handles::default();
     let mut edges: Vec<Edge<'_>> = Vec::new();
@@ -206,13 +213,15 @@ fn pass_on(input: Edge<'_>, thread: usize) -> Edge<'_> {
 fn operator<'scope>(
     scope: Scope<'scope, Epoch>,
     inputs: Vec<Edge<'scope>>,
-    mut runner: Runner,
+    runner: Runner,
     handles: &mut Handles,
 ) -> Edge<'scope> {
     let mut builder = OperatorBuilder::new("operator".into(), scope);
     let mut inputs: Vec<_> = inputs.into_iter().map(|input| builder.new_input(input, Pipeline)).collect();
     let (mut output, edge) = builder.new_output();
     handles.tickers.push(scope.activator_for(builder.operator_info().address));
+    let (itself, runner) = (scope.activator_for(builder.operator_info().address), Rc::new(RefCell::new(runner)));
+    handles.runners.push(Rc::clone(&runner));
     let mut waiting = BTreeMap::<Epoch, Vec<(usize, Packet)>>::new();
     builder.build(move |mut capabilities| {
         move |frontiers| {
@@ -222,6 +231,11 @@ fn operator<'scope>(
                     waiting.entry(epoch).or_default().extend(packets.drain(..).map(|packet| (port, packet)));
                 });
             }
+            let runner = &mut *runner.borrow_mut();
+            if runner.is_paused && runner.local().governor.is_some() && runner.local().worker.intake.is_output_behind()
+            {
+                return itself.activate_after(PAUSE_CHECK);
+            }
             loop {
                 let epoch = *capabilities[0].time();
                 let mut results = Vec::new();
@@ -229,12 +243,14 @@ fn operator<'scope>(
                     results.extend(runner.accept(epoch, port, packet));
                 }
                 let is_whole = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch));
-                let step = runner.local.timeline.borrow().step(epoch).filter(|_| is_whole);
+                let step = runner.local().timeline.borrow().step(epoch).filter(|_| is_whole);
                 results.extend(step.iter().flat_map(|step| runner.end_epoch(step)));
                 if !results.is_empty() {
                     output.activate().give(&capabilities[0], &mut results);
                 }
-                if step.is_none() {
+                if runner.is_paused {
+                    break itself.activate();
+                } else if step.is_none() {
                     break;
                 }
                 capabilities[0].downgrade(&(epoch + 1));
@@ -242,90 +258,4 @@ fn operator<'scope>(
         }
     });
     edge
-}
-
-/// An operator, with what the engine does for it: restoring, saving, measuring and reading its state.
-struct Runner {
-    logic: Box<dyn AnyOperator>,
-    node: usize,
-    local: Rc<Local>,
-    clocks: Clocks,
-}
-
-impl Runner {
-    fn new(
-        mut logic: Box<dyn AnyOperator>,
-        node: usize,
-        local: Rc<Local>,
-        restored: &Manifest,
-        segments: &[Bytes],
-    ) -> Self {
-        let (declared, clocks) = (&local.worker.nodes[node], restored.clocks);
-        let mut names = state_names(&declared.name);
-        // State that meant something else has been given up.
-        if restored.operators.get(&declared.name) == declared.signature() {
-            logic.state(&mut |state| {
-                let state = RefCell::new(state);
-                let is_ours = |entry: &Entry<'_>| state.borrow().restores(entry, local.thread);
-                if let Err(index) =
-                    segment::entries(segments, &names(), is_ours, |entry| state.borrow_mut().load(entry))
-                {
-                    let name = &restored.segments[index].name;
-                    Error::new(format!("the checkpoint is damaged: {name}: it is malformed")).raise();
-                }
-            });
-        }
-        logic.restored(&clocks);
-        drop(names);
-        Self { logic, node, local, clocks }
-    }
-
-    fn accept(&mut self, epoch: Epoch, port: usize, packet: Packet) -> Vec<Packet> {
-        self.local.run(self.node, epoch, packet.rows(), |effects| self.logic.accept(port, packet, effects, self.clocks))
-    }
-
-    fn end_epoch(&mut self, step: &Step) -> Vec<Packet> {
-        let (local, epoch) = (&*self.local, step.tick.epoch);
-        let output = local.run(self.node, epoch, 0, |effects| self.logic.end_epoch(&step.tick, effects, self.clocks));
-        self.clocks = step.tick.clocks;
-        for read in step.reads.iter().filter(|read| read.node == self.node) {
-            local
-                .worker
-                .post(read.worker, Mail::Answer { id: read.id, answer: self.logic.answer(&read.request).into() });
-        }
-        if step.checkpoint {
-            self.logic.checkpoint(step.number, step.phase != super::timeline::Phase::Reading);
-            if local.saves_state {
-                self.save(epoch);
-            }
-        }
-        // Measuring walks every pane, which is too much for every epoch.
-        if step.checkpoint || epoch % 64 == 0 {
-            let mut bytes = 0;
-            self.logic.state(&mut |state| bytes += state.bytes() as u64);
-            self.local.worker.metrics.set_state_bytes(self.node, self.local.lane(), bytes);
-        }
-        output
-    }
-
-    fn save(&mut self, epoch: Epoch) {
-        let local = &*self.local;
-        let mut residue = local.residue.borrow_mut();
-        let pieces = &mut residue.entry(epoch).or_default().state;
-        let mut names = state_names(&local.worker.nodes[self.node].name);
-        self.logic.state(&mut |state| {
-            let mut changes = Changes::without((local.thread.index > 0).then_some(KeyGroup::BROADCAST));
-            state.save(&mut changes, local.thread);
-            changes.finish(&names(), pieces);
-        });
-    }
-}
-
-/// Names an operator's pieces of state, in the order in which it shows them.
-fn state_names(operator: &str) -> impl FnMut() -> String {
-    let mut count = 0;
-    move || {
-        count += 1;
-        format!("{operator}#{count}")
-    }
 }

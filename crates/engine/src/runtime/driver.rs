@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use timely::Bincode;
 use timely::communication::{Pull, Push};
 
@@ -15,12 +14,14 @@ use super::Worker;
 use super::checkpointer::Message;
 use super::dataflow::{self, Handles, Local};
 use super::erased::{AnyDecoder, Kind};
+use super::governor::Governor;
 use super::intake::Task;
+use super::pace::Pace;
 use super::start::in_input;
 use super::timeline::{Step, Timeline};
 use super::worker::Mail;
 use crate::Result;
-use crate::checkpoint::{Manifest, SourceChanges, SourceState};
+use crate::checkpoint::{Manifest, SourceChanges, SourceState, StoredState};
 use crate::metrics::Ledger;
 use crate::operator::ThreadId;
 use crate::query::CutPosition;
@@ -29,6 +30,8 @@ use crate::time::Epoch;
 
 /// Steps in a row without work after which the dataflow is taken to be still. Exchanges and progress take a few.
 const QUIET_STEPS: usize = 3;
+/// Early saves leave the core to the sources and sinks for this long, unless work comes.
+const EARLY_SAVE_GAP: Duration = Duration::from_micros(100);
 
 /// A decoded chunk that waits for those before it in its partition.
 struct Parked {
@@ -65,7 +68,7 @@ pub fn run(
     timely: &mut timely::worker::Worker,
     worker: &Arc<Worker>,
     restored: &Manifest,
-    state: Vec<Bytes>,
+    state: Arc<StoredState>,
     saves_state: bool,
 ) {
     let index = timely.index() % worker.threads;
@@ -81,6 +84,8 @@ pub fn run(
         wake_at: Default::default(),
         busy: Default::default(),
         saves_state,
+        governor: worker.memory.as_ref().map(|memory| Governor::new(memory, worker.shares, worker.threads)),
+        pace: Pace::new(worker.checkpoint_interval),
     });
     let positions = (index == 0).then(|| Positions {
         current: worker
@@ -127,12 +132,17 @@ impl Driver {
                 self.finish_epochs();
                 quiet = if self.local.busy.take() { 0 } else { quiet + 1 };
             }
-            match worker.intake.take(self.index) {
-                Some(task) => self.decode(task)?,
-                None => {
-                    _ = timely.step_or_park(deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())))
-                }
+            let (task, now) = (worker.intake.take(self.index), Instant::now());
+            if let Some(task) = task {
+                self.local.pace.waited(now, now);
+                self.decode(task)?;
+                continue;
             }
+            let is_saving = self.local.pace.should_save_early(now)
+                && self.handles.runners.iter().any(|runner| runner.borrow_mut().save_early());
+            let wait = deadline.map(|deadline| deadline.saturating_duration_since(now));
+            timely.step_or_park(wait.into_iter().chain(is_saving.then_some(EARLY_SAVE_GAP)).min());
+            self.local.pace.waited(now, Instant::now());
         }
         Ok(())
     }
@@ -242,11 +252,8 @@ impl Driver {
             }
             worker.keep(number, letters, Ledger::default());
             if step.checkpoint {
-                let _ = worker.checkpointer.send(Message::Thread {
-                    number,
-                    state: residue.state,
-                    ledger: std::mem::take(&mut self.ledger),
-                });
+                self.local.pace.cut();
+                let _ = worker.checkpointer.send(Message::Thread { number, ledger: std::mem::take(&mut self.ledger) });
             }
             if self.index == 0 {
                 worker.intake.complete();

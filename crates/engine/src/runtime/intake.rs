@@ -12,17 +12,14 @@ use super::partitions::{Event, PartitionId, Partitions, Pushed};
 use super::timeline::{Phase, Read, Report, Step};
 use crate::Result;
 use crate::checkpoint::SourceChanges;
+use crate::memory::Shares;
 use crate::source::{PartitionState, Stamp, Summary, WorkerId};
 use crate::time::{self, Epoch};
 
 const EPOCH_AGE_MAX: Duration = Duration::from_millis(1);
 const EPOCHS_IN_FLIGHT_MAX: usize = 64;
-/// For each thread of the worker.
-const IN_FLIGHT_BYTES_MAX: usize = 6 << 20;
 /// What a chunk or a piece of output costs beyond its own bytes, so that tiny ones cannot pile up unseen.
 pub const ITEM_OVERHEAD_BYTES: usize = 256;
-/// Output, dead letters and log entries that wait for I/O.
-const BACKLOG_BYTES_MAX: usize = 32 << 20;
 /// How often event time moves while it runs on without input.
 const IDLE_STEP_MS: i64 = 100;
 /// How long stopping sources have to hand over what they hold.
@@ -83,6 +80,9 @@ struct Inner {
     /// The bytes of each sealed epoch that is not yet complete.
     in_flight: VecDeque<usize>,
     backlog_bytes: usize,
+    /// The part of the backlog that only a checkpoint can end.
+    held_bytes: usize,
+    shares: Shares,
     told_congested: bool,
     peer_congested: bool,
     /// Another worker has reported on the epochs before this one.
@@ -109,11 +109,10 @@ pub struct Intake {
     /// Sleeping sources wait here for the stop, and the end of the job waits here for them.
     lifecycle: Condvar,
     worker: WorkerId,
-    threads: usize,
 }
 
 impl Intake {
-    pub fn new(partitions: Partitions, wall: i64, worker: WorkerId, threads: usize) -> Self {
+    pub fn new(partitions: Partitions, wall: i64, worker: WorkerId, threads: usize, shares: Shares) -> Self {
         let inner = Inner {
             sources_running: partitions.inputs.len(),
             partitions,
@@ -130,6 +129,8 @@ impl Intake {
             unconfirmed: VecDeque::new(),
             in_flight: VecDeque::new(),
             backlog_bytes: 0,
+            held_bytes: 0,
+            shares,
             told_congested: false,
             peer_congested: false,
             peer_epoch: 0,
@@ -144,7 +145,7 @@ impl Intake {
             over: false,
             threads: vec![None; threads],
         };
-        Self { inner: Mutex::new(inner), room: Condvar::new(), lifecycle: Condvar::new(), worker, threads }
+        Self { inner: Mutex::new(inner), room: Condvar::new(), lifecycle: Condvar::new(), worker }
     }
 
     /// Changes something that the threads must then look at.
@@ -376,7 +377,23 @@ impl Intake {
         }
     }
 
+    /// Notes that some of the backlog now waits for a checkpoint.
+    pub fn hold_backlog(&self, bytes: usize) {
+        self.inner.lock().held_bytes += bytes;
+    }
+
+    pub fn release_backlog(&self, bytes: usize) {
+        self.inner.lock().held_bytes -= bytes;
+        self.remove_backlog(bytes);
+    }
+
     // What the Timely threads call.
+
+    /// Whether too much waits that will go without the end of an epoch.
+    pub fn is_output_behind(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.backlog_bytes.saturating_sub(inner.held_bytes) > inner.shares.backlog
+    }
 
     pub fn register(&self, thread: usize) {
         self.inner.lock().threads[thread] = Some(std::thread::current());
@@ -387,7 +404,7 @@ impl Intake {
         let mut inner = self.inner.lock();
         let mut task = None;
         let has_room = inner.in_flight.len() < EPOCHS_IN_FLIGHT_MAX
-            && inner.in_flight.iter().sum::<usize>() + inner.open_bytes < IN_FLIGHT_BYTES_MAX * self.threads
+            && inner.in_flight.iter().sum::<usize>() + inner.open_bytes < inner.shares.in_flight
             && !inner.is_congested()
             && !inner.peer_congested;
         while has_room && task.is_none() {
@@ -516,7 +533,7 @@ impl Inner {
     }
 
     fn is_congested(&self) -> bool {
-        self.backlog_bytes > BACKLOG_BYTES_MAX
+        self.backlog_bytes > self.shares.backlog
     }
 
     fn enqueue(&mut self, event: Event) {

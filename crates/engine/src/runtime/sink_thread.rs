@@ -73,6 +73,7 @@ impl Unsaved {
             worker.intake.request_checkpoint();
         }
         self.held_bytes += bytes;
+        worker.intake.hold_backlog(bytes);
     }
 }
 
@@ -152,7 +153,7 @@ pub fn run(
                     Ok(())
                 })?;
                 keep_rejected(&mut *sink, next);
-                worker.intake.remove_backlog(std::mem::replace(&mut unsaved, Unsaved::new()).held_bytes);
+                worker.intake.release_backlog(std::mem::replace(&mut unsaved, Unsaved::new()).held_bytes);
                 let _ = worker.checkpointer.send(checkpointer::Message::Published(number));
             }
         }

@@ -6,7 +6,6 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use timely::communication::WorkerGuards;
 
@@ -18,8 +17,9 @@ use super::network::{Links, Network};
 use super::partitions::{Input, Partitions};
 use super::worker::Setup;
 use super::{Worker, driver, sink_thread};
-use crate::checkpoint::{self, Checkpoints, Intent, Manifest, Shape};
+use crate::checkpoint::{self, Checkpoints, Intent, Manifest, Shape, StoredState};
 use crate::job::{Durability, Options, Outcome, Resumed};
+use crate::memory::{Memory, Shares};
 use crate::metrics::Metrics;
 use crate::sink::Run;
 use crate::state::KeyGroup;
@@ -78,7 +78,7 @@ fn in_output(name: &str) -> impl Fn(Error) -> Error {
 /// What a worker starts from.
 struct Recovered {
     manifest: Manifest,
-    state: Vec<Bytes>,
+    state: StoredState,
     store: Store,
     replays: Vec<Vec<input_log::Replay>>,
 }
@@ -103,13 +103,14 @@ fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &mut Ne
         sink.open(&run).map_err(in_output(name))?;
     }
 
-    let (mut state, mut replays) = (Vec::new(), Vec::new());
+    let (mut state, mut replays) = (StoredState::default(), Vec::new());
+    options.memory.iter().for_each(Memory::sweep);
     let store = match &options.durability {
         Durability::Checkpoints { storage, interval, .. } => {
             let mut checkpoints = None;
             if is_first {
                 let mut load = |manifest: &Manifest| {
-                    state = manifest.load_state(&**storage)?;
+                    state = manifest.load_state(&**storage, options.memory.as_ref())?;
                     replays = input_log::load(&**storage, manifest, sources)?;
                     Ok(())
                 };
@@ -124,7 +125,7 @@ fn recover(graph: &mut Graph, shape: &Shape, options: &Options, network: &mut Ne
                 checkpoints = Some(Box::new(claimed));
                 storage.list(dead_letter::LATEST_RUN)?.iter().try_for_each(|name| storage.delete(name))?;
             } else {
-                state = manifest.load_state(&**storage)?;
+                state = manifest.load_state(&**storage, options.memory.as_ref())?;
             }
             Store::Durable { storage: Arc::clone(storage), checkpoints, interval: *interval }
         }
@@ -177,6 +178,11 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         (_, Some(batches)) => Duration::from_millis(batches.interval_ms as u64) * 2 + CHECKPOINT_GRACE,
         (Store::Durable { interval, .. }, _) => interval.saturating_mul(2).saturating_add(CHECKPOINT_GRACE),
     };
+    let checkpoint_interval = match store {
+        Store::Durable { interval, .. } if graph.batches.is_none() => Some(interval),
+        _ => None,
+    };
+    let shares = Shares::new(options.memory.as_ref(), threads);
     let (log, log_inbox) = Appender::new(&source_names, manifest.generation, id.index);
     let (checkpointer, checkpointer_inbox) = channel();
     let (sinks, sink_inboxes): (Vec<_>, Vec<_>) = graph.sinks.iter().map(|_| channel()).unzip();
@@ -184,7 +190,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         job: graph.name,
         id,
         threads,
-        intake: Intake::new(partitions, manifest.clocks.wall, id, threads),
+        intake: Intake::new(partitions, manifest.clocks.wall, id, threads, shares),
         metrics,
         nodes: graph.nodes,
         source_names,
@@ -192,6 +198,9 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
         stay: options.stay,
         hurries_first_output: options.term.is_some().into(),
         checkpoint_overdue_after,
+        checkpoint_interval,
+        memory: options.memory,
+        shares,
         fails_on_bad: options.fails_on_bad,
         batches: graph.batches,
         checkpointer,
@@ -206,7 +215,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     let (allocators, links) = network.connect(&worker)?;
     let (shared, saves_state) = (Arc::clone(&worker), storage.is_some());
     // Each thread takes its own handle, so the restored bytes are freed when the last has loaded them.
-    let states = Mutex::new(vec![state; threads]);
+    let states = Mutex::new(Vec::from_iter(std::iter::repeat_n(Arc::new(state), threads)));
     let timely = timely::execute::execute_from(allocators, Box::new(()), Default::default(), move |timely| {
         let state = states.lock().pop().unwrap_or_default();
         driver::run(timely, &shared, &manifest, state, saves_state);

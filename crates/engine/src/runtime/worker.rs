@@ -18,6 +18,7 @@ use super::partitions::{PartitionId, Pushed};
 use super::timeline::{Read, Report};
 use super::{checkpointer, input_log, sink_thread};
 use crate::job::{Notify, Outcome};
+use crate::memory::{Memory, Shares};
 use crate::metrics::{Ledger, Metrics, Status, Traffic};
 use crate::query::{Cut, CutPosition, QueryError};
 use crate::source::{Position, WorkerId};
@@ -73,6 +74,10 @@ pub struct Setup {
     /// Whether a checkpoint should follow the next output at once, so that a restart interrupts it only briefly.
     pub hurries_first_output: AtomicBool,
     pub checkpoint_overdue_after: Duration,
+    /// Between checkpoints, if they come by the clock.
+    pub checkpoint_interval: Option<Duration>,
+    pub memory: Option<Memory>,
+    pub shares: Shares,
     pub fails_on_bad: bool,
     pub batches: Option<Batches>,
     pub checkpointer: Sender<checkpointer::Message>,

@@ -12,13 +12,15 @@
 //! | [`Lists`] | A queue of rows for each key |
 //! | [`Sorted`] | Values in the order of their keys |
 //! | [`Timers`] | Keys that fall due at a time |
+//!
+//! Under a [`crate::Memory`] limit, a piece of state that its operator has made `spillable` goes to a [`ColdStore`].
 
 mod bags;
 pub mod cache;
 mod cell;
+pub mod cold;
 mod index;
 mod lists;
-mod nodes;
 mod probing;
 mod rows;
 mod sorted;
@@ -28,11 +30,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use bags::{Bags, KeyedRows};
+pub use cold::ColdStore;
 pub use index::{KeyIndex, Slot};
 pub use lists::{Item, Lists};
 pub use rows::Rows;
 pub use sorted::{Sorted, Timers, order_preserving};
-pub use table::{Panes, Table, Values};
+pub use table::{Panes, Table, Unsaved, Values};
 
 pub use crate::checkpoint::segment::{Changes, Entry};
 use crate::operator::ThreadId;
@@ -51,8 +54,25 @@ pub trait State {
     /// Records what has changed since the last call, or since loading. `thread` is the caller.
     fn save(&mut self, changes: &mut Changes, thread: ThreadId);
 
+    /// Records a few of the changes now, while the thread has nothing else to do, so that the next cut is quick.
+    /// Returns whether it did.
+    fn save_early(&mut self, changes: &mut Changes) -> bool {
+        let _ = changes;
+        false
+    }
+
     /// The memory held.
     fn bytes(&self) -> usize;
+
+    /// How much of that [`State::spill`] would free now.
+    fn spillable_bytes(&self) -> usize {
+        0
+    }
+
+    /// Moves to disk. It is called only if that frees anything, while loading or right after [`State::save`].
+    fn spill(&mut self, store: &ColdStore) {
+        let _ = store;
+    }
 }
 
 /// The unit in which keyed state moves between threads.

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Changes, Entry, Grouping, Rows, State};
+use super::cold::Shelf;
+use super::{Changes, ColdStore, Entry, Grouping, Rows, State};
 use crate::operator::ThreadId;
 
 /// What an entry costs beyond its bytes.
@@ -22,12 +23,30 @@ pub struct Sorted {
     removed: Rows,
     bytes: usize,
     grouping: Grouping,
+    may_spill: bool,
+    shelf: Option<Shelf>,
 }
 
 impl Sorted {
     /// No entries yet.
     pub fn new(grouping: Grouping) -> Self {
-        Self { entries: BTreeMap::new(), changed: Rows::default(), removed: Rows::default(), bytes: 0, grouping }
+        let (entries, changed, removed) = Default::default();
+        Self { entries, changed, removed, bytes: 0, grouping, may_spill: false, shelf: None }
+    }
+
+    /// Lets it go to disk between two calls of its operator. That must then [`Sorted::fetch`] each key before it
+    /// uses it, and cannot count on their order.
+    #[must_use]
+    pub fn spillable(self) -> Self {
+        Self { may_spill: true, ..self }
+    }
+
+    /// Brings a key into memory, if it is on disk.
+    pub fn fetch(&mut self, key: &[u8]) {
+        let shelf = self.shelf.as_ref().filter(|_| !self.entries.contains_key(key));
+        if let Some(value) = shelf.and_then(|shelf| shelf.get(key, <[u8]>::to_vec)) {
+            self.load(Entry { pane: 0, group: self.grouping.group(key), key, value: &value });
+        }
     }
 
     /// A key's value.
@@ -72,6 +91,7 @@ impl Sorted {
         self.bytes -= key.len() + stored.value.len() + ENTRY_OVERHEAD;
         if stored.saved {
             self.removed.push(key);
+            self.shelf.iter_mut().for_each(|shelf| shelf.remove(key));
         }
         Some(stored.value)
     }
@@ -97,6 +117,16 @@ impl State for Sorted {
 
     fn bytes(&self) -> usize {
         self.bytes + self.changed.memory() + self.removed.memory()
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        if self.may_spill && Shelf::suits(self.shelf.as_ref(), self.bytes, self.entries.len()) { self.bytes } else { 0 }
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        let (shelf, entries) = (self.shelf.get_or_insert_with(|| Shelf::new(store)), std::mem::take(&mut self.entries));
+        shelf.put_all(entries.iter(), |(key, _)| key, |(_, stored), out| out.extend_from_slice(&stored.value));
+        self.bytes = 0;
     }
 }
 

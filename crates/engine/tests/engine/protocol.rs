@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use downpour_engine::checkpoint::{
-    Checkpoints, Compaction, Folder, Intent, Manifest, Object, Part, Shape, Unpublished, inspect, segment,
+    Author, Checkpoints, Compaction, Folder, Intent, Manifest, Object, Part, SegmentWriter, Shape, Unpublished, inspect,
 };
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::sink::Run;
@@ -58,7 +58,7 @@ impl World {
         let intent = Intent { fresh, ..Intent::default() };
         let inspected = inspect(disk, &shape, &intent)?;
         let checkpoints = inspected
-            .load_state(disk)
+            .load_state(disk, None)
             .and_then(|_| Checkpoints::claim(Arc::clone(&storage), inspected.clone()))
             .or_else(|error| Checkpoints::take_over(&storage, &shape, &intent, &inspected, error))?;
         let (manifest, mut sinks) = (checkpoints.manifest(), Vec::new());
@@ -90,14 +90,8 @@ impl World {
     fn check(&self, case: &str) -> u64 {
         let manifest = self.disk.manifest();
         let (count, mut state) = (manifest.ledger.read, BTreeMap::new());
-        let segments = manifest.load_state(&self.disk).unwrap_or_else(|error| panic!("{case}: {error}"));
-        segment::entries(
-            &segments,
-            "state",
-            |_| true,
-            |entry| _ = state.insert(entry.key.to_vec(), entry.value.to_vec()),
-        )
-        .unwrap();
+        let stored = manifest.load_state(&self.disk, None).unwrap_or_else(|error| panic!("{case}: {error}"));
+        stored.entries("state", |_| true, |entry| _ = state.insert(entry.key.to_vec(), entry.value.to_vec())).unwrap();
         assert_eq!(state, state_after(count), "{case}");
         let mut letters: Vec<_> = self.disk.dead_letters().into_iter().map(|letter| letter.origin.unwrap().1).collect();
         letters.sort_unstable();
@@ -145,7 +139,10 @@ impl Process<'_> {
             let prepared = disk.step("prepare", |_| sink.prepare(number))?;
             part.prepared.insert("numbers".into(), unpublished.add(number, prepared));
             changes.finish("state", &mut sections);
-            part.store_state(disk, at, sections)?;
+            // Sections that change nothing more make it a segment of several objects.
+            let mut writer = SegmentWriter::new(at, Author::Worker, 0);
+            (0..random.usize(1..3)).try_for_each(|_| writer.add(disk, sections.clone()))?;
+            part.segments = writer.finish(disk)?;
             parts.push(part);
         }
         self.checkpoints.commit(parts, Clocks::default(), false)?;
@@ -153,7 +150,7 @@ impl Process<'_> {
             self.publish()?;
         }
         if let Some(compaction) = self.compaction.take_if(|_| random.bool()) {
-            self.checkpoints.adopt(compaction.run()?);
+            self.checkpoints.adopt(compaction.run(None, &|| true)?);
         }
         self.checkpoints.collect_garbage()?;
         self.compaction = self.compaction.take().or_else(|| self.checkpoints.plan_compaction());

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use downpour_engine::checkpoint::segment;
+use downpour_engine::Memory;
+use downpour_engine::checkpoint::{Author, Folder, Object, SegmentWriter, StoredState};
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Changes, Grouping, KeyGroup, KeyIndex, Lists, Panes, Rows, Sorted, State, stable_hash};
+use downpour_engine::state::{
+    Changes, ColdStore, Grouping, KeyGroup, KeyIndex, Lists, Panes, Rows, Sorted, State, stable_hash,
+};
 use fastrand::Rng;
 
+use crate::support::Disk;
 use crate::support::kinds::{Action, Change, Contents, KINDS, StateKind, Subject};
 
 /// Short keys of bytes that the stored forms use as tags, and keys around the longest that is kept inline.
@@ -45,11 +49,49 @@ fn save_all(threads: &mut [Box<dyn Subject>]) -> Bytes {
     threads.iter_mut().enumerate().rev().flat_map(|(index, state)| save(&mut **state, thread(index, count))).collect()
 }
 
-fn restore(kind: &StateKind, grouping: &Grouping, segments: &[Bytes], count: usize) -> Vec<Box<dyn Subject>> {
+/// As a start reads them. With no memory, each is sorted by itself, on disk.
+fn stored(segments: &[Bytes], memory: Option<&Memory>) -> StoredState {
+    let (disk, at) = (Disk::default(), Object { folder: Folder::State, number: 1, generation: 1, worker: 0, part: 0 });
+    let mut writer = SegmentWriter::new(at, Author::Worker, 0);
+    segments.iter().for_each(|segment| writer.add(&disk, vec![Bytes::new(), segment.clone()]).unwrap());
+    StoredState::read(&disk, &writer.finish(&disk).unwrap(), memory, &|| true).unwrap()
+}
+
+fn merge(stored: &StoredState, whole: bool) -> Bytes {
+    let mut pieces = Vec::new();
+    let add = |sections| {
+        pieces.extend(sections);
+        Ok(())
+    };
+    stored.merge(whole, add).unwrap();
+    pieces.concat().into()
+}
+
+fn no_memory(folder: &tempfile::TempDir) -> (Memory, ColdStore) {
+    let memory = Memory { bytes: 0, folder: folder.path().into() };
+    (memory.clone(), ColdStore::new(memory, 1 << 20))
+}
+
+fn spill(state: &mut dyn State, store: &ColdStore) {
+    if state.spillable_bytes() > 0 {
+        state.spill(store);
+    }
+}
+
+fn restore(
+    kind: &StateKind,
+    grouping: &Grouping,
+    stored: &StoredState,
+    count: usize,
+    mut loaded: impl FnMut(&mut dyn State),
+) -> Vec<Box<dyn Subject>> {
     let mut threads: Vec<_> = (0..count).map(|_| (kind.new)(grouping.clone())).collect();
     for (index, thread) in threads.iter_mut().enumerate() {
-        segment::entries(segments, "state", |entry| entry.group.thread(count) == index, |entry| thread.load(entry))
-            .unwrap();
+        let load = |entry: downpour_engine::state::Entry<'_>| {
+            thread.load(entry);
+            loaded(&mut **thread);
+        };
+        stored.entries("state", |entry| entry.group.thread(count) == index, load).unwrap();
     }
     threads
 }
@@ -60,29 +102,49 @@ fn contents(threads: Vec<Box<dyn Subject>>) -> Contents {
 
 #[test]
 fn every_kind_follows_its_model() {
+    follow_models(None);
+}
+
+#[test]
+fn every_kind_follows_its_model_while_it_goes_to_disk() {
+    let folder = tempfile::tempdir().unwrap();
+    follow_models(Some(no_memory(&folder)));
+}
+
+fn follow_models(limit: Option<(Memory, ColdStore)>) {
+    let (memory, store) = (limit.as_ref().map(|limit| &limit.0), limit.as_ref().map(|limit| &limit.1));
     let by_length = Grouping::Custom(Arc::new(|key| KeyGroup::of(&key.len().to_be_bytes())));
     let groupings = [Grouping::Key, by_length, Grouping::Fixed(KeyGroup(600))];
     for (kind, seed) in KINDS.iter().flat_map(|kind| (0..6).map(move |seed| (kind, seed))) {
         let (mut random, grouping) = (Rng::with_seed(seed), &groupings[seed as usize % 3]);
-        let (mut threads, mut segments) = (restore(kind, grouping, &[], 3), Vec::new());
+        let (mut threads, mut segments) = (restore(kind, grouping, &StoredState::default(), 3, |_| {}), Vec::new());
         let mut model = Contents::new();
         for round in 0..40 {
             let case = format!("{}, seed {seed}, round {round}", kind.name);
-            for change in (0..random.usize(..120)).map(|_| random_change(&mut random)) {
+            for _ in 0..random.usize(..120) {
+                let change = random_change(&mut random);
                 (kind.model)(&mut model, &change);
                 let owner = grouping.group(&change.key).thread(threads.len());
                 let reached =
                     if change.action == Action::Close { &mut threads[..] } else { &mut threads[owner..=owner] };
                 reached.iter_mut().for_each(|state| state.apply(&change));
+                if let Some(store) = store.filter(|_| random.u8(..50) == 0) {
+                    let count = threads.len();
+                    segments.push(save(&mut *threads[owner], thread(owner, count)).into());
+                    spill(&mut *threads[owner], store);
+                }
             }
             segments.push(save_all(&mut threads));
             assert_eq!(save_all(&mut threads), "", "{case}: nothing has changed since");
             if random.u8(..3) == 0 {
                 let first = random.usize(..segments.len());
                 let merged = first..random.usize(first + 1..=segments.len());
-                segments.splice(merged.clone(), [segment::merge(&segments[merged], first == 0).unwrap()]);
+                segments.splice(merged.clone(), [merge(&stored(&segments[merged], memory), first == 0)]);
             }
-            let mut restored = restore(kind, grouping, &segments, random.usize(1..=7));
+            let count = random.usize(1..=7);
+            let mut restored = restore(kind, grouping, &stored(&segments, memory), count, |state| {
+                store.filter(|_| random.u8(..40) == 0).into_iter().for_each(|store| spill(state, store));
+            });
             assert_eq!(save_all(&mut restored), "", "{case}: loading is no change");
             if random.u8(..4) == 0 {
                 std::mem::swap(&mut threads, &mut restored);
@@ -114,11 +176,11 @@ fn memory_and_stored_bytes_do_not_grow_with_age_whether_state_is_saved_or_not() 
     for (kind, saves) in KINDS.iter().flat_map(|kind| [(kind, false), (kind, true)]) {
         let mut state = (kind.new)(Grouping::Key);
         let mut segments = churn(&mut *state, 200..3000, saves);
-        let (memory, stored) = (state.bytes(), segment::merge(&segments, true).unwrap().len());
+        let (memory, size) = (state.bytes(), merge(&stored(&segments, None), true).len());
         assert!(memory > 100 * 40, "{} counts only {memory} bytes", kind.name);
         segments.extend(churn(&mut *state, 3000..12_000, saves));
         assert!(state.bytes() <= memory * 3 / 2, "{}: from {memory} to {} bytes", kind.name, state.bytes());
-        assert!(segment::merge(&segments, true).unwrap().len() <= stored * 11 / 10, "{}", kind.name);
+        assert!(merge(&stored(&segments, None), true).len() <= size * 11 / 10, "{}", kind.name);
     }
 }
 
@@ -151,7 +213,7 @@ fn a_thread_drops_only_its_own_share_of_a_pane() {
             segments.push(save(panes, thread(index, count)).into());
         }
         let mut left = 0;
-        segment::entries(&segments, "state", |_| true, |_| left += 1).unwrap();
+        stored(&segments, None).entries("state", |_| true, |_| left += 1).unwrap();
         assert_eq!(left, keys().filter(|key| grouping.group(key).thread(count) % 2 == 1).count());
     }
 }
@@ -219,10 +281,10 @@ fn a_malformed_segment_is_named_and_causes_no_panic() {
     (0..20).for_each(|_| state.apply(&random_change(&mut random)));
     let good = Bytes::from(save(&mut *state, thread(0, 1)));
     for at in 1..good.len() {
-        assert_eq!(segment::merge(&[good.clone(), good.slice(..at)], true), Err(1));
+        assert_eq!(StoredState::of(&[good.clone(), good.slice(..at)]).err(), Some(1));
         let mut altered = good.to_vec();
         altered[at] = random.u8(..);
-        assert!(matches!(segment::merge(&[altered.into()], false), Ok(_) | Err(0)));
+        assert!(matches!(StoredState::of(&[altered.into()]).map(|stored| merge(&stored, false)), Ok(_) | Err(0)));
     }
 }
 
@@ -248,12 +310,94 @@ fn long_lists_with_rows_of_any_length_survive_saves_and_restores() {
             segments.push(save(&mut lists, thread(0, 1)).into());
             if round % 2 == 1 {
                 lists = Lists::new(grouping.clone());
-                segment::entries(&segments, "state", |_| true, |entry| lists.load(entry)).unwrap();
+                stored(&segments, None).entries("state", |_| true, |entry| lists.load(entry)).unwrap();
             }
         }
         assert!(lists.is_cold());
         model.retain(|_, rows| !rows.is_empty());
         let rows = |list| lists.items(list).map(|item| lists.row(item).to_vec()).collect();
         assert!(model == lists.keys().slots().map(|list| (lists.keys().key(list).to_vec(), rows(list))).collect());
+    }
+}
+
+#[test]
+fn early_saves_leave_the_cut_little_to_do_and_lose_nothing() {
+    for kind in &KINDS[..2] {
+        let (mut random, mut state, mut model) = (Rng::with_seed(3), (kind.new)(Grouping::Key), Contents::new());
+        let (mut changes, mut pieces) = (Changes::default(), Vec::new());
+        for number in 0..20_000_u16 {
+            let change = Change { key: random.u16(..4000).to_be_bytes().into(), pane: 0, ..random_change(&mut random) };
+            if change.action != Action::Close || number % 100 == 0 {
+                (kind.model)(&mut model, &change);
+                state.apply(&change);
+            }
+            if number % 5000 == 4999 {
+                while state.save_early(&mut changes) {}
+            }
+        }
+        changes.finish("state", &mut pieces);
+        let segments = [pieces.concat().into(), Bytes::from(save(&mut *state, thread(0, 1)))];
+        assert_eq!(contents(restore(kind, &Grouping::Key, &stored(&segments, None), 2, |_| {})), model);
+        assert!(kind.name == "panes" || segments[1].len() * 20 < segments[0].len());
+    }
+}
+
+#[test]
+fn many_keys_and_very_long_ones_come_back_from_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = no_memory(&folder).1;
+    let key = |number: u32| [&vec![7; if number % 400 == 0 { 70_000 } else { 3 }][..], &number.to_le_bytes()].concat();
+    for kind in &KINDS[..5] {
+        let (mut random, mut state, mut model) = (Rng::with_seed(4), (kind.new)(Grouping::Key), Contents::new());
+        for _ in 0..12 {
+            for _ in 0..600 {
+                let change = Change { key: key(random.u32(..2000)), pane: 0, ..random_change(&mut random) };
+                if change.action != Action::Close {
+                    (kind.model)(&mut model, &change);
+                    state.apply(&change);
+                }
+            }
+            save(&mut *state, thread(0, 1));
+            spill(&mut *state, &store);
+        }
+        assert!(state.into_contents() == model, "{}", kind.name);
+    }
+    assert!(store.bytes() > 0);
+    drop(store);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn idle_lists_on_disk_do_not_keep_dead_rows_in_the_checkpoint() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, mut lists, mut segments) = (no_memory(&folder).1, Lists::new(Grouping::Key).spillable(), Vec::new());
+    for round in 0..60_u32 {
+        // One row of each generation stays for ever.
+        lists.push(&round.to_be_bytes(), &[&[1; 100]]);
+        for key in (0..100_u8).map(|key| [key]) {
+            let (list, _) = lists.push(&key, &[&[2; 100]]);
+            lists.first(list).filter(|_| round > 0).into_iter().for_each(|oldest| lists.remove(oldest));
+        }
+        segments.push(save(&mut lists, thread(0, 1)).into());
+        spill(&mut lists, &store);
+    }
+    assert!(merge(&stored(&segments, None), true).len() < 6 * 160 * 120);
+    let mut restored = Lists::new(Grouping::Key);
+    stored(&segments, None).entries("state", |_| true, |entry| restored.load(entry)).unwrap();
+    assert_eq!(restored.keys().slots().map(|list| restored.len(list)).collect::<Vec<_>>(), [1; 160]);
+}
+
+#[test]
+fn more_segments_than_can_be_read_at_once_are_merged_in_steps() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(5));
+    let mut state = (KINDS[1].new)(Grouping::Key);
+    let mut segment = |_| {
+        (0..8).for_each(|_| state.apply(&random_change(&mut random)));
+        Bytes::from(save(&mut *state, thread(0, 1)))
+    };
+    let segments: Vec<Bytes> = (0..300).map(&mut segment).collect();
+    for whole in [false, true] {
+        let on_disk = stored(&segments, Some(&no_memory(&folder).0));
+        assert_eq!(merge(&on_disk, whole), merge(&stored(&segments, None), whole));
     }
 }

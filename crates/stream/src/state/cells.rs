@@ -37,6 +37,10 @@ impl<S> Cells<S> {
 }
 
 impl<S: Record> Values for Cells<S> {
+    fn blank(&self) -> Self {
+        Self::new(&self.name)
+    }
+
     fn resize(&mut self, slots: usize) {
         (slots..self.values.len()).for_each(|slot| self.measure(slot, 0));
         self.values.resize_with(slots, || None);

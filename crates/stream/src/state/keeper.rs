@@ -1,15 +1,14 @@
 //! The operator that holds keyed state. It changes only where a batch ends, so whoever reads it sees whole batches.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use downpour_engine::Operator;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Grouping, KeyGroup, KeyedRows, Rows, Slot, Sorted, State};
+use downpour_engine::state::{Grouping, KeyGroup, KeyedRows, Rows, Slot, Sorted, State, Table};
 use downpour_engine::time::{Clocks, Tick};
 
-use super::cells::check_keys;
+use super::cells::{Cells, check_keys};
+use super::expiry::Idleness;
 use super::shards::{STEP_KEYS, Shard, Shards, Shared, Writing};
 use super::{Extras, outlet};
 use crate::packed::{Check, pack_found, packed};
@@ -24,6 +23,8 @@ pub type Update<S> = Arc<dyn Fn(Vec<Parcel>, &mut Writing<'_, S>, &mut Out<'_>) 
 pub struct Settings<S> {
     pub shards: Arc<Shards<S>>,
     pub update: Update<S>,
+    /// Whether `update` looks at every key in every batch.
+    pub visits_all: bool,
     pub extras: Extras,
     pub outlets: Vec<usize>,
     pub ports: usize,
@@ -41,30 +42,27 @@ pub struct Keeper<S: Record> {
     inbox: Inbox,
     /// Holds [`SEEDED`] from the state's first batch on.
     flags: Sorted,
-    /// If keys expire: an entry for each, no later than its mark.
-    oldest: BinaryHeap<Reverse<(i64, Slot)>>,
-    is_queued: Vec<bool>,
+    /// If keys expire.
+    idleness: Option<Idleness>,
 }
 
 impl<S: Record> Keeper<S> {
     pub fn new(settings: Arc<Settings<S>>, thread: ThreadId) -> Self {
+        if !settings.visits_all && !settings.outlets.contains(&outlet::SNAPSHOTS) {
+            let table = Table::new(Cells::new(&settings.shards.name), Grouping::Key);
+            settings.shards.of(thread).write().table = table.spillable();
+        }
         Self {
             inbox: Inbox::new(settings.ports),
+            idleness: settings.extras.expiry.map(|_| Idleness::default()),
             settings,
             thread,
             flags: Sorted::new(Grouping::Fixed(KeyGroup::BROADCAST)),
-            oldest: BinaryHeap::new(),
-            is_queued: Vec::new(),
         }
     }
 
     fn queue(&mut self, slot: Slot, time: i64) {
-        if self.settings.extras.expiry.is_some() {
-            self.is_queued.resize(self.is_queued.len().max(slot as usize + 1), false);
-            if !std::mem::replace(&mut self.is_queued[slot as usize], true) {
-                self.oldest.push(Reverse((time, slot)));
-            }
-        }
+        self.idleness.iter_mut().for_each(|idleness| idleness.queue(slot, time));
     }
 
     fn seed(&mut self, shard: &mut Shard<S>, batch: Batch) {
@@ -106,16 +104,8 @@ impl<S: Record> Keeper<S> {
     }
 
     fn expire(&mut self, shard: &mut Shard<S>, before: i64, out: &mut Out<'_>) {
-        let mut expired = Vec::new();
-        while let Some(&Reverse((_, slot))) = self.oldest.peek().filter(|Reverse((time, _))| *time < before) {
-            self.oldest.pop();
-            self.is_queued[slot as usize] = false;
-            match shard.table.values.marks[slot as usize] {
-                _ if !shard.table.keys().is_live(slot) => {}
-                time if time < before => expired.push(slot),
-                time => self.queue(slot, time),
-            }
-        }
+        let expired =
+            self.idleness.as_mut().map(|idleness| idleness.idle(&mut shard.table, before)).unwrap_or_default();
         if self.settings.outlets.contains(&outlet::EXPIRED) {
             shard.send(outlet::EXPIRED, expired.iter().copied(), out);
         }
@@ -148,6 +138,11 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
             self.update(&mut shard, batch, out);
         }
         shard.batch = Some(batch.number);
+        let lookups: Vec<_> = (1..settings.ports).map(|port| (port, self.inbox.take(port))).collect();
+        if shard.table.is_spilled() {
+            let keys = lookups.iter().flat_map(|(_, parcels)| parcels).flat_map(|parcel| parcel.keys.iter());
+            keys.for_each(|key| _ = shard.table.fetch(key));
+        }
         let shard = Writing::downgrade(shard);
         if settings.outlets.contains(&outlet::NEW_VALUES) {
             shard.send(outlet::NEW_VALUES, shard.touched.iter().copied(), out);
@@ -155,8 +150,8 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
         if is_due && settings.outlets.contains(&outlet::SNAPSHOTS) {
             shard.send(outlet::SNAPSHOTS, shard.table.keys().slots(), out);
         }
-        for port in 1..settings.ports {
-            for mut parcel in self.inbox.take(port) {
+        for (port, parcels) in lookups {
+            for mut parcel in parcels {
                 parcel.label.place.push(self.thread.index as u64);
                 let keys = Arc::clone(&parcel.keys);
                 out.send(answer(port, parcel, |row| shard.get(keys.get(row)).map(packed)));
@@ -165,21 +160,23 @@ impl<S: Record> Operator<Parcel, Parcel> for Keeper<S> {
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
-        visit(&mut Shared(self.settings.shards.of(self.thread)));
+        visit(&mut Shared(self.settings.shards.of(self.thread), self.idleness.as_mut()));
         visit(&mut self.flags);
     }
 
     fn restored(&mut self, _: &Clocks) {
         let settings = Arc::clone(&self.settings);
         let mut shard = settings.shards.of(self.thread).write();
-        check_keys(&settings.shards.name, shard.table.keys(), settings.check_key);
+        while let Some(page) = shard.table.next_page() {
+            check_keys(&settings.shards.name, page.keys(), settings.check_key);
+        }
         shard.table.keys().slots().for_each(|slot| self.queue(slot, shard.table.values.marks[slot as usize]));
         shard.batch = Some(0);
     }
 
     fn answer(&mut self, request: &[u8]) -> Vec<u8> {
-        let (shard, mut found) = (self.settings.shards.of(self.thread).read(), KeyedRows::default());
-        shard.copy(unpacked::<Option<Rows>>(request).as_ref(), shard.batch, &mut found);
+        let mut found = KeyedRows::default();
+        self.settings.shards.of(self.thread).write().fetch(unpacked::<Option<Rows>>(request).as_ref(), &mut found);
         postcard::to_stdvec(&found).expect("plain data serializes")
     }
 }

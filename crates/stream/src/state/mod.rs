@@ -1,6 +1,7 @@
 //! Keyed state that lasts from batch to batch.
 
 pub(crate) mod cells;
+mod expiry;
 pub(crate) mod keeper;
 mod shards;
 mod updates;

@@ -7,10 +7,11 @@ use std::sync::OnceLock;
 
 use downpour_engine::operator::ThreadId;
 use downpour_engine::query::QueryError;
-use downpour_engine::state::{Changes, Entry, Grouping, KeyedRows, Rows, Slot, State, Table};
+use downpour_engine::state::{Changes, ColdStore, Entry, Grouping, KeyIndex, KeyedRows, Rows, Slot, State, Table};
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::cells::Cells;
+use super::expiry::Idleness;
 use crate::Record;
 use crate::packed::{pack, packed};
 use crate::query::{Readable, Request};
@@ -95,16 +96,22 @@ impl<S: Record> Shard<S> {
         self.value(self.table.keys().find(key)?, self.batch)
     }
 
-    /// Adds those of the `wanted` keys that it had after `batch`, or else all.
+    /// Adds those of the `wanted` keys that it has, or else all, wherever they are.
+    pub fn fetch(&mut self, wanted: Option<&Rows>, found: &mut KeyedRows) {
+        let Some(keys) = wanted else {
+            while let Some((index, cells)) = self.table.next_page().map(Table::parts) {
+                cells.iter().for_each(|(slot, value)| add(index, slot, value, found));
+            }
+            return;
+        };
+        keys.iter().for_each(|key| _ = self.table.fetch(key));
+        self.copy(wanted, self.batch, found);
+    }
+
+    /// Adds those of the `wanted` keys that it had after `batch`, or else all, if they are in memory.
     pub fn copy(&self, wanted: Option<&Rows>, batch: Option<u64>, found: &mut KeyedRows) {
         let index = self.table.keys();
-        let add = |slot| {
-            if let Some(value) = self.value(slot, batch) {
-                index.copy_key(slot, &mut found.keys);
-                pack(value, &mut found.rows.bytes);
-                found.rows.end_row();
-            }
-        };
+        let add = |slot| self.value(slot, batch).into_iter().for_each(|value| add(index, slot, value, found));
         match wanted {
             Some(keys) => keys.iter().filter_map(|key| index.find(key)).for_each(add),
             None => index.slots().for_each(add),
@@ -117,8 +124,14 @@ impl<S: Record> Shard<S> {
     }
 }
 
-/// A shard as the engine sees it.
-pub struct Shared<'a, S>(pub &'a RwLock<Shard<S>>);
+fn add<S: Record>(index: &KeyIndex, slot: Slot, value: &S, found: &mut KeyedRows) {
+    index.copy_key(slot, &mut found.keys);
+    pack(value, &mut found.rows.bytes);
+    found.rows.end_row();
+}
+
+/// A shard as the engine sees it, with the order in which its keys expire, if they do.
+pub struct Shared<'a, S>(pub &'a RwLock<Shard<S>>, pub Option<&'a mut Idleness>);
 
 impl<S: Record> State for Shared<'_, S> {
     fn load(&mut self, entry: Entry<'_>) {
@@ -135,6 +148,17 @@ impl<S: Record> State for Shared<'_, S> {
     fn bytes(&self) -> usize {
         let shard = self.0.read();
         shard.table.bytes() + size_of_val(shard.places.as_slice()) + size_of_val(shard.replaced.as_slice())
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.0.read().table.spillable_bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        let shard = &mut *self.0.write();
+        self.1.iter_mut().for_each(|idleness| idleness.spill(&shard.table, store));
+        (shard.touched, shard.places, shard.replaced, shard.earlier) = Default::default();
+        shard.table.spill(store);
     }
 }
 
@@ -154,9 +178,10 @@ impl<S: Record> Shards<S> {
         &self.threads.get_or_init(|| (0..thread.count).map(shard).collect())[thread.index]
     }
 
-    /// Reads them if all are here and can show the same batch.
+    /// Reads them if all are here, in memory, and can show the same batch.
     fn read_here(&self, wanted: Option<&Rows>) -> Option<KeyedRows> {
         let shards: Vec<_> = self.threads.get()?.iter().map(RwLock::read).collect();
+        shards.iter().all(|shard| !shard.table.is_spilled()).then_some(())?;
         let is_common = |batch: &Option<u64>| {
             batch.is_some() && shards.iter().all(|shard| [shard.batch, shard.earlier].contains(batch))
         };

@@ -16,13 +16,27 @@ use crate::{Aggregator, Record, Stream};
 /// The three kinds of state are stored alike, so a program may change from one to another.
 const SIGNATURE: &str = "a value for each key (1)";
 
-fn kept<'p, K: Record, S: Record>(input: Stream<'p, ()>, name: &str, update: Update<S>) -> State<'p, K, S> {
+fn kept<'p, K: Record, S: Record>(
+    input: Stream<'p, ()>,
+    name: &str,
+    visits_all: bool,
+    update: Update<S>,
+) -> State<'p, K, S> {
     let (shards, name, slide) = (Arc::new(Shards::new(name)), name.to_owned(), input.slide);
     let shared = Arc::clone(&shards);
     State::declare(input.pipeline, Some(input), shared, false, move |builder, wiring, extras| {
         let (ports, outlets, cadence) = (wiring.inputs.len(), wiring.outlets, builder.cadence(1));
-        let settings =
-            Arc::new(Settings { shards, update, extras, outlets, ports, check_key: check_key::<K>, slide, cadence });
+        let settings = Arc::new(Settings {
+            shards,
+            update,
+            visits_all,
+            extras,
+            outlets,
+            ports,
+            check_key: check_key::<K>,
+            slide,
+            cadence,
+        });
         Ok(builder.graph.operator(&name, Some(SIGNATURE.into()), &wiring.inputs, move |thread| {
             Keeper::new(Arc::clone(&settings), thread)
         }))
@@ -44,7 +58,7 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
                 absorb(parcel, &slots, &mut shard.table.values.values, out);
             }
         };
-        kept(stream, name, Arc::new(update)).running()
+        kept(stream, name, false, Arc::new(update)).running()
     }
 
     /// In every batch, calls `update` for every key that has state or new values, with those values in order. It
@@ -90,7 +104,7 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
                 }
             }
         };
-        kept(self.with_keys_apart(site).by_key(), name, Arc::new(update))
+        kept(self.with_keys_apart(site).by_key(), name, true, Arc::new(update))
     }
 
     /// Calls `function` for each record, in the order of the input, with its key's state to read, set or take.
@@ -120,7 +134,7 @@ impl<'p, K: Record, V: Record> Stream<'p, (K, V)> {
                 out.send(Parcel { outlet: outlet::RESULTS, ..Parcel::new(label, Body::of(results)) });
             }
         };
-        let state = kept(self.with_keys_apart(site).by_key(), name, Arc::new(update));
+        let state = kept(self.with_keys_apart(site).by_key(), name, false, Arc::new(update));
         (state.outlet(outlet::RESULTS), state)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use downpour_engine::job::Peers;
-use downpour_engine::{Job, Options};
+use downpour_engine::{Job, Memory, Options};
 use downpour_stream::store::{MemoryStore, Stored, Write};
 use downpour_stream::{Aggregator, Error, Pipeline, Record, Stream};
 use parking_lot::Mutex;
@@ -77,14 +77,15 @@ fn without_faults(batches: &[Vec<(String, i64)>]) -> (Journal, MemoryStore) {
 }
 
 #[test]
-fn aborts_and_other_thread_counts_change_no_result() {
+fn aborts_other_thread_counts_and_memory_limits_change_no_result() {
     let (batches, mut random) = (random_batches(400), seeded());
     let (folder, journal, store) = (TempDir::new().unwrap(), Journal::default(), MemoryStore::default());
     let mut aborts = 0;
     loop {
         let (pipeline, goal) = (virtual_pipeline(), journal.entries().len() + random.usize(1..100));
         keep_everything(pipeline.batches(batches.clone()), &journal, &store);
-        let job = start(pipeline, checkpointed(folder.path(), random.usize(1..4)));
+        let memory = random.bool().then(|| Memory { bytes: 0, folder: folder.path().join("spill") });
+        let job = start(pipeline, Options { memory, ..checkpointed(folder.path(), random.usize(1..4)) });
         let handle = job.handle();
         wait_for("progress", || (journal.0.lock().len() >= goal || handle.status().finished).then_some(()));
         handle.abort();

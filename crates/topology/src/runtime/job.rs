@@ -85,6 +85,11 @@ impl Source<Chunk> for Tasks {
             None => teller.notify(message),
         }));
         shared.journal.set_durable(feed.is_checkpointed());
+        let tasks =
+            shared.plan.components.iter().filter(|component| component.is_stateful).flat_map(|bolt| bolt.tasks());
+        if let Some((store, bytes)) = feed.cold_store() {
+            shared.journal.set_room((store, bytes / tasks.filter(|&task| shared.is_here(task)).count().max(1)));
+        }
         let worker = shared.worker().index;
         let name = if worker == 0 { NAME.to_owned() } else { format!("{NAME} in worker {worker}") };
         // A checkpoint may repeat the restored position, which must not pass for one of this process's pages.

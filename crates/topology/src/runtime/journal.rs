@@ -1,15 +1,18 @@
 //! What tasks have for the next checkpoint: dead letters, changes of state, and the acks that wait for them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use downpour_engine::DeadLetter;
+use downpour_engine::state::ColdStore;
+use downpour_engine::state::cold::{Bookmark, Shelf};
 use parking_lot::Mutex;
 
 use super::Shared;
 use super::trees::{Edge, Report, Root};
-use crate::TaskId;
+use crate::{Result, TaskId};
 
 /// Bolts take no input while this much waits for the engine.
 const BYTES_MAX: usize = 16 << 20;
@@ -18,6 +21,26 @@ const BYTES_MAX: usize = 16 << 20;
 pub type Change = (Vec<u8>, Option<Vec<u8>>);
 /// A key with its value.
 pub type Entry = (Vec<u8>, Vec<u8>);
+
+/// A task's state as a checkpoint held it.
+#[derive(Default)]
+pub struct Restored {
+    entries: Vec<Entry>,
+    shelf: Option<Shelf>,
+}
+
+impl Restored {
+    pub fn try_for_each(self, mut visit: impl FnMut(&[u8], &[u8]) -> Result) -> Result {
+        let (mut entries, mut bookmark) = (self.entries, Bookmark::default());
+        loop {
+            entries.drain(..).try_for_each(|(key, value)| visit(&key, &value))?;
+            let add = |key: &[u8], value: &[u8]| entries.push((key.into(), value.into()));
+            if !self.shelf.as_ref().is_some_and(|shelf| shelf.read_page(&mut bookmark, add)) {
+                return Ok(());
+            }
+        }
+    }
+}
 
 /// What was written between two visits of the job.
 #[derive(Default)]
@@ -34,6 +57,7 @@ pub struct Journal {
     inner: Mutex<Inner>,
     bytes: AtomicUsize,
     is_durable: AtomicBool,
+    room: OnceLock<(ColdStore, usize)>,
 }
 
 #[derive(Default)]
@@ -43,7 +67,7 @@ struct Inner {
     pages_durable: u64,
     /// Each with the page that must be durable first.
     acks: VecDeque<(u64, Vec<Edge>)>,
-    restored: BTreeMap<TaskId, Vec<Entry>>,
+    restored: BTreeMap<TaskId, Restored>,
 }
 
 impl Journal {
@@ -60,10 +84,27 @@ impl Journal {
     }
 
     pub fn restore(&self, task: TaskId, entry: Entry) {
-        self.inner.lock().restored.entry(task).or_default().push(entry);
+        self.inner.lock().restored.entry(task).or_default().entries.push(entry);
     }
 
-    pub fn take_restored(&self, task: TaskId) -> Vec<Entry> {
+    /// Moves to disk what has been restored for some tasks so far.
+    pub fn shelve_restored(&self, tasks: std::ops::Range<TaskId>, store: &ColdStore) {
+        for (_, Restored { entries, shelf }) in self.inner.lock().restored.range_mut(tasks) {
+            let (shelf, entries) = (shelf.get_or_insert_with(|| Shelf::new(store)), std::mem::take(entries));
+            shelf.put_all(entries.iter(), |(key, _)| key, |(_, value), out| out.extend_from_slice(value));
+        }
+    }
+
+    pub fn set_room(&self, room: (ColdStore, usize)) {
+        self.room.get_or_init(|| room);
+    }
+
+    /// Under a memory limit: where a task's state goes, and how much of it may stay in memory.
+    pub fn room(&self) -> Option<(ColdStore, usize)> {
+        self.room.get().cloned()
+    }
+
+    pub fn take_restored(&self, task: TaskId) -> Restored {
         self.inner.lock().restored.remove(&task).unwrap_or_default()
     }
 

@@ -9,7 +9,7 @@ use std::sync::mpsc::Sender;
 
 use bytes::Bytes;
 use downpour_engine::operator::ThreadId;
-use downpour_engine::state::{Changes, Entry, KeyGroup, State};
+use downpour_engine::state::{Changes, ColdStore, Entry, KeyGroup, State};
 use downpour_engine::time::{Clocks, Tick};
 use downpour_engine::{Context, Data, Graph, Operator, Routed, Stream};
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,8 @@ pub fn add(graph: &mut Graph, shared: &Arc<Shared>, updates: Stream<Update>, res
             shared: Arc::clone(&shared),
             restored: restored.clone(),
             first,
+            end: first + count as TaskId,
+            restored_bytes: 0,
             arrived: Vec::new(),
             unsaved: BTreeMap::new(),
             unsaved_bytes: 0,
@@ -74,6 +76,9 @@ struct Keeper {
     shared: Arc<Shared>,
     restored: Sender<()>,
     first: TaskId,
+    end: TaskId,
+    /// What it has restored into memory, until the tasks take that.
+    restored_bytes: usize,
     arrived: Vec<Update>,
     unsaved: BTreeMap<Vec<u8>, Option<Bytes>>,
     unsaved_bytes: usize,
@@ -102,6 +107,7 @@ impl Operator<Update, Vec<()>> for Keeper {
     }
 
     fn restored(&mut self, _: &Clocks) {
+        self.restored_bytes = 0;
         let _ = self.restored.send(());
     }
 }
@@ -118,6 +124,7 @@ impl State for Keeper {
     }
 
     fn load(&mut self, entry: Entry<'_>) {
+        self.restored_bytes += 2 * size_of::<Change>() + entry.key.len() + entry.value.len();
         self.shared.journal.restore(self.task_of(&entry), (entry.key[2..].to_vec(), entry.value.to_vec()));
     }
 
@@ -133,6 +140,16 @@ impl State for Keeper {
     }
 
     fn bytes(&self) -> usize {
-        self.unsaved_bytes
+        self.unsaved_bytes + self.restored_bytes
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        if std::mem::take(&mut self.restored_bytes) > 0 {
+            self.shared.journal.shelve_restored(self.first..self.end, store);
+        }
     }
 }

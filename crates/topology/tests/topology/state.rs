@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use downpour_engine::{Job, Options};
+use downpour_engine::{Job, Memory, Options};
 
 use crate::support::*;
 
@@ -155,6 +155,33 @@ fn no_acked_update_is_lost_in_any_abort_on_any_number_of_workers() {
         }
     }
     assert_eq!(last_state(folder.path()).len(), 1500);
+}
+
+#[test]
+fn state_on_disk_is_counted_deleted_and_restored() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(2));
+    let mut wanted = BTreeMap::<String, (u64, Value)>::new();
+    let limited = |memory: bool| {
+        let (options, spill) = (durable(folder.path(), 10 * MILLISECOND, 2), folder.path().join("spill"));
+        move || Options { memory: memory.then(|| Memory { bytes: 0, folder: spill.clone() }), ..options() }
+    };
+    for has_limit in [true, false, true, true] {
+        let number = |_| if random.u8(..5) == 0 { !random.i64(20..60) } else { random.i64(20..60) };
+        let numbers: Vec<i64> = (0..140).map(number).collect();
+        let Run { mut crew, verdicts, restored } =
+            run(numbers.iter().map(|&it| it.into()).collect(), false, 1, limited(has_limit));
+        wait_until("all are acked", || verdicts.len() == numbers.len());
+        crew.stop();
+        assert_eq!(restored.take().into_iter().collect::<BTreeMap<_, _>>(), wanted);
+        for number in numbers {
+            match number {
+                ..0 => _ = wanted.remove(&(!number).to_string()),
+                _ => wanted.entry(number.to_string()).or_insert((0, number.into())).0 += 1,
+            }
+        }
+    }
+    assert!(folder.path().join("spill").exists());
+    assert_eq!(last_state(folder.path()), wanted);
 }
 
 /// Logs each hook with its txid. The number 13 fails.

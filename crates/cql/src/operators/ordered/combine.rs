@@ -12,7 +12,7 @@ pub struct Combine(Vec<Lists>);
 
 impl Combine {
     pub fn new(query: &Prepared) -> Self {
-        Self(query.plan.sides.iter().map(|_| Lists::new(query.grouping())).collect())
+        Self(query.plan.sides.iter().map(|_| Lists::new(query.grouping()).spillable()).collect())
     }
 }
 
@@ -26,6 +26,7 @@ impl Stepper for Combine {
             steps.setting.tally.filtered += 1;
             return;
         }
+        self.0.iter_mut().for_each(|side| side.fetch(arrival.partition));
         self.0[arrival.side].push(arrival.partition, &[arrival.record.values()]);
         let oldest = self.0.iter().map(|side| side.first(side.keys().find(arrival.partition)?));
         if let Some(items) = oldest.collect::<Option<SmallVec<[_; 4]>>>() {

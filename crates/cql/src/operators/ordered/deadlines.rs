@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
+use downpour_engine::operator::ThreadId;
 use downpour_engine::state::cache::BLOCK;
+use downpour_engine::state::cold::Agenda;
+use downpour_engine::state::{Changes, ColdStore, Entry, State};
 use smallvec::SmallVec;
 
 pub type Key = SmallVec<[u8; 16]>;
@@ -13,6 +16,8 @@ pub struct Deadlines {
     queue: VecDeque<(i64, Key)>,
     /// How many of the first [`Deadlines::upcoming`] has shown.
     shown: usize,
+    /// Those that have gone to disk.
+    agenda: Agenda,
 }
 
 impl Deadlines {
@@ -30,7 +35,7 @@ impl Deadlines {
 
     #[inline]
     pub fn next(&self) -> Option<i64> {
-        self.queue.front().map(|(due, _)| *due)
+        self.queue.front().map(|(due, _)| *due).into_iter().chain(self.agenda.next()).min()
     }
 
     /// The next block of partitions that will be due, once those shown before have been taken.
@@ -48,6 +53,9 @@ impl Deadlines {
         let taken = std::iter::from_fn(|| self.queue.pop_front_if(|(time, _)| *time <= due));
         let mut partitions: SmallVec<[Key; 1]> = taken.map(|(_, partition)| partition).collect();
         self.shown = self.shown.saturating_sub(partitions.len());
+        while let Some((_, partition)) = self.agenda.pop(due) {
+            partitions.push(Key::from_slice(&partition));
+        }
         if partitions.len() > 1 {
             partitions.sort_unstable();
             partitions.dedup();
@@ -55,15 +63,51 @@ impl Deadlines {
         partitions
     }
 
-    pub fn bytes(&self) -> usize {
-        self.queue.capacity() * size_of::<(i64, Key)>()
+    /// Adds deadlines in any order.
+    pub fn restore(&mut self, deadlines: impl Iterator<Item = (i64, Key)>) {
+        self.queue.extend(deadlines);
+        self.queue.make_contiguous().sort_by_key(|(due, _)| *due);
     }
 }
 
-impl FromIterator<(i64, Key)> for Deadlines {
-    fn from_iter<I: IntoIterator<Item = (i64, Key)>>(deadlines: I) -> Self {
-        let mut deadlines: Vec<_> = deadlines.into_iter().collect();
-        deadlines.sort_unstable_by_key(|(due, _)| *due);
-        Self { queue: deadlines.into(), shown: 0 }
+impl State for Deadlines {
+    fn load(&mut self, _: Entry<'_>) {}
+
+    fn save(&mut self, _: &mut Changes, _: ThreadId) {}
+
+    fn bytes(&self) -> usize {
+        let long_key = self.queue.back().filter(|(_, key)| key.spilled()).map_or(0, |(_, key)| key.len());
+        self.queue.capacity() * size_of::<(i64, Key)>() + self.queue.len() * long_key
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        self.agenda.extend(store, self.queue.iter().map(|(due, partition)| (*due, &partition[..])));
+        (self.queue, self.shown) = Default::default();
+    }
+}
+
+/// Two queues as one piece of state, since the pieces after them are named by their count.
+pub struct Both<'a>(pub &'a mut Deadlines, pub &'a mut Deadlines);
+
+impl State for Both<'_> {
+    fn load(&mut self, _: Entry<'_>) {}
+
+    fn save(&mut self, _: &mut Changes, _: ThreadId) {}
+
+    fn bytes(&self) -> usize {
+        self.0.bytes() + self.1.bytes()
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        self.0.spill(store);
+        self.1.spill(store);
     }
 }

@@ -7,7 +7,7 @@ use downpour_engine::state::{Lists, Rows, State};
 use smallvec::SmallVec;
 
 use super::record::{Arrival, Record, partitions};
-use super::window::{Change, WindowState, all_rows, rows_of};
+use super::window::{Change, Rereading, WindowState, all_rows, rows_of};
 use super::{Prepared, Role, Stepper, Steps};
 use crate::data::codec::NULL_KEY;
 use crate::plan::Window;
@@ -34,11 +34,13 @@ fn warm<'a>(indexes: [&Lists; 2], rows: impl Iterator<Item = Record<'a>>) {
 
 /// One of a step's rows. Within a step that has many, the indexes are prepared as it goes.
 #[inline]
-fn nth<'a>(rows: &'a Rows, row: usize, indexes: [&Lists; 2]) -> Record<'a> {
+fn nth<'a>(rows: &'a Rows, row: usize, indexes: [&mut Lists; 2]) -> Record<'a> {
     if rows.len() >= BLOCK && row.is_multiple_of(BLOCK) {
-        warm(indexes, (row..rows.len()).map(|row| Record(rows.get(row))));
+        warm(indexes.each_ref().map(|index| &**index), (row..rows.len()).map(|row| Record(rows.get(row))));
     }
-    Record(rows.get(row))
+    let record = Record(rows.get(row));
+    indexes.into_iter().filter(|index| index.is_spilled()).for_each(|index| index.fetch(record.join_key()));
+    record
 }
 
 fn values(indexed: &[u8]) -> &[u8] {
@@ -65,6 +67,8 @@ pub struct Join {
     sides: [Side; 2],
     /// Whether aggregates cover the pairs that are present, rather than those of one step.
     keeps_pairs: bool,
+    /// By side, of its index.
+    rereadings: [Rereading; 2],
 }
 
 impl Join {
@@ -72,16 +76,20 @@ impl Join {
         let sides = [0, 1].map(|side| {
             let is_probed = only != Some(side);
             Side {
-                window: WindowState::new(&query.plan.sides[side], is_probed, &query.grouping()),
+                window: WindowState::new(&query.plan.sides[side], is_probed, true, &query.grouping()),
                 change: Change::default(),
-                index: Lists::new(query.grouping()),
+                index: if query.restores_in_parts() {
+                    Lists::new(query.grouping()).spillable()
+                } else {
+                    Lists::new(query.grouping())
+                },
                 probes: only.is_none_or(|only| only == side),
                 is_preserved: preserved[side],
                 warmed: 0,
             }
         });
         let keeps_pairs = query.has_groups() && sides.iter().all(|side| side.probes && !side.window.kind.is_sorted());
-        Self { sides, keeps_pairs }
+        Self { sides, keeps_pairs, rereadings: Default::default() }
     }
 
     fn split(&mut self, side: usize) -> (&mut Side, &mut Side) {
@@ -118,7 +126,7 @@ impl Join {
             warm([&own.index, &other.index], own.window.unpartitioned());
         }
         for row in 0..own.change.leave.len() {
-            let record = nth(&own.change.leave, row, [&own.index, &other.index]);
+            let record = nth(&own.change.leave, row, [&mut own.index, &mut other.index]);
             let (key, row) = (record.join_key(), record.values());
             let index = &mut own.index;
             let item =
@@ -147,7 +155,7 @@ impl Join {
         let waiting: Option<HashSet<&[u8]>> =
             is_waiting.then(|| other.change.enter.iter().map(|row| Record(row).join_key()).collect());
         for row in 0..own.change.enter.len() {
-            let record = nth(&own.change.enter, row, [&own.index, &other.index]);
+            let record = nth(&own.change.enter, row, [&mut own.index, &mut other.index]);
             let key = record.join_key();
             let pads =
                 own.is_preserved && (key == NULL_KEY || !waiting.as_ref().is_some_and(|keys| keys.contains(key)));
@@ -218,6 +226,7 @@ impl Stepper for Join {
     fn forget(&mut self, side: usize, partition: &[u8], steps: &mut Steps) {
         let Side { window, change, index, .. } = &mut self.sides[side];
         window.forget(partition, change);
+        index.fetch(partition);
         // An unbounded side is partitioned by its join key, and has its rows in the index alone.
         for indexed in rows_of(index, partition).filter(|_| window.kind == Window::Unbounded) {
             Record::begin(crate::data::Moment { time: 0, arrival: 0 }, partition, &mut change.leave.bytes);
@@ -234,14 +243,25 @@ impl Stepper for Join {
         }
     }
 
-    fn restored(&mut self, clock: i64, steps: &mut Steps) {
-        self.sides.iter_mut().for_each(|side| side.window.restored(clock));
-        for (side, own) in self.sides.iter().enumerate().filter(|_| self.keeps_pairs) {
-            for (key, indexed) in all_rows(&own.index) {
-                let found = matches(&self.sides[1].index, key).take_while(|_| side == 0).map(Some);
-                let padding = was_padded(indexed).then_some(None);
-                found.chain(padding).for_each(|found| steps.restore(&pair(side, values(indexed), found)));
-            }
+    fn restore_some(&mut self, clock: i64, steps: &mut Steps) -> bool {
+        if self.sides.iter_mut().any(|side| side.window.restore_some(clock, |_| {})) {
+            return true;
         }
+        if !self.keeps_pairs {
+            return false;
+        }
+        let [left, right] = self.sides.each_mut().map(|side| &mut side.index);
+        if let Some((_, page)) = self.rereadings[0].next([left]) {
+            for (key, indexed) in all_rows(page) {
+                right.fetch(key);
+                let found = matches(right, key).map(Some).chain(was_padded(indexed).then_some(None));
+                found.for_each(|found| steps.restore(&pair(0, values(indexed), found)));
+            }
+            return true;
+        }
+        let Some((_, page)) = self.rereadings[1].next([right]) else { return false };
+        let padded = all_rows(page).filter(|(_, indexed)| was_padded(indexed));
+        padded.for_each(|(_, indexed)| steps.restore(&pair(1, values(indexed), None)));
+        true
     }
 }

@@ -31,7 +31,7 @@ use downpour_formats::Column;
 
 use super::layout::{Field, Layout};
 use super::stages::{Columns, columns_of};
-use crate::aggregate::Removal;
+use crate::aggregate::{Aggregate, Removal};
 use crate::plan::{Logic, Ordered, Select, Window};
 use record::Arrival;
 pub use sequencer::Sequencer;
@@ -64,8 +64,11 @@ trait Stepper {
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State));
 
-    /// Rebuilds what is not saved, and lets the rows that aggregates cover enter again.
-    fn restored(&mut self, _clock: i64, _steps: &mut Steps) {}
+    /// Rebuilds some of what is not saved, and lets the rows that aggregates cover enter again. It is called after a
+    /// start until it returns `false`.
+    fn restore_some(&mut self, _clock: i64, _steps: &mut Steps) -> bool {
+        false
+    }
 }
 
 /// An ordered query with all that its operators share.
@@ -178,6 +181,12 @@ impl Prepared {
             }
             _ => Removal::AnyOrder,
         }
+    }
+
+    /// Whether the aggregates come out the same if rows are restored a few partitions at a time.
+    fn restores_in_parts(&self) -> bool {
+        self.removal() != Removal::AnyOrder
+            || !self.plan.select.iter().flat_map(|select| &select.aggregates).any(Aggregate::needs_order)
     }
 
     fn stepper(&self) -> Box<dyn Stepper> {

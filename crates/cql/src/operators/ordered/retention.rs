@@ -1,8 +1,10 @@
 //! RETAIN: finds the partitions that have had no row for a while. Rows come in order, so each only has to move its
 //! partition to the end of a line.
 
+use downpour_engine::operator::ThreadId;
 use downpour_engine::state::cache::{is_cold, prefetch};
-use downpour_engine::state::{Grouping, Slot, State, Table};
+use downpour_engine::state::cold::Agenda;
+use downpour_engine::state::{Changes, ColdStore, Entry, Grouping, Slot, State, Table};
 
 use super::deadlines::Key;
 
@@ -16,11 +18,14 @@ pub struct Retention {
     neighbours: Vec<[Slot; 2]>,
     oldest: Slot,
     newest: Slot,
+    /// The partitions on disk, which are in no line. One that has had a row since may still be named here.
+    agenda: Agenda,
 }
 
 impl Retention {
     pub fn new(length: i64, grouping: Grouping) -> Self {
-        Self { length, seen: Table::new(Vec::new(), grouping), neighbours: Vec::new(), oldest: NONE, newest: NONE }
+        let seen = Table::new(Vec::new(), grouping).spillable();
+        Self { length, seen, neighbours: Vec::new(), oldest: NONE, newest: NONE, agenda: Agenda::default() }
     }
 
     fn unlink(&mut self, slot: Slot) {
@@ -56,11 +61,23 @@ impl Retention {
 
     #[inline]
     pub fn next_due(&self) -> Option<i64> {
-        self.seen.values.get(self.oldest as usize).map(|seen| seen + self.length)
+        let in_line = self.seen.values.get(self.oldest as usize).copied();
+        in_line.into_iter().chain(self.agenda.next()).min().map(|seen| seen + self.length)
     }
 
     /// The next partition to free, up to the time `due`.
     pub fn pop(&mut self, due: i64) -> Option<Key> {
+        while let Some((time, partition)) = self.agenda.pop(due - self.length) {
+            if self.seen.keys().find(&partition).is_none()
+                && let Some(slot) = self.seen.fetch(&partition)
+            {
+                if self.seen.values[slot as usize] == time {
+                    self.seen.remove(slot);
+                    return Some(Key::from_slice(&partition));
+                }
+                self.seen.put_back(slot);
+            }
+        }
         self.next_due().filter(|&next| next <= due)?;
         let (slot, partition) = (self.oldest, Key::from_slice(self.seen.keys().key(self.oldest)));
         self.unlink(slot);
@@ -76,13 +93,38 @@ impl Retention {
         Some(partition)
     }
 
-    pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
-        visit(&mut self.seen);
-    }
-
     pub fn restored(&mut self) {
         let mut slots: Vec<Slot> = self.seen.keys().slots().collect();
         slots.sort_unstable_by_key(|&slot| self.seen.values[slot as usize]);
         slots.into_iter().for_each(|slot| self.append(slot));
+    }
+}
+
+impl State for Retention {
+    fn load(&mut self, entry: Entry<'_>) {
+        self.seen.load(entry);
+    }
+
+    fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
+        self.seen.save(changes, thread);
+    }
+
+    fn save_early(&mut self, changes: &mut Changes) -> bool {
+        self.seen.save_early(changes)
+    }
+
+    fn bytes(&self) -> usize {
+        self.seen.bytes() + size_of_val(self.neighbours.as_slice())
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        if self.seen.spillable_bytes() < self.seen.bytes() { 0 } else { self.bytes() }
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        let (index, times) = self.seen.parts();
+        self.agenda.extend(store, index.slots().map(|slot| (times[slot as usize], index.key(slot))));
+        self.seen.spill(store);
+        (self.neighbours, self.oldest, self.newest) = (Vec::new(), NONE, NONE);
     }
 }

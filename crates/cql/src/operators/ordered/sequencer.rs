@@ -13,14 +13,20 @@ use super::retention::Retention;
 use super::runs::{Runs, Taker};
 use super::{Prepared, Stepper, Steps, Summary};
 use crate::data::{Batch, Moment};
-use crate::operators::Setting;
 use crate::operators::candidates::Answer;
 use crate::operators::parcel::Parcel;
+use crate::operators::{Paused, Setting};
 use crate::plan::Purpose;
+
+/// The clock's steps pause after so many batches, which then go on their way.
+const READY_BATCHES_MAX: usize = 16;
 
 pub struct Sequencer {
     waiting: Runs,
     runner: Runner,
+    /// The clock of the checkpoint, until all that is not saved has been rebuilt.
+    restoring: Option<i64>,
+    has_finished: bool,
 }
 
 /// What happens to rows once they are in order.
@@ -40,6 +46,8 @@ impl Sequencer {
         Self {
             waiting: Runs::new(query.grouping()),
             runner: Runner { retention: retention.collect(), stepper, steps, query },
+            restoring: None,
+            has_finished: false,
         }
     }
 }
@@ -54,7 +62,7 @@ impl Taker for Runner {
     #[inline]
     fn arrive(&mut self, arrival: &Arrival) {
         let now = arrival.record.arrival();
-        self.advance(now, false);
+        let _ = self.advance(now, false, usize::MAX);
         if let Some(retention) = self.retention.get_mut(arrival.side) {
             retention.note(arrival.partition, now);
         }
@@ -79,11 +87,13 @@ impl Runner {
         (due < i64::MAX).then_some(due)
     }
 
-    /// Does everything that is due by `time`, in order.
+    /// Does everything that is due by `time`, in order, unless `ready_max` batches are ready before that.
     #[inline]
-    fn advance(&mut self, time: i64, draining: bool) {
+    fn advance(&mut self, time: i64, draining: bool, ready_max: usize) -> Result<(), Paused> {
         while let Some(due) = self.next_due(draining).filter(|&due| due <= time) {
-            if self.stepper.next_due(draining) == Some(due) {
+            if self.steps.ready.len() >= ready_max {
+                return Err(Paused);
+            } else if self.stepper.next_due(draining) == Some(due) {
                 self.stepper.fire(due, draining, &mut self.steps);
             } else if self.steps.emit_due == Some(due) {
                 self.steps.emit(due);
@@ -96,6 +106,51 @@ impl Runner {
                 }
             }
         }
+        Ok(())
+    }
+}
+
+impl Sequencer {
+    fn restore(&mut self) -> Result<(), Paused> {
+        let (Some(now), Runner { query, stepper, steps, .. }) = (self.restoring, &mut self.runner) else {
+            return Ok(());
+        };
+        if stepper.restore_some(now, steps) {
+            return Err(Paused);
+        }
+        steps.emit_due = match &query.plan.purpose {
+            Purpose::Emit(periods) if steps.summary.as_ref().is_some_and(Summary::has_changes) => {
+                Some(periods.end(now))
+            }
+            _ => None,
+        };
+        self.restoring = None;
+        Ok(())
+    }
+
+    /// Returns when more is due.
+    fn step(&mut self, tick: &Tick, has_ended: bool) -> Result<Option<i64>, Paused> {
+        self.restore()?;
+        let (clock, runner) = (self.runner.steps.setting.clock, &mut self.runner);
+        if has_ended {
+            return Ok(None);
+        }
+        if !self.has_finished {
+            runner.steps.reached = clock.reached(tick);
+            self.waiting.take(clock.mark(&tick.clocks), runner);
+            if tick.cut {
+                self.waiting.save();
+            }
+            runner.advance(runner.steps.reached, false, READY_BATCHES_MAX)?;
+        }
+        // A view stays as the input left it.
+        if tick.end && runner.query.plan.purpose != Purpose::View {
+            if !std::mem::replace(&mut self.has_finished, true) {
+                runner.stepper.finish(&mut runner.steps);
+            }
+            runner.advance(i64::MAX, true, READY_BATCHES_MAX)?;
+        }
+        Ok(runner.next_due(false).into_iter().chain(self.waiting.next_time()).min())
     }
 }
 
@@ -105,49 +160,25 @@ impl Operator<Parcel, Batch> for Sequencer {
     }
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
-        let (clock, runner) = (self.runner.steps.setting.clock, &mut self.runner);
-        if context.clocks().event == Mark::END {
-            return;
-        }
-        runner.steps.reached = clock.reached(tick);
-        self.waiting.take(clock.mark(&tick.clocks), runner);
-        if tick.cut {
-            self.waiting.save();
-        }
-        runner.advance(runner.steps.reached, false);
-        // A view stays as the input left it.
-        if tick.end && runner.query.plan.purpose != Purpose::View {
-            runner.stepper.finish(&mut runner.steps);
-            runner.advance(i64::MAX, true);
-        }
-        runner.steps.flush();
-        let next = runner.next_due(false).into_iter().chain(self.waiting.next_time()).min();
-        let Steps { setting, ready, .. } = &mut runner.steps;
+        let next = self.step(tick, context.clocks().event == Mark::END);
+        self.runner.steps.flush();
+        let Steps { setting, ready, .. } = &mut self.runner.steps;
         ready.drain(..).for_each(|batch| setting.tally.send(batch, context));
-        setting.tally.report(context);
-        setting.wake_at(next, context);
+        setting.conclude(next, context);
     }
 
     fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
         self.waiting.state(visit);
         self.runner.stepper.state(visit);
         self.runner.steps.summary.iter_mut().for_each(|summary| summary.state(visit));
-        self.runner.retention.iter_mut().for_each(|retention| retention.state(visit));
+        self.runner.retention.iter_mut().for_each(|retention| visit(retention));
     }
 
     fn restored(&mut self, clocks: &Clocks) {
-        let Runner { query, stepper, retention, steps } = &mut self.runner;
-        let now = steps.setting.clock.time(clocks);
-        self.waiting.restored(steps.setting.clock.mark(clocks));
-        retention.iter_mut().for_each(Retention::restored);
-        stepper.restored(now, steps);
-        steps.flush();
-        steps.emit_due = match &query.plan.purpose {
-            Purpose::Emit(periods) if steps.summary.as_ref().is_some_and(Summary::has_changes) => {
-                Some(periods.end(now))
-            }
-            _ => None,
-        };
+        let clock = self.runner.steps.setting.clock;
+        self.waiting.restored(clock.mark(clocks));
+        self.runner.retention.iter_mut().for_each(Retention::restored);
+        self.restoring = Some(clock.time(clocks));
     }
 
     fn answer(&mut self, request: &[u8]) -> Vec<u8> {

@@ -31,7 +31,8 @@ impl Single {
             () if excludes_now => (Role::ENTERS_AFTER, Some(Role::LEAVES)),
             () => (Role::ENTERS, has_groups.then_some(Role::LEAVES)),
         };
-        let mut window = WindowState::new(&query.plan.sides[0], leaving.is_some(), &query.grouping());
+        let mut window =
+            WindowState::new(&query.plan.sides[0], leaving.is_some(), query.restores_in_parts(), &query.grouping());
         window.memory = previous.iter().map(|previous| previous.back).max().unwrap_or(0);
         window.keeps_only_ends = query.folds_sessions();
         let fields = &query.layout.sides[0];
@@ -117,10 +118,7 @@ impl Stepper for Single {
         self.window.state(visit);
     }
 
-    fn restored(&mut self, clock: i64, steps: &mut Steps) {
-        self.window.restored(clock);
-        if self.leaving.is_some() {
-            self.window.present().into_iter().for_each(|row| steps.restore(&[Some(row.values())]));
-        }
+    fn restore_some(&mut self, clock: i64, steps: &mut Steps) -> bool {
+        self.window.restore_some(clock, |row| self.leaving.iter().for_each(|_| steps.restore(&[Some(row.values())])))
     }
 }

@@ -4,16 +4,16 @@ use arrow_array::UInt32Array;
 use downpour_cql_expr::{Expr, RowErrors};
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::state::cache::{BLOCK, prefetch};
-use downpour_engine::state::{Grouping, Rows, Slot, State, Table};
+use downpour_engine::state::{Grouping, Rows, Slot, State, Table, Unsaved};
 
 use super::Role;
 use super::deadlines::Key;
-use crate::aggregate::{Accumulators, Op, Removal};
+use crate::aggregate::{Accumulators, Aggregate, Op, Removal};
 use crate::data::codec::Encoder;
 use crate::data::{Batch, Builder, Reader, Tally, take};
+use crate::operators::Setting;
 use crate::operators::candidates::{Bounds, Groups};
 use crate::operators::finish::finish;
-use crate::operators::{Derived, Setting};
 use crate::plan::{Part, Purpose, Select};
 
 /// What goes with a batch of rows from many steps.
@@ -44,7 +44,10 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(select: Select, exprs: Vec<Expr>, purpose: Purpose, removal: Removal, grouping: Grouping) -> Self {
-        let groups = Table::new(Accumulators::new(&select.aggregates, removal), grouping.clone());
+        let mut groups = Table::new(Accumulators::new(&select.aggregates, removal), grouping.clone());
+        if removal == Removal::Never || select.aggregates.iter().all(Aggregate::spills_while_sliding) {
+            groups = groups.spillable();
+        }
         let changed = Table::new(Vec::new(), grouping);
         Self { select, exprs, purpose, groups, removal, changed, reported_in: Vec::new(), step: 0 }
     }
@@ -87,6 +90,9 @@ impl Summary {
     /// What the accumulators must do, and the row that stands for each candidate.
     fn program(&mut self, batch: &Batch, work: &Work, rows: &[u32], slots: &[Slot]) -> (Vec<Op>, Vec<u32>) {
         let (mut ops, mut candidates) = (Vec::with_capacity(rows.len() * 2), Vec::with_capacity(rows.len()));
+        if self.groups.is_spilled() {
+            work.forgotten.iter().for_each(|(_, key)| _ = self.groups.fetch(key));
+        }
         self.reported_in.resize(self.groups.keys().slot_count(), 0);
         for block in work.forgotten.chunks(BLOCK) {
             self.groups.keys().warm(block.iter().map(|(_, key)| &key[..]), |_| {});
@@ -195,6 +201,6 @@ impl Summary {
 
     pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
         visit(&mut self.changed);
-        if self.removal == Removal::Never { visit(&mut self.groups) } else { visit(&mut Derived(self.groups.bytes())) }
+        if self.removal == Removal::Never { visit(&mut self.groups) } else { visit(&mut Unsaved(&mut self.groups)) }
     }
 }

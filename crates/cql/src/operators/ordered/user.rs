@@ -26,7 +26,7 @@ impl User {
             operator,
             input: query.layout.types(0),
             output: query.stepped.types(0),
-            states: Sorted::new(query.grouping()),
+            states: Sorted::new(query.grouping()).spillable(),
         }
     }
 
@@ -52,6 +52,7 @@ impl User {
 
 impl Stepper for User {
     fn arrive(&mut self, arrival: &Arrival, steps: &mut Steps) {
+        self.states.fetch(arrival.partition);
         let before = self.states.get(arrival.partition).unwrap_or_default();
         let (values, mut state) = (arrival.record.values(), before.to_vec());
         match self.call(values, &mut state) {
@@ -71,6 +72,7 @@ impl Stepper for User {
     }
 
     fn forget(&mut self, _: usize, partition: &[u8], _: &mut Steps) {
+        self.states.fetch(partition);
         self.states.remove(partition);
     }
 

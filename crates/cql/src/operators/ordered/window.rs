@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 use super::deadlines::{Deadlines, Key};
 use super::record::{Arrival, Record};
 use super::sorting::Sorting;
-use crate::operators::Derived;
 use crate::operators::candidates::Bounds;
 use crate::plan::{Side, Window};
 
@@ -38,6 +37,7 @@ pub fn pop_while(
     goes: impl Fn(Record, usize) -> bool,
     mut gone: impl FnMut(&[u8]),
 ) {
+    lists.fetch(partition);
     let Some(list) = lists.keys().find(partition) else { return };
     while let Some(item) = lists.first(list).filter(|&item| goes(Record(lists.row(item)), lists.len(list))) {
         gone(lists.row(item));
@@ -45,7 +45,7 @@ pub fn pop_while(
     }
 }
 
-/// A partition's rows, oldest first.
+/// A partition's rows, oldest first, once it has been fetched.
 #[inline]
 pub fn rows_of<'a>(lists: &'a Lists, partition: &[u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let first = lists.keys().find(partition).and_then(|list| lists.first(list));
@@ -60,6 +60,21 @@ pub fn all_rows(lists: &Lists) -> impl Iterator<Item = (&[u8], &[u8])> {
         .flat_map(move |list| lists.items(list).map(move |item| (lists.keys().key(list), lists.row(item))))
 }
 
+/// Goes through some lists in turn, a page at a time, to rebuild what is not saved.
+#[derive(Default)]
+pub struct Rereading(usize);
+
+impl Rereading {
+    /// The next page, with the place of its lists among the others.
+    pub fn next<'a>(&mut self, lists: impl IntoIterator<Item = &'a mut Lists>) -> Option<(usize, &'a Lists)> {
+        lists.into_iter().skip(self.0).find_map(|lists| {
+            let page = lists.next_page();
+            self.0 += usize::from(page.is_none());
+            Some((self.0, page?))
+        })
+    }
+}
+
 pub struct WindowState {
     pub kind: Window,
     /// Rows are held by key group rather than by key, so that there are few lists and they stay in cache.
@@ -70,6 +85,7 @@ pub struct WindowState {
     released: Option<Lists>,
     sorted: Sorting,
     deadlines: Deadlines,
+    rereading: Rereading,
     /// How many rows an unbounded window keeps, for `previous`.
     pub memory: usize,
     /// Whether a session keeps just its first and last row.
@@ -77,20 +93,25 @@ pub struct WindowState {
 }
 
 impl WindowState {
-    pub fn new(side: &Side, keeps_released: bool, grouping: &Grouping) -> Self {
+    /// With `may_spill`, the order of rows matters only within a partition when they are restored.
+    pub fn new(side: &Side, keeps_released: bool, may_spill: bool, grouping: &Grouping) -> Self {
         let is_pooled = side.is_spread && matches!(side.window, Window::ClockSlide(_));
         let pool = |name: &[u8]| KeyGroup(u16::from_le_bytes([name[0], name[1]]));
+        // A few long lists that every batch of rows adds to would come straight back.
+        let may_spill = may_spill && !is_pooled && (side.is_spread || !side.partition.is_empty());
+        let lists = |grouping| if may_spill { Lists::new(grouping).spillable() } else { Lists::new(grouping) };
         Self {
             kind: side.window.clone(),
             is_pooled,
-            held: Lists::new(if is_pooled && matches!(grouping, Grouping::Key) {
+            held: lists(if is_pooled && matches!(grouping, Grouping::Key) {
                 Grouping::Custom(Arc::new(pool))
             } else {
                 grouping.clone()
             }),
-            released: keeps_released.then(|| Lists::new(grouping.clone())),
+            released: keeps_released.then(|| lists(grouping.clone())),
             sorted: Sorting::new(grouping.clone()),
             deadlines: Deadlines::default(),
+            rereading: Rereading::default(),
             memory: 0,
             keeps_only_ends: false,
         }
@@ -125,6 +146,7 @@ impl WindowState {
     pub fn make_room(&mut self, arrival: &Arrival, change: &mut Change) {
         let (partition, time) = (arrival.partition, arrival.record.time());
         let leave = |row: &[u8]| change.leave.push(row);
+        self.held.fetch(partition);
         match &self.kind {
             Window::RowsSlide(count) => pop_while(&mut self.held, partition, |_, rows| rows >= *count, leave),
             Window::TriggerSlide(length) => {
@@ -218,6 +240,7 @@ impl WindowState {
 
     /// Moves a partition to the time `due`. The input's time has only `reached` so far.
     pub fn fire(&mut self, due: i64, reached: i64, draining: bool, partition: &[u8], change: &mut Change) {
+        self.held.fetch(partition);
         match &self.kind {
             Window::ClockSlide(length) => {
                 change.is_quiet = due > reached;
@@ -269,9 +292,13 @@ impl WindowState {
     }
 
     /// The partitions that the end of input has a step for, in order, each as often as it has one.
-    pub fn unfinished(&self) -> Vec<Key> {
-        let open = self.held.keys().slots().filter(|_| matches!(self.kind, Window::TriggerBatch(_)));
-        let mut partitions: Vec<Key> = open.map(|list| self.held.keys().key(list).into()).collect();
+    pub fn unfinished(&mut self) -> Vec<Key> {
+        let mut partitions = Vec::new();
+        while matches!(self.kind, Window::TriggerBatch(_))
+            && let Some(open) = self.held.next_page()
+        {
+            partitions.extend(open.keys().slots().map(|list| Key::from(open.keys().key(list))));
+        }
         partitions.sort_unstable();
         partitions.resize(partitions.len() + self.sorted.len(), Key::new());
         partitions
@@ -300,26 +327,18 @@ impl WindowState {
         self.release(partition, change);
     }
 
-    /// The rows that have entered and not left, oldest first.
-    pub fn present(&self) -> Vec<Record<'_>> {
-        let slides = self.kind.slides() && self.kind != Window::Unbounded;
-        let lists = if slides { Some(&self.held) } else { self.released.as_ref() };
-        let listed = lists.into_iter().flat_map(all_rows);
-        let mut rows: Vec<_> = listed.map(|(_, row)| Record(row)).chain(self.sorted.records()).collect();
-        rows.sort_by_key(|row| row.arrival());
-        rows
-    }
-
     pub fn state(&mut self, visit: &mut dyn FnMut(&mut dyn State)) {
         visit(&mut self.held);
         self.sorted.state(visit);
-        visit(&mut Derived(self.deadlines.bytes()));
+        visit(&mut self.deadlines);
         self.released.iter_mut().for_each(|released| visit(released));
     }
 
-    pub fn restored(&mut self, clock: i64) {
-        self.sorted.restored();
-        let rows = all_rows(&self.held).chain(self.released.iter().flat_map(all_rows));
+    /// Rebuilds some of what is not saved, and shows `present` those of its rows that have entered and not left, oldest
+    /// first. Returns `false` once nothing was left to do.
+    pub fn restore_some(&mut self, clock: i64, present: impl FnMut(Record)) -> bool {
+        let lists = [&mut self.held].into_iter().chain(&mut self.released);
+        let Some((place, page)) = self.rereading.next(lists) else { return false };
         let due = |row: Record| match &self.kind {
             _ if clock == i64::MAX => None,
             Window::ClockSlide(length) | Window::Session(length) => Some(row.arrival() + length),
@@ -327,6 +346,17 @@ impl WindowState {
             Window::Hopping(hopping) => Some(hopping.ends.end(clock)),
             _ => None,
         };
-        self.deadlines = rows.filter_map(|(partition, row)| Some((due(Record(row))?, partition.into()))).collect();
+        self.deadlines
+            .restore(all_rows(page).filter_map(|(partition, row)| Some((due(Record(row))?, partition.into()))));
+        let slides = self.kind.slides() && self.kind != Window::Unbounded;
+        let mut rows: Vec<_> = all_rows(page).filter(|_| slides == (place == 0)).map(|(_, row)| Record(row)).collect();
+        // A sorted window has no other rows, and so just one page of them.
+        if place == 0 && self.kind.is_sorted() {
+            self.sorted.restored();
+            rows.extend(self.sorted.records());
+        }
+        rows.sort_by_key(|row| row.arrival());
+        rows.into_iter().for_each(present);
+        true
     }
 }

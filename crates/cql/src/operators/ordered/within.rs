@@ -2,13 +2,12 @@
 
 use downpour_engine::state::{Lists, State};
 
-use super::deadlines::Deadlines;
+use super::deadlines::{Both, Deadlines};
 use super::join::pair;
 use super::record::{Arrival, Record};
-use super::window::{all_rows, pop_while, rows_of};
+use super::window::{Rereading, all_rows, pop_while, rows_of};
 use super::{Prepared, Role, Stepper, Steps};
 use crate::data::codec::NULL_KEY;
-use crate::operators::Derived;
 
 struct Side {
     /// Rows that will not be padded.
@@ -30,13 +29,15 @@ pub struct Within {
     /// When waiting rows are padded, and when any row is dropped.
     paddings: Deadlines,
     expiries: Deadlines,
+    rereading: Rereading,
 }
 
 impl Within {
     pub fn new(query: &Prepared, preserved: [bool; 2], length: i64) -> Self {
-        let lists = || Lists::new(query.grouping());
+        let lists = || Lists::new(query.grouping()).spillable();
         let sides = preserved.map(|is_preserved| Side { settled: lists(), waiting: lists(), is_preserved });
-        Self { sides, length, paddings: Deadlines::default(), expiries: Deadlines::default() }
+        let (paddings, expiries, rereading) = Default::default();
+        Self { sides, length, paddings, expiries, rereading }
     }
 }
 
@@ -64,6 +65,8 @@ impl Stepper for Within {
         let is_close = |row: &[u8]| (Record(row).time() - record.time()).abs() <= self.length;
         let (other, mut is_matched) = (&mut self.sides[1 - side], false);
         if record.join_key() != NULL_KEY {
+            other.waiting.fetch(key);
+            other.settled.fetch(key);
             let mut next = other.waiting.keys().find(key).and_then(|list| other.waiting.first(list));
             while let Some(item) = next {
                 next = other.waiting.after(item);
@@ -127,15 +130,18 @@ impl Stepper for Within {
             visit(&mut side.settled);
             visit(&mut side.waiting);
         }
-        visit(&mut Derived(self.paddings.bytes() + self.expiries.bytes()));
+        visit(&mut Both(&mut self.paddings, &mut self.expiries));
     }
 
-    fn restored(&mut self, clock: i64, _: &mut Steps) {
-        let waiting = || self.sides.iter().flat_map(|side| all_rows(&side.waiting));
-        self.paddings = waiting().map(|(key, row)| (padding(Record(row), self.length), key.into())).collect();
+    fn restore_some(&mut self, clock: i64, _: &mut Steps) -> bool {
+        let lists = self.sides.iter_mut().flat_map(|side| [&mut side.settled, &mut side.waiting]);
+        let Some((place, page)) = self.rereading.next(lists) else { return false };
+        if place % 2 == 1 {
+            self.paddings.restore(all_rows(page).map(|(key, row)| (padding(Record(row), self.length), key.into())));
+        }
         // A settled row may have outstayed its time behind a later one, and goes with that.
-        let rows = self.sides.iter().flat_map(|side| all_rows(&side.settled)).chain(waiting());
-        let expiries = rows.map(|(key, row)| (expiry(Record(row), self.length), key.into()));
-        self.expiries = expiries.filter(|(due, _)| *due > clock).collect();
+        let expiries = all_rows(page).map(|(key, row)| (expiry(Record(row), self.length), key.into()));
+        self.expiries.restore(expiries.filter(|(due, _)| *due > clock));
+        true
     }
 }

@@ -62,7 +62,7 @@ pub fn run(case: &Case) -> Result<Ran, String> {
     }
     let storage = Arc::new(Memory::default());
     let records = case.files.concat().len() as u64;
-    let mut resumed_midway = false;
+    let (mut resumed_midway, mut starts) = (false, 0);
     let mut start = |threads| {
         let variables = vec![("dir".to_owned(), folder.path().display().to_string())];
         let compiled = downpour_cql::compile(
@@ -75,7 +75,11 @@ pub fn run(case: &Case) -> Result<Ran, String> {
             _ => Durability::Checkpoints { storage: storage.clone(), interval: Duration::from_millis(1), fresh: false },
         };
         let graph = compiled.map_err(|errors| errors.0.join("\n"))?.graph;
-        let job = Job::start(graph, Options { threads, durability, ..Options::default() })
+        // About a third of the starts have no memory to spare, so that all state goes through the disk.
+        starts += 1;
+        let spills = (starts + case.read_bytes + records as usize).is_multiple_of(3);
+        let memory = spills.then(|| downpour_engine::Memory { bytes: 0, folder: folder.path().join("spill") });
+        let job = Job::start(graph, Options { threads, durability, memory, ..Options::default() })
             .map_err(|error| error.to_string())?;
         resumed_midway |= job.resumed().is_some_and(|resumed| (1..records).contains(&resumed.ledger.read));
         Ok::<Job, String>(job)

@@ -6,10 +6,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use downpour_cql::{Action, Compiled, Registry};
-use downpour_engine::Job;
 use downpour_engine::job::{Durability, Notify, Outcome, Peers};
 use downpour_engine::metrics::Ledger;
 use downpour_engine::query::Cell;
+use downpour_engine::{Job, Memory};
 use parking_lot::Mutex;
 
 use super::capture::Captured;
@@ -68,7 +68,7 @@ impl Runner<'_> {
         self.execute(links.into_iter().map(worker).collect::<Result<_, String>>()?, &captured)
     }
 
-    /// With checkpoints, and a new thread count after each crash.
+    /// With checkpoints, and a new thread count and memory limit after each crash.
     pub fn crashing(&self, crashes: usize, random: &mut fastrand::Rng, input_bytes: u64) -> Ran {
         let (captured, objects, tapes) = (Captured::default(), Arc::<Objects>::default(), Arc::<Tapes>::default());
         let read_bytes = piece_bytes(input_bytes) + random.u64(..=piece_bytes(input_bytes));
@@ -85,6 +85,7 @@ impl Runner<'_> {
         prepare(Fate::SURVIVE)?;
         let mut fates = Fate::draw(random, crashes, tapes.chunks()).into_iter();
         let (mut crashes, mut restores) = (0, 0);
+        let spill = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         loop {
             let (compiled, life) = prepare(fates.next().unwrap_or(Fate::SURVIVE))?;
             restores += usize::from(life.is_midway());
@@ -94,7 +95,9 @@ impl Runner<'_> {
                 fresh: false,
             };
             let threads = random.usize(1..=THREADS_MAX);
-            let options = downpour_engine::Options { threads, durability, ..Default::default() };
+            // With no memory to spare, all state that can goes through the disk.
+            let memory = random.bool().then(|| Memory { bytes: 0, folder: spill.path().into() });
+            let options = downpour_engine::Options { threads, durability, memory, ..Default::default() };
             let ran = self.execute(vec![(compiled, options)], &captured);
             if !life.has_crashed() {
                 return ran.map(|observed| Observed { crashes, restores, ..observed });

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use downpour_engine::operator::ThreadId;
 use downpour_engine::state::{
-    Bags, Grouping, KeyedRows, Lists, Panes, Rows, Slot, Sorted, State, Table, Timers, Values,
+    Bags, Changes, ColdStore, Entry, Grouping, KeyedRows, Lists, Panes, Rows, Slot, Sorted, State, Table, Timers,
+    Values,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,17 +41,21 @@ pub struct StateKind {
 pub const KINDS: [StateKind; 6] = [
     StateKind {
         name: "table",
-        new: |grouping| Box::new(Table::new(Sets::default(), grouping)),
+        new: |grouping| Box::new(Table::new(Sets::default(), grouping).spillable()),
         model: |contents, change| {
             if change.action != Action::Close {
                 model_sets(contents, &Change { pane: 0, ..change.clone() });
             }
         },
     },
-    StateKind { name: "panes", new: |grouping| Box::new(Panes::new(Sets::default, grouping)), model: model_sets },
+    StateKind {
+        name: "panes",
+        new: |grouping| Box::new(Panes::new(Sets::default, grouping).spillable()),
+        model: model_sets,
+    },
     StateKind {
         name: "bags",
-        new: |grouping| Box::new(Bags::new(grouping)),
+        new: |grouping| Box::new(Bags::new(grouping).spillable()),
         model: |contents, Change { action, pane, key, value }| match action {
             Action::Add => add_sorted(contents, *pane, key, *value),
             Action::Remove => {}
@@ -58,7 +64,7 @@ pub const KINDS: [StateKind; 6] = [
     },
     StateKind {
         name: "lists",
-        new: |grouping| Box::new(Lists::new(grouping)),
+        new: |grouping| Box::new(Lists::new(grouping).spillable()),
         model: |contents, Change { action, key, value, .. }| {
             let mut list = contents.remove(&(0, key.clone())).unwrap_or_default();
             match action {
@@ -71,7 +77,7 @@ pub const KINDS: [StateKind; 6] = [
     },
     StateKind {
         name: "sorted",
-        new: |grouping| Box::new(Sorted::new(grouping)),
+        new: |grouping| Box::new(Keyed(Sorted::new(grouping).spillable(), BTreeSet::new())),
         model: |contents, Change { action, key, value, .. }| match action {
             Action::Add => _ = contents.insert((0, key.clone()), vec![*value; usize::from(value % 3)]),
             Action::Remove => _ = contents.remove(&(0, key.clone())),
@@ -121,6 +127,20 @@ struct Set {
 struct Sets(Vec<Set>);
 
 impl Values for Sets {
+    fn blank(&self) -> Self {
+        Self::default()
+    }
+
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+        self.save(slot, out);
+        out.extend(&self.0[slot as usize].members);
+    }
+
+    fn bring_back(&mut self, slot: Slot, bytes: &[u8]) {
+        self.load(slot, bytes);
+        self.load_growth(slot, &bytes[1..]);
+    }
+
     fn resize(&mut self, slots: usize) {
         self.0.resize(slots, Set::default());
     }
@@ -153,14 +173,21 @@ impl Values for Sets {
 }
 
 fn table_contents(pane: i64, table: &mut Table<Sets>) -> Contents {
-    let (keys, Sets(sets)) = table.parts();
     let value = |set: &Set| [set.count].into_iter().chain(set.members.clone()).collect();
-    keys.slots().map(|slot| ((pane, keys.key(slot).to_vec()), value(&sets[slot as usize]))).collect()
+    let mut contents = Contents::new();
+    while let Some((keys, Sets(sets))) = table.next_page().map(Table::parts) {
+        for slot in keys.slots() {
+            assert_eq!(contents.insert((pane, keys.key(slot).to_vec()), value(&sets[slot as usize])), None);
+        }
+    }
+    assert_eq!(table.is_empty(), contents.is_empty());
+    contents
 }
 
 impl Subject for Table<Sets> {
     fn apply(&mut self, change: &Change) {
-        let slot = match (change.action, self.keys().find(&change.key), change.value % 3) {
+        let must_find = change.action == Action::Remove || change.value.is_multiple_of(3);
+        let slot = match (change.action, must_find.then(|| self.fetch(&change.key)).flatten(), change.value % 3) {
             (Action::Remove, Some(slot), _) => return self.remove(slot),
             (Action::Remove | Action::Close, ..) => return,
             (_, Some(slot), 0) => {
@@ -209,8 +236,11 @@ impl Subject for Bags {
     fn into_contents(mut self: Box<Self>) -> Contents {
         let mut contents = Contents::new();
         while let Some(pane) = self.first() {
-            for KeyedRows { keys, rows } in self.take(pane) {
-                assert!(!keys.is_empty());
+            let parts = [0..300, 300..1024].into_iter().take(if self.spilled_bytes(pane) > 0 { 2 } else { 0 });
+            let parts: Vec<_> = parts.map(|groups| self.take_groups(pane, groups)).collect();
+            let whole = self.take(pane);
+            assert!(whole.iter().all(|batch| !batch.keys.is_empty()));
+            for KeyedRows { keys, rows } in parts.into_iter().chain(whole) {
                 keys.iter().zip(rows.iter()).for_each(|(key, row)| add_sorted(&mut contents, pane, key, row[0]));
             }
         }
@@ -221,6 +251,9 @@ impl Subject for Bags {
 
 impl Subject for Lists {
     fn apply(&mut self, change: &Change) {
+        if change.action == Action::Remove {
+            self.fetch(&change.key);
+        }
         match (change.action, self.keys().find(&change.key)) {
             (Action::Add, _) => _ = self.push(&change.key, &[&[change.value]]),
             (Action::Remove, Some(list)) => {
@@ -233,23 +266,58 @@ impl Subject for Lists {
         }
     }
 
-    fn into_contents(self: Box<Self>) -> Contents {
-        let rows = |list| self.items(list).map(|item| self.row(item)[0]).collect();
-        self.keys().slots().map(|list| ((0, self.keys().key(list).to_vec()), rows(list))).collect()
+    fn into_contents(mut self: Box<Self>) -> Contents {
+        let mut contents = Contents::new();
+        while let Some(page) = self.next_page() {
+            for list in page.keys().slots() {
+                let rows = page.items(list).map(|item| page.row(item)[0]).collect();
+                assert_eq!(contents.insert((0, page.keys().key(list).to_vec()), rows), None);
+            }
+        }
+        contents
     }
 }
 
-impl Subject for Sorted {
+/// With every key that it has ever had, since those on disk cannot be listed.
+struct Keyed(Sorted, BTreeSet<Vec<u8>>);
+
+impl State for Keyed {
+    fn load(&mut self, entry: Entry<'_>) {
+        self.1.insert(entry.key.into());
+        self.0.load(entry);
+    }
+
+    fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
+        self.0.save(changes, thread);
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.0.spillable_bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        self.0.spill(store);
+    }
+}
+
+impl Subject for Keyed {
     fn apply(&mut self, Change { action, key, value, .. }: &Change) {
+        self.1.insert(key.clone());
+        self.0.fetch(key);
         match action {
-            Action::Add => self.insert(key, vec![*value; usize::from(value % 3)].into()),
-            Action::Remove => assert_eq!(self.get(key).map(Box::from), self.remove(key)),
+            Action::Add => self.0.insert(key, vec![*value; usize::from(value % 3)].into()),
+            Action::Remove => assert_eq!(self.0.get(key).map(Box::from), self.0.remove(key)),
             Action::Close => {}
         }
     }
 
-    fn into_contents(self: Box<Self>) -> Contents {
-        self.with_prefix(&[]).map(|(key, value)| ((0, key.to_vec()), value.to_vec())).collect()
+    fn into_contents(mut self: Box<Self>) -> Contents {
+        self.1.iter().for_each(|key| self.0.fetch(key));
+        self.0.with_prefix(&[]).map(|(key, value)| ((0, key.to_vec()), value.to_vec())).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! The memory under [`super::Lists`]: each row lies right after its links, in as few units as they need together.
 //! Nothing ever moves, so growing copies nothing and touches no more memory than it uses.
 
-use super::cache::prefetch;
+use crate::state::cache::prefetch;
 
 type Unit = [u8; 16];
 
@@ -12,7 +12,7 @@ const LENGTH_AT: usize = 20;
 const ROW_AT: usize = 22;
 const BOXED: u16 = u16::MAX;
 
-/// The numbers that a node holds. After these comes its generation, which never changes.
+/// The numbers that a node holds.
 #[derive(Clone, Copy)]
 pub enum Link {
     List,
@@ -20,6 +20,7 @@ pub enum Link {
     After,
     /// Its index among its generation's members.
     Member,
+    Generation,
 }
 
 #[derive(Default)]

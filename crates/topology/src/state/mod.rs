@@ -4,11 +4,15 @@
 //! tuples that changed it. Those are released once a checkpoint holds the changes, so a crash can repeat an update but
 //! never lose one. Keys and values are stored as MessagePack with named fields, which tells a changed type from data.
 
+mod cold;
+
 use std::any::Any;
 use std::borrow::Borrow;
 use std::hash::Hash;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
+use cold::Cold;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -76,6 +80,10 @@ pub struct KeyValueState<K, V> {
     undo: Vec<(K, Option<V>)>,
     /// `None` in a job without checkpoints.
     changed: Option<HashSet<K>>,
+    /// Changes to keys that have gone to disk since.
+    encoded: Vec<Change>,
+    /// Under a memory limit.
+    cold: Option<Cold<K, V>>,
 }
 
 impl<K: Clone + Eq + Hash, V> KeyValueState<K, V> {
@@ -84,11 +92,14 @@ impl<K: Clone + Eq + Hash, V> KeyValueState<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.entries.get(key)
+        self.entries.get(key).or_else(|| {
+            self.cold.as_ref()?.candidates(key).iter().find(|(found, _)| found.borrow() == key).map(|(_, value)| value)
+        })
     }
 
     /// Sets a key's value.
     pub fn put(&mut self, key: K, value: V) {
+        self.cold.iter_mut().for_each(|cold| cold.take(&key, &mut self.entries));
         let before = match self.entries.get_mut(&key) {
             Some(stored) => Some(std::mem::replace(stored, value)),
             None => self.entries.insert(key.clone(), value),
@@ -101,12 +112,16 @@ impl<K: Clone + Eq + Hash, V> KeyValueState<K, V> {
     where
         K: Borrow<Q>,
     {
+        self.cold.iter_mut().for_each(|cold| cold.take(key, &mut self.entries));
         self.undo.extend(self.entries.remove_entry(key).map(|(key, before)| (key, Some(before))));
     }
 
-    /// All entries, in no set order.
+    /// All entries, in no set order. Any that are on disk are read into memory for it.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&K, &V)> {
-        self.entries.iter()
+        let cold = self.cold.as_ref().map(Cold::all).unwrap_or_default();
+        let count = self.entries.len() + cold.len();
+        let mut all = self.entries.iter().chain(cold.into_iter().map(|(key, value)| (key, value)));
+        (0..count).map(move |_| all.next().expect("they have been counted"))
     }
 
     fn commit(&mut self) {
@@ -126,6 +141,43 @@ impl<K: Clone + Eq + Hash, V> KeyValueState<K, V> {
     }
 }
 
+impl<K: Clone + Eq + Hash + Serialize, V: Serialize> KeyValueState<K, V> {
+    fn encode_changes(&mut self) -> Result {
+        for key in self.changed.iter_mut().flat_map(HashSet::drain) {
+            let value = self.entries.get(&key).map(rmp_serde::to_vec_named).transpose()?;
+            self.encoded.push((rmp_serde::to_vec_named(&key)?, value));
+        }
+        Ok(())
+    }
+
+    /// Commits a call, and then goes to disk if it holds too much.
+    fn settle(&mut self) -> Result
+    where
+        K: DeserializeOwned,
+        V: DeserializeOwned,
+    {
+        let changed = self.cold.as_ref().and(self.undo.last()).and_then(|(key, _)| self.entries.get_key_value(key));
+        let is_full = self.cold.as_mut().map_or(Ok(false), |cold| cold.is_needed(self.entries.len(), changed))?;
+        self.commit();
+        if is_full {
+            self.encode_changes()?;
+            self.cold.iter_mut().try_for_each(|cold| cold.spill(&mut self.entries))?;
+        }
+        Ok(())
+    }
+}
+
+/// Fails the job if the disk does. That is no fault of the bolt or its tuple, so it must not count as their crash.
+fn minding_the_disk<T>(context: &Context, call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| match panic.downcast::<downpour_engine::Error>() {
+        Ok(error) => {
+            context.shared.fail(error.within(context.component().title()));
+            Err(crate::Failed.into())
+        }
+        Err(panic) => resume_unwind(panic),
+    })
+}
+
 /// A task's state as the runtime sees it, between calls.
 pub(crate) trait Stored: Any + Send + Sync {
     fn has_changes(&self) -> bool;
@@ -139,17 +191,14 @@ where
     V: Serialize + Send + 'static,
 {
     fn has_changes(&self) -> bool {
-        self.lock().changed.as_ref().is_some_and(|changed| !changed.is_empty())
+        let state = self.lock();
+        !state.encoded.is_empty() || state.changed.as_ref().is_some_and(|changed| !changed.is_empty())
     }
 
     fn take_changes(&self) -> Result<Vec<Change>> {
         let state = &mut *self.lock();
         state.roll_back();
-        let encode = |key: K| {
-            let value = state.entries.get(&key).map(rmp_serde::to_vec_named).transpose()?;
-            Ok((rmp_serde::to_vec_named(&key)?, value))
-        };
-        state.changed.iter_mut().flat_map(HashSet::drain).map(encode).collect()
+        state.encode_changes().map(|()| std::mem::take(&mut state.encoded))
     }
 }
 
@@ -158,23 +207,26 @@ type StateOf<B> = Mutex<KeyValueState<<B as StatefulBolt>::Key, <B as StatefulBo
 pub(crate) struct Stateful<B: StatefulBolt> {
     bolt: B,
     state: Arc<StateOf<B>>,
+    /// The task, if its state may go to disk.
+    limited: Option<Context>,
 }
 
 impl<B: StatefulBolt> Stateful<B> {
     pub fn new(bolt: B) -> Self {
-        let state = KeyValueState { entries: HashMap::default(), undo: Vec::new(), changed: None };
-        Self { bolt, state: Arc::new(Mutex::new(state)) }
+        let (entries, undo, encoded) = Default::default();
+        let state = KeyValueState { entries, undo, changed: None, encoded, cold: None };
+        Self { bolt, state: Arc::new(Mutex::new(state)), limited: None }
     }
 
     fn restore(&self, context: &Context) -> Result {
         let (state, journal) = (&mut *self.state.lock(), &context.shared.journal);
-        state.changed = journal.is_durable().then(HashSet::default);
+        state.cold = journal.room().map(|(store, bytes)| Cold::new(store, bytes));
         let unfit = |error| format!("the stored state does not fit the bolt's key and value types: {error}");
-        for (key, value) in journal.take_restored(context.task) {
-            state
-                .entries
-                .insert(rmp_serde::from_slice(&key).map_err(unfit)?, rmp_serde::from_slice(&value).map_err(unfit)?);
-        }
+        journal.take_restored(context.task).try_for_each(|key, value| {
+            state.put(rmp_serde::from_slice(key).map_err(unfit)?, rmp_serde::from_slice(value).map_err(unfit)?);
+            state.settle()
+        })?;
+        state.changed = journal.is_durable().then(HashSet::default);
         Ok(())
     }
 }
@@ -191,23 +243,31 @@ impl<B: StatefulBolt> Bolt for Stateful<B> {
                 self.state = kept.downcast().expect("a task's instances are of one type");
             }
             None => {
-                self.restore(context)?;
+                minding_the_disk(context, || self.restore(context))?;
                 context.slot().state.get_or_init(|| self.state.clone());
             }
         }
         let state = &mut *self.state.lock();
         state.roll_back();
-        self.bolt.prepare(context, state)
+        self.limited = state.cold.as_ref().map(|_| Context { shared: Arc::clone(&context.shared), task: context.task });
+        minding_the_disk(context, || self.bolt.prepare(context, state))
     }
 
     fn execute(&mut self, input: Tuple, out: &mut Collector) -> Result {
         let state = &mut *self.state.lock();
-        let executed = self.bolt.execute(&input, state, &mut BasicCollector::new(out, std::slice::from_ref(&input)));
-        executed.inspect_err(|_| {
-            self.bolt.before_rollback();
-            state.roll_back();
-        })?;
-        state.commit();
+        let mut execute = || {
+            let executed =
+                self.bolt.execute(&input, state, &mut BasicCollector::new(out, std::slice::from_ref(&input)));
+            executed.inspect_err(|_| {
+                self.bolt.before_rollback();
+                state.roll_back();
+            })?;
+            state.settle()
+        };
+        match &self.limited {
+            Some(context) => minding_the_disk(context, execute)?,
+            None => execute()?,
+        }
         out.ack_at_checkpoint(input);
         Ok(())
     }

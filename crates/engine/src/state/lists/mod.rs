@@ -4,13 +4,17 @@
 //! later removal adds a tombstone to that pane. A pane goes whole with its last row, and is written again once most of
 //! it is dead, so a window that rows pass through costs no work for each row that leaves.
 
+mod nodes;
+mod spill;
+
 use std::collections::{BTreeMap, HashSet};
 
+use nodes::{Link, Nodes};
 use smallvec::SmallVec;
 
 use super::cache::{BLOCK, is_cold, prefetch};
-use super::nodes::{Link, Nodes};
-use super::{Changes, Entry, Grouping, KeyGroup, KeyIndex, Slot, State};
+use super::cold::Bookmark;
+use super::{Changes, ColdStore, Entry, Grouping, KeyGroup, KeyIndex, Slot, State};
 use crate::checkpoint::segment::{put_bytes, take_bytes};
 use crate::operator::ThreadId;
 
@@ -39,10 +43,19 @@ struct Generation {
     /// Nodes in the order of their lists, or `NONE` for those removed.
     members: Vec<u32>,
     live: usize,
+    /// How many rows its pane holds, dead or alive, and how many of the living are not in memory.
+    stored: usize,
+    shelved: usize,
     /// Each stored member has a serial that is unique within its pane and key group: its index, unless it was loaded.
     serials: Vec<u32>,
     /// The key group and serial of each stored row that has been removed since the last save.
     removed: Vec<(u16, u32)>,
+}
+
+impl Generation {
+    fn serial(&self, member: u32) -> u32 {
+        self.serials.get(member as usize).copied().unwrap_or(member)
+    }
 }
 
 /// A queue of rows for each key. A checkpoint writes only the rows that are new, however long their queue is.
@@ -64,6 +77,10 @@ pub struct Lists {
     /// While loading: the pane and key group being read, its generation, and its dead rows.
     loading: Option<(i64, KeyGroup, u32, HashSet<u32>)>,
     grouping: Grouping,
+    may_spill: bool,
+    cold: Option<Box<spill::Cold>>,
+    /// How far [`Lists::next_page`] has come.
+    reading: Option<Bookmark>,
 }
 
 impl Lists {
@@ -83,6 +100,9 @@ impl Lists {
             next_number: 0,
             loading: None,
             grouping,
+            may_spill: false,
+            cold: None,
+            reading: None,
         }
     }
 
@@ -155,6 +175,7 @@ impl Lists {
     /// Adds a row, given in parts, to the end of a key's list.
     #[inline]
     pub fn push(&mut self, key: &[u8], parts: &[&[u8]]) -> (Slot, Item) {
+        self.fetch(key);
         self.append(key, parts, self.current)
     }
 
@@ -184,13 +205,12 @@ impl Lists {
     pub fn remove(&mut self, item: Item) {
         let [list, before, after, member, generation] = self.nodes.links(item.0);
         self.nodes.remove(item.0);
-        let Generation { pane, members, live, serials, removed } = &mut self.generations[generation as usize];
-        members[member as usize] = NONE;
-        *live -= 1;
-        if pane.is_some() {
-            self.changed.extend(removed.is_empty().then_some(generation));
-            let serial = serials.get(member as usize).copied().unwrap_or(member);
-            removed.push((self.grouping.group(self.index.key(list)).0, serial));
+        let own = &mut self.generations[generation as usize];
+        own.members[member as usize] = NONE;
+        own.live -= 1;
+        if own.pane.is_some() {
+            self.changed.extend(own.removed.is_empty().then_some(generation));
+            own.removed.push((self.grouping.group(self.index.key(list)).0, own.serial(member)));
         }
         let ends = &mut self.ends[list as usize];
         if before == NONE {
@@ -205,6 +225,7 @@ impl Lists {
         }
         ends.length -= 1;
         if ends.length == 0 {
+            self.unshelve(list);
             self.index.remove(list);
         } else if before == NONE {
             // Rows mostly leave oldest first, and whoever takes one looks at the next.
@@ -231,7 +252,7 @@ impl Lists {
         self.close_ranks(generation);
         let (generation, mut by_group) =
             (&mut self.generations[generation as usize], vec![Vec::new(); KeyGroup::COUNT + 1]);
-        (generation.pane, generation.serials) = (Some(pane), Vec::new());
+        (generation.pane, generation.serials, generation.stored) = (Some(pane), Vec::new(), generation.members.len());
         generation.members.shrink_to_fit();
         let mut entries = 0_u32;
         let mut put = |group: u16, value: &mut Vec<u8>| {
@@ -281,8 +302,10 @@ impl State for Lists {
                 if dead.contains(&serial) {
                     self.generations[generation as usize].members.push(NONE);
                 } else {
+                    self.fetch(key);
                     self.append(key, &[row], generation);
                 }
+                self.generations[generation as usize].stored += 1;
                 self.generations[generation as usize].serials.push(serial);
                 value = rest;
             }
@@ -291,6 +314,7 @@ impl State for Lists {
     }
 
     fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
+        self.renew();
         let (number, mut changed) = (self.next_number, std::mem::take(&mut self.changed));
         (self.next_number, self.loading) = (number + 1, None);
         if !changed.is_empty() || self.generations[self.current as usize].live > 0 {
@@ -301,7 +325,7 @@ impl State for Lists {
         for index in changed {
             let generation = &mut self.generations[index as usize];
             let (pane, removed) = (generation.pane.expect("it was stored"), std::mem::take(&mut generation.removed));
-            if generation.live * 3 > generation.members.len() {
+            if generation.live * 3 > generation.stored || generation.shelved > 0 {
                 let mut by_group = BTreeMap::<u16, Vec<u8>>::new();
                 removed
                     .into_iter()
@@ -326,5 +350,13 @@ impl State for Lists {
 
     fn bytes(&self) -> usize {
         self.index.bytes() + size_of_val(self.ends.as_slice()) + self.nodes.bytes()
+    }
+
+    fn spillable_bytes(&self) -> usize {
+        self.freeable_bytes()
+    }
+
+    fn spill(&mut self, store: &ColdStore) {
+        self.put_on_shelf(store);
     }
 }

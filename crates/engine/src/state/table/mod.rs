@@ -1,71 +1,28 @@
-use std::collections::BTreeMap;
-use std::ops::RangeBounds;
+//! A value for each key.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+mod panes;
+mod spill;
+mod values;
+
+use std::collections::BTreeMap;
+
+pub use panes::Panes;
+pub use spill::Unsaved;
+use spill::{Cold, Reading};
+pub use values::Values;
 
 use super::cache::{BLOCK, is_cold};
-use super::{Changes, Entry, Grouping, KeyIndex, Rows, Slot, State};
+use super::{Changes, ColdStore, Entry, Grouping, KeyIndex, Rows, Slot, State};
 use crate::operator::ThreadId;
-
-/// The values of a [`Table`], by slot, laid out as the operator likes: usually one column for each field.
-pub trait Values {
-    /// Makes room for `slots` values, or drops those past it. A new one is in its initial state.
-    fn resize(&mut self, slots: usize);
-
-    /// Puts a value back in its initial state.
-    fn reset(&mut self, slot: Slot);
-
-    /// Prepares for work on a [block](super::cache) of values.
-    fn warm(&self, slots: &[Slot]) {
-        let _ = slots;
-    }
-
-    /// Appends a value's bytes. They outlive the release that wrote them.
-    fn save(&mut self, slot: Slot, out: &mut Vec<u8>);
-
-    /// Sets a value that is in its initial state to what [`Values::save`] wrote.
-    fn load(&mut self, slot: Slot, saved: &[u8]);
-
-    /// For a value with a part that only grows, such as a set: appends what that part has gained since the last call,
-    /// or since loading. [`Values::save`] can then leave it out, and a checkpoint writes each member once.
-    fn save_growth(&mut self, slot: Slot, out: &mut Vec<u8>) {
-        let _ = (slot, out);
-    }
-
-    /// Adds what one call of [`Values::save_growth`] wrote, before or after [`Values::load`].
-    fn load_growth(&mut self, slot: Slot, saved: &[u8]) {
-        let _ = (slot, saved);
-    }
-
-    /// The memory held.
-    fn bytes(&self) -> usize;
-}
-
-impl<T: Copy + Default + Serialize + DeserializeOwned> Values for Vec<T> {
-    fn resize(&mut self, slots: usize) {
-        Vec::resize(self, slots, T::default());
-    }
-
-    fn reset(&mut self, slot: Slot) {
-        self[slot as usize] = T::default();
-    }
-
-    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {
-        postcard::to_io(&self[slot as usize], out).expect("plain data serializes");
-    }
-
-    fn load(&mut self, slot: Slot, saved: &[u8]) {
-        self[slot as usize] = postcard::from_bytes(saved).expect("the state's signature was checked");
-    }
-
-    fn bytes(&self) -> usize {
-        self.capacity() * size_of::<T>()
-    }
-}
 
 const CHANGED: u8 = 1;
 const SAVED: u8 = 2;
+/// The disk has a copy of the key, and does not have its present value. A slot in use has one of these or both.
+const SHELVED: u8 = 4;
+const UNSHELVED: u8 = 8;
+
+/// An early save takes a few microseconds, and a cut that finds no more than this is as quick.
+const EARLY_SLOTS: usize = 128;
 
 /// A stored key ends in one of these. Before `GROWTH` stands the number of the piece.
 const WHOLE: u8 = 0;
@@ -97,6 +54,9 @@ pub struct Table<V> {
     /// How many pieces of growth are stored for a slot, if any are.
     pieces: BTreeMap<Slot, u32>,
     grouping: Grouping,
+    may_spill: bool,
+    cold: Option<Box<Cold<V>>>,
+    reading: Reading,
 }
 
 impl<V: Values> Table<V> {
@@ -110,6 +70,9 @@ impl<V: Values> Table<V> {
             removed: Rows::default(),
             pieces: BTreeMap::new(),
             grouping,
+            may_spill: false,
+            cold: None,
+            reading: Reading::NotBegun,
         }
     }
 
@@ -128,6 +91,9 @@ impl<V: Values> Table<V> {
     pub fn slot(&mut self, key: &[u8]) -> Slot {
         let slot = self.index.intern(key);
         self.fit();
+        if self.is_spilled() {
+            self.fill(&[slot]);
+        }
         self.touch(slot);
         slot
     }
@@ -136,6 +102,9 @@ impl<V: Values> Table<V> {
     pub fn slots(&mut self, keys: &Rows, rows: impl ExactSizeIterator<Item = usize>, slots: &mut Vec<Slot>) {
         self.index.intern_all(keys, rows, slots);
         self.fit();
+        if self.is_spilled() {
+            self.fill(slots);
+        }
         slots.iter().for_each(|&slot| self.touch(slot));
     }
 
@@ -143,8 +112,7 @@ impl<V: Values> Table<V> {
     #[inline]
     pub fn touch(&mut self, slot: Slot) {
         let flags = &mut self.flags[slot as usize];
-        if *flags & CHANGED == 0 {
-            *flags |= CHANGED;
+        if std::mem::replace(flags, *flags | CHANGED | UNSHELVED) & CHANGED == 0 {
             self.changed.push(slot);
         }
     }
@@ -157,9 +125,21 @@ impl<V: Values> Table<V> {
                 self.removed.end_row();
             }
         }
-        self.flags[slot as usize] &= !SAVED;
-        self.index.remove(slot);
-        self.values.reset(slot);
+        if let Some(cold) = self.cold.as_mut().filter(|_| self.flags[slot as usize] & SHELVED != 0) {
+            cold.shelf.remove(self.index.key(slot));
+        }
+        self.free(slot);
+    }
+
+    /// Removes every key, with no record of that, and keeps the memory.
+    fn clear(&mut self) {
+        self.index.clear();
+        self.values.resize(0);
+        self.flags.clear();
+        self.changed.clear();
+        self.removed.clear();
+        self.pieces.clear();
+        (self.cold, self.reading) = (None, Reading::NotBegun);
     }
 
     /// Removes those of `slots` that are still in use.
@@ -193,6 +173,14 @@ impl<V: Values> Table<V> {
         !self.changed.is_empty()
     }
 
+    fn save_pane_early(&mut self, pane: i64, changes: &mut Changes) -> bool {
+        let is_worth_it = self.changed.len() + self.removed.len() > EARLY_SLOTS;
+        if is_worth_it {
+            self.save_from(pane, changes, self.changed.len().saturating_sub(EARLY_SLOTS));
+        }
+        is_worth_it
+    }
+
     fn save_pane(&mut self, pane: i64, changes: &mut Changes) {
         self.save_from(pane, changes, 0);
     }
@@ -205,9 +193,9 @@ impl<V: Values> Table<V> {
         // In order, the reads below are sequential.
         self.changed[first..].sort_unstable();
         for slot in self.changed.drain(first..) {
-            self.flags[slot as usize] = 0;
+            self.flags[slot as usize] &= !CHANGED;
             if self.index.is_live(slot) {
-                self.flags[slot as usize] = SAVED;
+                self.flags[slot as usize] |= SAVED;
                 let key = self.index.key(slot);
                 let group = self.grouping.group(key);
                 let mut put = |piece, value: &mut Vec<u8>| {
@@ -234,7 +222,10 @@ impl<V: Values> State for Table<V> {
         let (key, piece) = split_stored(entry.key);
         let slot = self.index.intern(key);
         self.fit();
-        self.flags[slot as usize] = SAVED;
+        if self.is_spilled() {
+            self.fill(&[slot]);
+        }
+        self.flags[slot as usize] |= SAVED | UNSHELVED;
         match piece {
             None => self.values.load(slot, entry.value),
             Some(piece) => {
@@ -255,88 +246,16 @@ impl<V: Values> State for Table<V> {
             + self.changed.capacity() * 4
             + self.removed.memory()
     }
-}
 
-const SPARES_MAX: usize = 256;
-const SMALL_BYTES_MAX: usize = 32 << 10;
-
-/// A [`Table`] for each window, in the order of a time that names it. That order serves as the windows' timers.
-pub struct Panes<V> {
-    /// Each with whether a checkpoint holds any of it.
-    tables: BTreeMap<i64, (Table<V>, bool)>,
-    dropped: Vec<i64>,
-    /// Tables of dropped panes, kept for their memory: one of any size, or many small ones.
-    spare: Vec<Table<V>>,
-    new_values: Box<dyn Fn() -> V>,
-    grouping: Grouping,
-}
-
-impl<V: Values> Panes<V> {
-    /// No panes yet.
-    pub fn new(new_values: impl Fn() -> V + 'static, grouping: Grouping) -> Self {
-        Self {
-            tables: BTreeMap::new(),
-            dropped: Vec::new(),
-            spare: Vec::new(),
-            new_values: Box::new(new_values),
-            grouping,
-        }
+    fn save_early(&mut self, changes: &mut Changes) -> bool {
+        self.save_pane_early(0, changes)
     }
 
-    /// A pane's table, which is made if there is none.
-    pub fn open(&mut self, pane: i64) -> &mut Table<V> {
-        &mut self.entry(pane).0
+    fn spillable_bytes(&self) -> usize {
+        self.freeable_bytes()
     }
 
-    fn entry(&mut self, pane: i64) -> &mut (Table<V>, bool) {
-        self.tables.entry(pane).or_insert_with(|| {
-            (self.spare.pop().unwrap_or_else(|| Table::new((self.new_values)(), self.grouping.clone())), false)
-        })
-    }
-
-    /// A pane's table, if there is one.
-    pub fn get(&mut self, pane: i64) -> Option<&mut Table<V>> {
-        self.tables.get_mut(&pane).map(|(table, _)| table)
-    }
-
-    /// The panes in a range, in order.
-    pub fn range(&self, range: impl RangeBounds<i64>) -> impl DoubleEndedIterator<Item = i64> {
-        self.tables.range(range).map(|(&pane, _)| pane)
-    }
-
-    /// Drops a pane whole, at no cost for each key.
-    pub fn remove(&mut self, pane: i64) {
-        if let Some((mut table, saved)) = self.tables.remove(&pane) {
-            self.dropped.extend(saved.then_some(pane));
-            table.index.clear();
-            table.values.resize(0);
-            table.flags.clear();
-            table.changed.clear();
-            table.removed.clear();
-            table.pieces.clear();
-            if self.spare.is_empty() || (self.spare.len() < SPARES_MAX && table.bytes() < SMALL_BYTES_MAX) {
-                self.spare.push(table);
-            }
-        }
-    }
-}
-
-impl<V: Values> State for Panes<V> {
-    fn load(&mut self, entry: Entry<'_>) {
-        let (table, saved) = self.entry(entry.pane);
-        *saved = true;
-        table.load(entry);
-    }
-
-    fn save(&mut self, changes: &mut Changes, thread: ThreadId) {
-        self.dropped.drain(..).for_each(|pane| self.grouping.drop_pane(pane, changes, thread));
-        for (&pane, (table, saved)) in &mut self.tables {
-            *saved = true;
-            table.save_pane(pane, changes);
-        }
-    }
-
-    fn bytes(&self) -> usize {
-        self.tables.values().map(|(table, _)| table).chain(&self.spare).map(Table::bytes).sum()
+    fn spill(&mut self, store: &ColdStore) {
+        self.put_on_shelf(store);
     }
 }

@@ -1,0 +1,45 @@
+//! Tells whether a thread has time to spare, in which it does ahead what would otherwise hold up the next cut.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+const WINDOW: Duration = Duration::from_millis(50);
+
+pub struct Pace {
+    /// When the window began, and how long the thread has waited in it.
+    window: Cell<(Instant, Duration)>,
+    is_relaxed: Cell<bool>,
+    /// Between checkpoints, if they come by the clock.
+    interval: Option<Duration>,
+    last_cut: Cell<Instant>,
+}
+
+impl Pace {
+    pub fn new(interval: Option<Duration>) -> Self {
+        let now = Instant::now();
+        Self { window: (now, Duration::ZERO).into(), is_relaxed: false.into(), interval, last_cut: now.into() }
+    }
+
+    /// Counts a wait for work, which may be of no length.
+    pub fn waited(&self, since: Instant, until: Instant) {
+        let (start, waited) = self.window.get();
+        self.window.set((start, waited + (until - since)));
+        if until - start >= WINDOW {
+            self.is_relaxed.set(self.window.replace((until, Duration::ZERO)).1 * 2 > until - start);
+        }
+    }
+
+    pub fn cut(&self) {
+        self.last_cut.set(Instant::now());
+    }
+
+    /// Whether the thread has lately waited for most of its time.
+    pub fn is_relaxed(&self) -> bool {
+        self.is_relaxed.get()
+    }
+
+    /// Only the last part of an interval is used, since a key that changes again after that is saved twice.
+    pub fn should_save_early(&self, now: Instant) -> bool {
+        self.is_relaxed() && self.interval.is_some_and(|interval| now - self.last_cut.get() >= interval / 3 * 2)
+    }
+}
