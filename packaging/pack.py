@@ -62,7 +62,7 @@ def archive(tree: Path, out: Path, *, compresses: bool) -> Path:
 
 def wheel(tree: Path, work: Path, out: Path, *, compresses: bool) -> Path:
     """maturin works in a copy of the source, to which the notices and share/ are added. It compiles nothing."""
-    checkout.copy_tracked(work, "Cargo.*", "LICENSE-*", "README.md", "crates", "pyproject.toml")
+    checkout.copy_tracked(work, ".")
     shutil.copy(tree / DOCUMENTS / THIRD_PARTY, work)
     shutil.copytree(tree / "share", work / "downpour.data/data/share")
     binary = work / "downpour"
