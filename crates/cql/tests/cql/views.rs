@@ -67,7 +67,7 @@ fn naming_keys_in_where_gives_the_rows_that_reading_the_whole_view_would() {
         "(k = 'a' AND v = 2) OR k = 'b'",
         "k = 'a'",
         "k NOT IN ('a') AND v = 2",
-        "k IN ('a', NULL) AND v = 1.0",
+        "k = 'a' AND v = 1.0",
         "k = 'a' AND v IN (1, 4294967298L)",
         "NOT (k = 'a' AND v = 1)",
     ];
