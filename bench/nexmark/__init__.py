@@ -1,0 +1,1 @@
+"""The Nexmark benchmark, in downpour and in Flink SQL."""
