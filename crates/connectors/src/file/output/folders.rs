@@ -84,6 +84,35 @@ impl Template {
         Box::new(Addressing { template: self.clone(), inner, records: Vec::new(), ends: Vec::new() })
     }
 
+    /// For each row, whether its folder is sure to be that of the row before, as it mostly is.
+    fn repeats(&self, columns: &[ArrayRef], rows: usize) -> Vec<bool> {
+        fn compare<T>(values: &[T], repeats: &mut [bool], is_same: impl Fn(&T, &T) -> bool) {
+            let pairs = repeats.iter_mut().skip(1).zip(values.windows(2));
+            pairs.for_each(|(repeats, pair)| *repeats &= is_same(&pair[0], &pair[1]));
+        }
+        let mut repeats = Vec::from_iter((0..rows).map(|row| row > 0));
+        for piece in self.pieces.iter() {
+            let (column, ty, unit) = match piece {
+                Piece::Text(_) => continue,
+                Piece::Value(index, ty) => (&columns[*index], ty, 1),
+                // Offsets are whole seconds, and change at such.
+                Piece::Time(index, ty, pattern) => (&columns[*index], ty, pattern.unit_millis()),
+            };
+            let is_same = |a: &i64, b: &i64| a == b || (unit > 1 && a.div_euclid(1000) == b.div_euclid(1000));
+            match ty {
+                _ if column.null_count() > 0 => repeats.fill(false),
+                Type::Long => compare(column.as_primitive::<Int64Type>().values(), &mut repeats, is_same),
+                Type::Timestamp => {
+                    compare(column.as_primitive::<TimestampMillisecondType>().values(), &mut repeats, is_same)
+                }
+                Type::Date => compare(column.as_primitive::<Date32Type>().values(), &mut repeats, i32::eq),
+                Type::String => compare(&Vec::from_iter(column.as_string_view()), &mut repeats, Option::eq),
+                _ => repeats.fill(false),
+            }
+        }
+        repeats
+    }
+
     /// `writers` has one for each [`Piece::Value`], and `text` is room to work in.
     fn render(
         &self,
@@ -210,10 +239,14 @@ impl Encoder for Addressing {
         });
         let writers: Vec<TextWriter> = writers.collect();
         let (mut text, mut folder, mut start, mut all_refused) = (Vec::new(), Vec::new(), 0, Vec::new());
-        for (row, &end) in self.ends.iter().enumerate() {
-            folder.clear();
-            self.template.render(columns, &writers, row, &mut text, &mut folder);
-            match (refused.next_if(|(refused, _)| *refused == row), check(&folder)) {
+        let mut verdict = Ok(());
+        for (row, (&end, repeats)) in self.ends.iter().zip(self.template.repeats(columns, rows)).enumerate() {
+            if !repeats {
+                folder.clear();
+                self.template.render(columns, &writers, row, &mut text, &mut folder);
+                verdict = check(&folder);
+            }
+            match (refused.next_if(|(refused, _)| *refused == row), verdict) {
                 (Some(refusal), _) => all_refused.push(refusal),
                 (None, Err(fault)) => all_refused.push((row, format!("its values give a folder that {fault}"))),
                 (None, Ok(())) => {
@@ -232,11 +265,15 @@ impl Encoder for Addressing {
 /// By folder: its records one after another, and where each ends.
 pub(super) fn sort(records: &Records) -> BTreeMap<&[u8], (Vec<u8>, Vec<u32>)> {
     let mut sorted: BTreeMap<_, (Vec<u8>, Vec<u32>)> = BTreeMap::new();
-    for (length, rest) in records.iter().filter_map(<[u8]>::split_first_chunk) {
-        let (folder, record) = rest.split_at(u16::from_le_bytes(*length).into());
-        let (bytes, ends) = sorted.entry(folder).or_default();
-        bytes.extend_from_slice(record);
-        ends.push(bytes.len() as u32);
+    let addressed = records.iter().filter_map(<[u8]>::split_first_chunk);
+    let addressed = Vec::from_iter(addressed.map(|(length, rest)| rest.split_at(u16::from_le_bytes(*length).into())));
+    for run in addressed.chunk_by(|a, b| a.0 == b.0) {
+        let (bytes, ends) = sorted.entry(run[0].0).or_default();
+        bytes.reserve(run.iter().map(|(_, record)| record.len()).sum());
+        for (_, record) in run {
+            bytes.extend_from_slice(record);
+            ends.push(bytes.len() as u32);
+        }
     }
     sorted
 }

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,6 +17,8 @@ use super::shelf::{Save, Shelf};
 use crate::remote::EarlyUpload;
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// The disk is given a local file in steps of this size, so that it works while the job does.
+const WRITE_BACK_BYTES: u64 = 4 << 20;
 const LINK_BYTES: u64 = 8;
 
 pub(super) struct OpenFile {
@@ -26,6 +29,8 @@ pub(super) struct OpenFile {
     written: u64,
     /// How many of them a checkpoint holds.
     saved: u64,
+    /// How many the disk has been asked to take. `None` for a temporary copy, which need never reach it.
+    written_back: Option<u64>,
     segment: Option<Box<dyn ContainerWriter>>,
     last_segment: Option<u64>,
     /// It gets the same bytes as `out`.
@@ -50,6 +55,7 @@ impl OpenFile {
             out,
             written: preamble.len() as u64,
             saved: 0,
+            written_back: shelf.is_local().then_some(0),
             segment: None,
             last_segment: None,
             opened_at: Instant::now(),
@@ -77,7 +83,9 @@ impl OpenFile {
         let Some(container) = self.format.container() else {
             self.written += records.len() as u64;
             self.early.iter_mut().for_each(|early| early.write(records));
-            return self.out.write_all(records);
+            self.out.write_all(records)?;
+            self.write_back();
+            return Ok(());
         };
         let segment = match &mut self.segment {
             Some(segment) => segment,
@@ -91,6 +99,13 @@ impl OpenFile {
             }
         };
         segment.write(records)
+    }
+
+    fn write_back(&mut self) {
+        let end = (self.written - self.out.buffer().len() as u64) / WRITE_BACK_BYTES * WRITE_BACK_BYTES;
+        if let Some(start) = self.written_back.as_mut().filter(|start| **start < end) {
+            start_writing(self.out.get_ref(), std::mem::replace(start, end)..end);
+        }
     }
 
     fn flush(&mut self) -> io::Result<File> {
@@ -130,6 +145,17 @@ impl OpenFile {
         Ok((save, log))
     }
 }
+
+/// Only a hint, which waits for nothing. The sync that follows reports any failure.
+#[cfg(target_os = "linux")]
+fn start_writing(file: &File, bytes: Range<u64>) {
+    let (descriptor, length) = (std::os::fd::AsRawFd::as_raw_fd(file), bytes.end - bytes.start);
+    // SAFETY: the descriptor is open, and no memory is passed.
+    unsafe { libc::sync_file_range(descriptor, bytes.start as _, length as _, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writing(_: &File, _: Range<u64>) {}
 
 /// Makes a whole file, staged as `name`, of the first `length` bytes of a log.
 pub(super) fn finish_log(

@@ -84,9 +84,13 @@ impl Shelf {
             .map_err(|error| error.within("the checkpoint holds output for another path"))
     }
 
+    pub fn is_local(&self) -> bool {
+        matches!(self.place, Place::Local(_))
+    }
+
     /// How many of its files are worth handling at once.
     pub fn threads(&self) -> usize {
-        if matches!(self.place, Place::Local(_)) { 1 } else { REQUESTS_AT_ONCE }
+        if self.is_local() { 1 } else { REQUESTS_AT_ONCE }
     }
 
     /// Has an outage fail from now on.

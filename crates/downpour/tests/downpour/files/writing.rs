@@ -191,6 +191,26 @@ fn folders_follow_the_jobs_zone_and_no_value_leads_out_of_them() {
 }
 
 #[test]
+fn rows_a_millisecond_apart_go_to_the_folders_of_their_own_values() {
+    let disk = super::store::Disk(Sandbox::new());
+    let (sandbox, folder) = (Sandbox::new(), unique("out"));
+    let script = format!(
+        "CREATE INPUT STREAM s (ts LONG, city STRING) SOURCE FileInput PROPERTIES (path = 'rows');
+         CREATE OUTPUT STREAM o (ts LONG, city STRING) SINK FileOutput PROPERTIES ({}, folders = '{{ts:mm}}/{{city}}');
+         INSERT INTO o SELECT * FROM s;",
+        disk.properties(&folder)
+    );
+    sandbox.write("job.cql", script);
+    sandbox.write("rows", "-1,a\n0,a\n1,a\n2,b\n59999,b\n60000,b\n59998,b\n");
+    sandbox.run("run job.cql").ok();
+    let found = disk.texts(&folder).into_iter().map(|(name, text)| format!("{}: {text}", &name[..4]));
+    assert_eq!(
+        Vec::from_iter(found),
+        ["00/a: 0,a\n1,a\n", "00/b: 2,b\n59999,b\n59998,b\n", "01/b: 60000,b\n", "59/a: -1,a\n"]
+    );
+}
+
+#[test]
 fn too_many_folders_close_files_early() {
     let disk = super::store::Disk(Sandbox::new());
     let mut copying = Copying::new(&disk, "CSVSerDe", ", folders = '{id}', maxOpenFolders = '4'");
