@@ -113,11 +113,19 @@ impl Decimal {
     }
 
     /// Compares as numbers, whatever the scales.
+    #[inline]
     pub fn compare(self, other: Decimal) -> Ordering {
         if self.scale == other.scale {
             return self.unscaled.cmp(&other.unscaled);
         }
         let scale = self.scale.max(other.scale);
+        match (self.small_at(scale), other.small_at(scale)) {
+            (Some(left), Some(right)) => left.cmp(&right),
+            _ => self.compare_widely(other, scale),
+        }
+    }
+
+    fn compare_widely(self, other: Decimal, scale: i16) -> Ordering {
         match (self.widened(scale), other.widened(scale)) {
             (Some(left), Some(right)) => left.cmp(&right),
             (None, _) => self.unscaled.cmp(&0),
@@ -132,6 +140,9 @@ impl Decimal {
             return Self::new(self.unscaled.checked_add(other.unscaled)?, self.scale);
         }
         let scale = self.scale.max(other.scale);
+        if let Some((left, right)) = self.small_at(scale).zip(other.small_at(scale)) {
+            return Self::new(left + right, scale);
+        }
         Self::new(self.widened(scale)?.checked_add(other.widened(scale)?)?.to_i128()?, scale)
     }
 
@@ -193,6 +204,13 @@ impl Decimal {
         let fixed = self.rescale(scale.into())?;
         let exact = fixed.scale >= self.scale || fixed.compare(self).is_eq();
         (exact && fixed.fits(precision)).then_some(fixed.unscaled)
+    }
+
+    /// As [`Decimal::widened`], for the usual numbers, which one multiplication of 64 bits brings there.
+    #[inline(always)]
+    fn small_at(self, scale: i16) -> Option<i128> {
+        let factor = *POWERS_OF_TEN[..=18].get((i32::from(scale) - i32::from(self.scale)) as usize)?;
+        Some(i128::from(i64::try_from(self.unscaled).ok()?) * i128::from(factor as i64))
     }
 
     /// The digits at a scale no smaller than this value's, if they fit in 256 bits.

@@ -130,6 +130,18 @@ impl TimePattern {
         Some((seconds * 1000 + i64::from(milli), offset))
     }
 
+    /// The smallest unit of time that its fields may show, in milliseconds.
+    pub fn unit_millis(&self) -> i64 {
+        let unit = |part: &Part| match part {
+            Part::Field('S', _) => 1,
+            Part::Field('s', _) => 1000,
+            Part::Field('m', _) => 60_000,
+            Part::Field('H' | 'h' | 'a', _) => 3_600_000,
+            _ => DAY_MILLIS,
+        };
+        self.parts.iter().map(unit).min().unwrap_or(DAY_MILLIS)
+    }
+
     /// Appends an instant as the clock of `zone` shows it.
     pub fn format(&self, epoch_ms: i64, zone: &Zone, out: &mut Vec<u8>) {
         let offset_minutes = zone.offset_millis_at(epoch_ms) / 60_000;

@@ -1,6 +1,7 @@
 //! Writes rows as lines of text. A value that would not read back as it was refuses its row.
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, StringViewArray};
 use encoding_rs::UTF_8;
 use fearless_simd::prelude::*;
@@ -9,6 +10,7 @@ use memchr::memmem;
 
 use super::text_format::{Kind, TextFormat};
 use crate::decode::excerpt;
+use crate::text::write_long;
 use crate::{Column, Encoder, TextWriter, Type};
 
 /// Every byte that the default text of a number, boolean or time can hold.
@@ -38,6 +40,8 @@ struct Source<'a> {
     field: &'a Field,
     writer: TextWriter<'a>,
     strings: Option<&'a StringViewArray>,
+    /// The values of a LONG column that has no NULL and needs no care.
+    longs: Option<&'a [i64]>,
 }
 
 /// The bytes that a value cannot simply be left to hold: these, and any below the blank.
@@ -126,8 +130,12 @@ impl TextEncoder {
     #[inline(always)]
     fn write_row<S: Simd>(&self, simd: S, sources: &[Source], row: usize, out: &mut Vec<u8>) -> Result<(), String> {
         let row_start = out.len();
-        for Source { field, writer, strings } in sources {
+        for Source { field, writer, strings, longs } in sources {
             append(&field.before, out);
+            if let Some(longs) = longs {
+                write_long(longs[row], out);
+                continue;
+            }
             if writer.is_null(row) {
                 append(if self.format.kind == Kind::Json { b"null" } else { b"" }, out);
                 continue;
@@ -316,7 +324,9 @@ impl Encoder for TextEncoder {
             let array = &arrays[field.column];
             let writer = TextWriter::new(array, columns[field.column].ty, &spelling.zone)
                 .with_patterns(spelling.date.as_ref(), spelling.timestamp.as_ref());
-            Source { field, writer, strings: array.as_string_view_opt() }
+            let longs = array.as_primitive_opt::<Int64Type>().map(|longs| &longs.values()[..]);
+            let longs = longs.filter(|_| array.null_count() == 0 && field.care == Care::None);
+            Source { field, writer, strings: array.as_string_view_opt(), longs }
         }));
         dispatch!(self.level, simd => {
             encode_rows(rows, out, ends, #[inline(always)] |row, out| self.write_row(simd, &sources, row, out))

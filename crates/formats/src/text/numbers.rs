@@ -107,7 +107,7 @@ pub fn write_int(value: i32, out: &mut Vec<u8>) {
 }
 
 /// Writes the digits.
-#[inline]
+#[inline(always)]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
     if value < 0 {
         out.push(b'-');
@@ -116,28 +116,35 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
 }
 
 /// Writes at least `least` digits, from one to eight, in stores of fixed size that need no call to copy.
-#[inline]
+#[inline(always)]
 fn write_digits(value: u64, least: u8, out: &mut Vec<u8>) {
     const EIGHT: u64 = 100_000_000;
-    let mut write = |value: u64, least: u8| {
-        // Splits in halves, quarters and digits, each step dividing all the parts by one multiplication.
-        let fours = (value / 10_000) | (value % 10_000) << 32;
-        let hundreds = (fours * 10_486) >> 20 & 0x0000_007F_0000_007F;
-        let pairs = hundreds | (fours - hundreds * 100) << 16;
-        let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
-        let digits = tens | (pairs - tens * 10) << 8;
-        let zeros = (digits.trailing_zeros() / 8).min(8 - u32::from(least));
-        let end = out.len() + 8 - zeros as usize;
-        out.extend_from_slice(&((digits | u64::from_le_bytes([b'0'; 8])) >> (8 * zeros)).to_le_bytes());
-        out.truncate(end);
-    };
-    if value >= EIGHT * EIGHT {
-        write(value / (EIGHT * EIGHT), 1);
+    if value < EIGHT {
+        return write_eight(value as u32, least, out);
     }
-    if value >= EIGHT {
-        write(value / EIGHT % EIGHT, if value >= EIGHT * EIGHT { 8 } else { 1 });
+    let high = value / EIGHT;
+    if high < EIGHT {
+        write_eight(high as u32, 1, out);
+    } else {
+        out.extend_from_slice(itoa::Buffer::new().format(high).as_bytes());
     }
-    write(value % EIGHT, if value >= EIGHT { 8 } else { least });
+    write_eight((value % EIGHT) as u32, 8, out);
+}
+
+/// As [`write_digits`], for a value of at most eight digits.
+#[inline(always)]
+fn write_eight(value: u32, least: u8, out: &mut Vec<u8>) {
+    // Splits in halves, quarters and digits, each step dividing all the parts by one multiplication.
+    let fours = u64::from(value / 10_000) | u64::from(value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007F_0000_007F;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000F_000F_000F_000F;
+    let digits = tens | (pairs - tens * 10) << 8;
+    // The length comes from the value, so that the next field's place need not wait for these digits.
+    let length = (value | 1).ilog10().max(u32::from(least) - 1) + 1;
+    let end = out.len() + length as usize;
+    out.extend_from_slice(&((digits | u64::from_le_bytes([b'0'; 8])) >> (64 - 8 * length)).to_le_bytes());
+    out.truncate(end);
 }
 
 /// As [`write_double`], with the shortest digits that read back as this FLOAT.

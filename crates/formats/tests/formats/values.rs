@@ -174,3 +174,11 @@ fn only_close_names_are_suggested() {
     let suggested = ["amout", "SEP", "di", "x", "price"].map(|name| nearest(name, names));
     assert_eq!(suggested, [Some("amount"), Some("separator"), Some("id"), None, None]);
 }
+
+#[test]
+fn integers_of_every_length_are_written_whole() {
+    let edges = (0..19).map(|power| 10i64.pow(power)).flat_map(|edge| [edge - 1, edge, edge + 1, -edge]);
+    for value in edges.chain([i64::MIN, i64::MAX]) {
+        assert_eq!(written(|out| text::write_long(value, out)), value.to_string());
+    }
+}
