@@ -115,4 +115,10 @@ impl Expr {
     pub(crate) fn constant_text(&self) -> Option<&str> {
         self.as_constant()?.array.as_string_view_opt()?.iter().next()?
     }
+
+    /// The value of an INT or LONG constant that is not NULL.
+    pub(crate) fn constant_integer(&self) -> Option<i64> {
+        let array = self.constant().filter(|array| crate::coerce::is_integer(self.ty) && array.is_valid(0))?;
+        Some(crate::value::Value::constant(&array, self.ty).integers()(0))
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_select::interleave::interleave;
+use arrow_select::nullif::nullif;
 use downpour_cql_syntax::ast::BinaryOp;
 use downpour_formats::Type;
 
@@ -13,7 +14,7 @@ use crate::Expr;
 use crate::compare::holds;
 use crate::describe::Form;
 use crate::eval::{Frame, Selection};
-use crate::expr::Operation;
+use crate::expr::{Kind, Operation};
 use crate::value::Value;
 
 impl Expr {
@@ -21,6 +22,16 @@ impl Expr {
     pub fn and(self, other: Expr) -> Expr {
         let operands = [self, other].map(|operand| operand.or_typed(Type::Boolean));
         Operation::control(Form::Infix("AND"), connective::<false>).apply(Type::Boolean, operands.into())
+    }
+
+    /// The conditions that AND joins in this one, from left to right.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        match &self.kind {
+            Kind::Apply(operation, args) if operation.form == Form::Infix("AND") => {
+                args.iter().flat_map(Expr::conjuncts).collect()
+            }
+            _ => vec![self],
+        }
     }
 
     pub(crate) fn or(self, other: Expr) -> Expr {
@@ -106,8 +117,14 @@ fn choose_present(args: &[Expr], frame: &mut Frame, selection: Selection) -> Arr
 
 /// Takes each row from the branch that claims it, or else from `otherwise`.
 pub(crate) fn merge(branches: &[(Value, BooleanBuffer)], otherwise: Value, rows: usize) -> ArrayRef {
-    if branches.is_empty() {
-        return otherwise.into_array(rows);
+    match branches {
+        [] => return otherwise.into_array(rows),
+        // With no ELSE, the values can stay where they are.
+        [(value, taken)] if otherwise.is_constant() && otherwise.array().is_null(0) => {
+            let others = BooleanArray::new(!taken, None);
+            return nullif(&value.clone().into_array(rows), &others).expect("the mask is as long as the array");
+        }
+        _ => {}
     }
     let mut picks: Vec<(usize, usize)> = (0..rows).map(|row| (branches.len(), otherwise.index(row))).collect();
     for (branch, (value, taken)) in branches.iter().enumerate() {

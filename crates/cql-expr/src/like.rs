@@ -31,10 +31,15 @@ fn testing(form: Form, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> O
     })
 }
 
-fn searching(form: Form, expression: &str) -> Result<Operation, String> {
+/// The error says what is wrong with the expression.
+pub(crate) fn compile(expression: &str) -> Result<Regex, String> {
     // The lines before the last only repeat the pattern.
-    let regex = Regex::new(expression)
-        .map_err(|error| error.to_string().lines().last().unwrap_or("").trim_start_matches("error: ").to_owned())?;
+    Regex::new(expression)
+        .map_err(|error| error.to_string().lines().last().unwrap_or("").trim_start_matches("error: ").to_owned())
+}
+
+fn searching(form: Form, expression: &str) -> Result<Operation, String> {
+    let regex = compile(expression)?;
     Ok(testing(form, move |value| regex.is_match(value)))
 }
 

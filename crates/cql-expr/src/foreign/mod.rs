@@ -4,6 +4,7 @@ mod accumulator;
 mod aggregate;
 mod bridge;
 mod scalar;
+mod shortcuts;
 mod size;
 
 pub use accumulator::ForeignAccumulator;

@@ -11,6 +11,7 @@ use downpour_cql_syntax::{Diagnostic, Span};
 use downpour_formats::{Type, Zone};
 
 use super::bridge::{Bridge, must_stay_a_call, our_type, reason, refusal};
+use super::shortcuts::shortcut;
 use super::size::{affordable_rows, at_least_zero};
 use crate::Expr;
 use crate::bind::Bound;
@@ -64,9 +65,13 @@ pub(crate) fn bind_scalar(name: &str, mut args: Vec<Expr>, span: Span, zone: &Zo
             None => error,
         }
     })?;
+    let form = Form::Function(function.name().to_owned());
+    if let Some(kernel) = shortcut(function.name(), &args) {
+        return Ok(Operation::new(form, kernel).apply(call.ty, args));
+    }
     let volatile = function.signature().volatility == Volatility::Volatile;
     let (ty, name) = (call.ty, name.to_owned());
-    let operation = Operation::new(Form::Function(function.name().to_owned()), move |batch| {
+    let operation = Operation::new(form, move |batch| {
         let wanted = affordable_rows(call.function.name(), batch);
         isolate(&name, batch, wanted.as_ref(), &|args, rows, _| {
             call.invoke(rows, |index| call.bridge.send(index, &args[index].clone().into_array(rows)))

@@ -1,11 +1,12 @@
 //! Functions of text. Lengths and positions count UTF-16 code units.
 
 use arrow_array::ArrayRef;
+use downpour_cql_syntax::Diagnostic;
 use downpour_formats::Type;
 
 use super::{Builtin, Call, builtin, conversion};
 use crate::Expr;
-use crate::batch::Batch;
+use crate::batch::{Batch, Miss};
 use crate::bind::Bound;
 use crate::describe::Form;
 use crate::expr::Operation;
@@ -15,6 +16,7 @@ use crate::value::Cell;
 pub(super) const BUILTINS: &[Builtin] = &[
     builtin("concat", "text, text, …", concat),
     builtin("lower", "text", |call| change_case(call, <[u8]>::make_ascii_lowercase, str::to_lowercase)),
+    builtin("regexp_extract", "text, pattern, group?", regexp_extract),
     builtin("strlength", "text", strlength),
     builtin("substr", "text, position, length?", substr),
     builtin("tostring", "value", |call| conversion(call, Type::String)),
@@ -81,6 +83,38 @@ fn trim(mut call: Call) -> Bound {
         let mut column = TextColumn::new(batch.rows);
         strings_or_empty(batch).for_each(|text| column.push(text.trim_matches(|c| c <= ' ')));
         column.finish(None)
+    })
+}
+
+fn regexp_extract(mut call: Call) -> Bound {
+    call.string(0)?;
+    call.integer(2)?;
+    let pattern = call.args[1].constant_text().ok_or_else(|| {
+        Diagnostic::new(call.spans[1], "the pattern of regexp_extract must be a constant string")
+            .hint("write one like 'id=([0-9]+)'")
+    })?;
+    let regex = crate::like::compile(pattern)
+        .map_err(|why| Diagnostic::new(call.spans[1], format!("this is not a valid pattern: {why}")))?;
+    let last = regex.captures_len() - 1;
+    let group = match call.args.get(2) {
+        None => last.min(1),
+        Some(group) => {
+            let known = group.constant_integer().and_then(|group| usize::try_from(group).ok());
+            known.filter(|&group| group <= last).ok_or_else(|| {
+                Diagnostic::new(call.spans[2], format!("the group must be a constant from 0 to {last}"))
+                    .hint("0 is the whole match, and 1 what the first parentheses match")
+            })?
+        }
+    };
+    call.total(Type::String, move |batch| {
+        let (strings, mut groups) = (batch.args[0].strings(), regex.capture_locations());
+        batch.map_text(|row, column| {
+            let text = strings(row);
+            let (start, end) =
+                regex.captures_read(&mut groups, text).and_then(|_| groups.get(group)).ok_or(Miss::Null)?;
+            column.push(&text[start..end]);
+            Ok(())
+        })
     })
 }
 

@@ -263,10 +263,7 @@ struct Writer {
 
 impl Writer {
     fn new(pattern: TimePattern, zone: &Zone) -> Writer {
-        let units = [('S', 1), ('s', 1000), ('m', 60_000), ('H', 3_600_000), ('h', 3_600_000), ('a', 3_600_000)];
-        let letters = pattern.to_string();
-        let unit_ms = units.iter().find(|(letter, _)| letters.contains(*letter)).map_or(DAY_MILLIS, |unit| unit.1);
-        Writer { pattern, zone: zone.clone(), unit_ms }
+        Writer { unit_ms: pattern.unit_millis(), pattern, zone: zone.clone() }
     }
 
     fn write(&self, batch: &mut Batch, instant: impl Fn(usize) -> Outcome<i64>) -> ArrayRef {

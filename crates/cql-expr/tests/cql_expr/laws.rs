@@ -171,3 +171,20 @@ fn reused_time_text_is_right_across_changes_of_offset() {
         assert_eq!(table.run("day(ts)"), table.run("toint(substr(tostring(ts), 9, 2))"));
     }
 }
+
+/// A mark that is a column, and not a constant, leaves the call to DataFusion.
+#[test]
+fn shortcuts_agree_with_datafusion() {
+    let mut rng = Rng::with_seed(6);
+    let text =
+        |_| String::from_iter((0..rng.usize(..30)).map(|_| ["/", "/", "a", ".", "键", "longer"][rng.usize(..6)]));
+    let texts = Vec::from_iter((0..300).map(text).chain(["NULL".to_owned()]));
+    for mark in ["/", "a", "."] {
+        let marks = vec![mark; texts.len()];
+        let mut table = Table::new(texts.len(), "UTC").with("s", Type::String, &texts).with("m", Type::String, &marks);
+        let parts = [-1, 1, 2, 5, 40].map(|position| format!("split_part(s, m, {position})"));
+        for call in parts.into_iter().chain(["regexp_count(s, m)".to_owned()]) {
+            assert_eq!(table.run(&call.replace(", m", &format!(", '{mark}'"))), table.run(&call), "{call}, {mark}");
+        }
+    }
+}
