@@ -4,6 +4,8 @@
 //! bytes that another thread merges, a checkpoint keeps, or a hopping window later takes back out.
 
 mod distinct;
+mod distinct_count;
+mod ends;
 mod extreme;
 mod fold;
 mod foreign;
@@ -18,6 +20,7 @@ use downpour_engine::state::{KeyIndex, KeyedRows, Rows, Slot, Values};
 use downpour_formats::{Decimal, Type};
 
 use crate::data::codec::take_i64;
+use distinct_count::DistinctCount;
 use fold::{Count, Fold, Folded, Newest};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +91,9 @@ impl Aggregate {
 
     fn accumulator(&self, removal: Removal) -> Box<dyn Accumulator> {
         if let Function::Foreign(foreign) = &self.function {
+            if let Some(end) = ends::End::of(foreign).filter(|_| removal == Removal::Never) {
+                return Box::new(Folded::new(end, self));
+            }
             let is_end = ["first_value", "last_value"].contains(&foreign.name());
             let has_fixed_size = !self.distinct && (is_end || !self.needs_order());
             return Box::new(foreign::Foreign::new(foreign.clone(), removal, has_fixed_size));
@@ -95,6 +101,9 @@ impl Aggregate {
         let (ty, average, greatest) =
             (self.arguments[0].ty, self.function == Function::Avg, self.function == Function::Max);
         match (&self.function, ty, removal) {
+            (Function::Count, _, Removal::Never) if self.distinct && DistinctCount::takes(ty) => {
+                Box::new(Folded::new(DistinctCount { ty }, self))
+            }
             (Function::Count, ..) => self.folded(Count, removal),
             (Function::Newest, ..) => self.folded(Newest { ty }, removal),
             (Function::Min | Function::Max, _, Removal::Never) => self.folded(extreme::Best { ty, greatest }, removal),

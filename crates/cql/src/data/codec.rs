@@ -30,13 +30,18 @@ pub fn take_i64(bytes: &mut &[u8]) -> i64 {
 }
 
 #[inline(always)]
-pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    if bytes.len() + 1 < usize::from(LONG_TEXT) {
-        out.push(bytes.len() as u8 + 1);
+fn put_length(length: usize, out: &mut Vec<u8>) {
+    if length + 1 < usize::from(LONG_TEXT) {
+        out.push(length as u8 + 1);
     } else {
         out.push(LONG_TEXT);
-        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        out.extend_from_slice(&(length as u32).to_le_bytes());
     }
+}
+
+#[inline(always)]
+pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    put_length(bytes.len(), out);
     out.extend_from_slice(bytes);
 }
 
@@ -212,12 +217,27 @@ fn put_slowly<const KEY: bool>(
     at: usize,
 ) -> usize {
     field.clear();
-    column.put::<KEY>(row, field);
-    if bytes.len() < at + field.len() + 64 {
-        bytes.resize(at + field.len() + 1024, 0);
+    // A long text is copied only once.
+    let text = match column.get(row) {
+        Some(Value::Text(text)) => {
+            put_length(text.len(), field);
+            text.as_bytes()
+        }
+        _ => {
+            column.put::<KEY>(row, field);
+            &[]
+        }
+    };
+    let (middle, end) = (at + field.len(), at + field.len() + text.len());
+    if bytes.len() < end + 64 {
+        bytes.resize(end + 4096, 0);
     }
-    bytes[at..][..field.len()].copy_from_slice(field);
-    field.len()
+    match field[..] {
+        [byte] => bytes[at] = byte,
+        _ => bytes[at..middle].copy_from_slice(field),
+    }
+    bytes[middle..end].copy_from_slice(text);
+    end - at
 }
 
 /// The columns of some encoded rows. An empty row stands for NULLs.

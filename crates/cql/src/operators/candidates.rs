@@ -70,7 +70,8 @@ impl Groups<'_> {
     /// so most groups are ruled out before their own keys are even decoded. `None` if any value fails.
     fn contenders(&mut self, slots: &[Slot]) -> Option<Vec<Slot>> {
         let finish = &self.select.finish;
-        let (key, count) = finish.top.as_ref().filter(|(_, count)| *count < slots.len() / 2)?;
+        let is_undivided = finish.ranks.iter().all(|rank| rank.partition.is_empty());
+        let (key, count) = finish.top.as_ref().filter(|(_, count)| is_undivided && *count < slots.len() / 2)?;
         let (used, mut errors) = (columns_of(finish.having.iter().chain([&key.expr])), RowErrors::new());
         // Any aggregate but a count may fail, and that must not go unreported for a group that is ruled out.
         let parts = &self.select.parts;
@@ -121,7 +122,7 @@ impl Groups<'_> {
 }
 
 /// The positions of the `count` least values that pass, and of any that tie with the last of them.
-fn least<T: Copy>(
+pub fn least<T: Copy>(
     values: impl Iterator<Item = T>,
     count: usize,
     order: impl Fn(T, T) -> Ordering,

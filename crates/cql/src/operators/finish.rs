@@ -33,20 +33,34 @@ impl<'a> Order<'a> {
     }
 
     /// Only the first `keys` columns count.
+    #[inline]
     fn compare(&self, a: u32, b: u32, keys: usize) -> Ordering {
         let (a, b) = (a as usize, b as usize);
-        let columns = self.keys[..keys].iter().map(|(column, descending)| {
-            let order = compare(column.get(a), column.get(b));
-            if *descending { order.reverse() } else { order }
-        });
-        let mut orders = [self.batch.entry(a).cmp(&self.batch.entry(b))].into_iter().chain(columns);
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        let mut order = self.batch.entry(a).cmp(&self.batch.entry(b));
+        for (column, descending) in &self.keys[..keys] {
+            if order.is_ne() {
+                break;
+            }
+            let (a, b) = if *descending { (b, a) } else { (a, b) };
+            order =
+                column.longs().map_or_else(|| compare(column.get(a), column.get(b)), |longs| longs[a].cmp(&longs[b]));
+        }
+        order
     }
 
+    /// Ties keep their order.
     fn sorted(&self) -> Vec<u32> {
-        let mut rows: Vec<u32> = (0..self.batch.rows as u32).collect();
-        rows.sort_by(|&a, &b| self.compare(a, b, self.keys.len()));
-        rows
+        // Leading keys that are plain numbers go with their rows, so that most comparisons look nothing up.
+        let mut numbers =
+            self.keys.iter().map_while(|(column, descending)| Some((column.longs()?, *descending))).fuse();
+        let numbers = [numbers.next(), numbers.next()];
+        let leading = |row: usize| numbers.map(|key| key.map_or(0, |(longs, falls)| longs[row] ^ -i64::from(falls)));
+        let mut rows =
+            Vec::from_iter((0..self.batch.rows).map(|row| (self.batch.entry(row) as u32, leading(row), row as u32)));
+        rows.sort_by(|a, b| {
+            (a.0, a.1[0], a.1[1]).cmp(&(b.0, b.1[0], b.1[1])).then_with(|| self.compare(a.2, b.2, self.keys.len()))
+        });
+        rows.into_iter().map(|(.., row)| row).collect()
     }
 }
 

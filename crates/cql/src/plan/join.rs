@@ -6,7 +6,7 @@ use downpour_cql_syntax::{Diagnostic, Span};
 
 use super::scope::{Fields, RowScope};
 use super::source::{Source, length};
-use super::{Kind, Logic, NodeId, Ordered, Planner, Purpose, Result, Side, Window, fail};
+use super::{Kind, Logic, NodeId, Ordered, Planner, Purpose, Result, Side, Stage, Window, fail};
 use crate::operators::stages::columns_of;
 
 /// Two windows, joined.
@@ -44,6 +44,18 @@ fn conjuncts(node: &ast::Expr) -> Vec<&ast::Expr> {
     }
 }
 
+/// An expression of joined rows as one of a single side, if it reads no other. `widths` are those of the sides.
+fn of_one_side(expr: &Expr, widths: impl IntoIterator<Item = usize>) -> Option<(usize, Expr)> {
+    let (columns, mut start) = (columns_of([expr]), 0);
+    for (side, width) in widths.into_iter().enumerate() {
+        if !columns.is_empty() && columns.iter().all(|column| (start..start + width).contains(column)) {
+            return Some((side, expr.rewrite(&mut |expr| Some(Expr::column(expr.as_column()? - start, expr.ty)))));
+        }
+        start += width;
+    }
+    None
+}
+
 impl Planner<'_> {
     /// Converts keys to the one type in which `=` compares them all.
     fn comparable(&self, keys: Vec<Expr>, span: Span) -> Result<Vec<Expr>> {
@@ -61,17 +73,24 @@ impl Planner<'_> {
     /// An expression of joined rows, as one of the side whose columns it reads.
     fn on_one_side(&self, node: &ast::Expr, sides: &[&Fields]) -> Result<Option<(usize, Expr)>> {
         let expr = RowScope::new(&Fields::joined(sides.iter().copied()), &self.environment).bind(node)?;
-        let (columns, mut start) = (columns_of([&expr]), 0);
-        for (side, fields) in sides.iter().enumerate() {
-            if !columns.is_empty() && columns.iter().all(|column| (start..start + fields.width).contains(column)) {
-                return Ok(Some((
-                    side,
-                    expr.rewrite(&mut |expr| Some(Expr::column(expr.as_column()? - start, expr.ty))),
-                )));
-            }
-            start += fields.width;
+        Ok(of_one_side(&expr, sides.iter().map(|fields| fields.width)))
+    }
+
+    /// Applies before an inner join the parts of its WHERE that read only an unbounded side, which then does not keep
+    /// the rows that could never be output. WHERE itself stays whole, so the state has the same form as without this.
+    pub(super) fn filter_sides(&mut self, joined: &mut Joined, condition: &Expr, name: &str) {
+        if joined.preserved.contains(&true) {
+            return;
         }
-        Ok(None)
+        let widths = joined.nodes.map(|node| self.plan.nodes[node].columns.len());
+        // A part that comes after one that can fail must not hide that failure.
+        for part in condition.conjuncts().into_iter().take_while(|part| !part.can_fail() && !part.is_volatile()) {
+            if let Some((side, part)) = of_one_side(part, widths)
+                && joined.sides[side].window == Window::Unbounded
+            {
+                joined.nodes[side] = self.stage(name, joined.nodes[side], Stage::Filter(part), None);
+            }
+        }
     }
 
     fn join_keys(&self, on: Option<&ast::Expr>, sides: [&Fields; 2]) -> Result<[Vec<Expr>; 2]> {

@@ -161,7 +161,8 @@ pub struct Finish {
     pub qualify: Option<Expr>,
     pub order: Vec<SortKey>,
     pub limit: Option<usize>,
-    /// If only the first rows in some order can be output: the first key of that order, and how many.
+    /// If only the first rows in some order can be output, of the step or of each partition of its one rank: the first
+    /// key of that order, and how many.
     pub top: Option<(SortKey, usize)>,
     pub outputs: Vec<Expr>,
 }

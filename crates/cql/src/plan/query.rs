@@ -333,11 +333,15 @@ impl Planner<'_> {
         )
     }
 
-    fn over_join(&mut self, request: &Request, joined: Joined) -> Result<(NodeId, Bound)> {
-        let (Joined { nodes, mut sides, fields, preserved, only }, name) = (joined, request.name);
-        let environment = self.environment.clone();
-        let mode = Mode { has_step_bounds: fields.share_bounds, ..Mode::default() };
-        let mut bound = self.bind(request, &mut RowScope::new(&fields, &environment), mode)?;
+    fn over_join(&mut self, request: &Request, mut joined: Joined) -> Result<(NodeId, Bound)> {
+        let (environment, name) = (self.environment.clone(), request.name);
+        let mode = Mode { has_step_bounds: joined.fields.share_bounds, ..Mode::default() };
+        let mut bound = self.bind(request, &mut RowScope::new(&joined.fields, &environment), mode)?;
+        // Under RETAIN even a row that is never output keeps its key alive.
+        if let (Some(condition), None) = (&bound.select.condition, request.retain) {
+            self.filter_sides(&mut joined, condition, name);
+        }
+        let Joined { nodes, mut sides, fields, preserved, only } = joined;
         let (select, purpose, retain, span) =
             (&mut bound.select, request.purpose.clone(), request.retain, request.query.span);
         let is_order_free =

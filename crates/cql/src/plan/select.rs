@@ -112,9 +112,7 @@ pub fn bind_select<'a>(query: &'a ast::Query, rows: &mut RowScope<'a>, mut mode:
     let limit = query.limit.map(|limit| usize::try_from(limit.value).unwrap_or(usize::MAX));
     let top = match &binder.select.finish.ranks[..] {
         [] if qualify.is_none() => order.first().cloned().zip(limit),
-        [rank] if rank.partition.is_empty() => {
-            rank.order.first().cloned().zip(query.qualify.as_ref().and_then(|node| binder.rank_limit(node)))
-        }
+        [rank] => rank.order.first().cloned().zip(query.qualify.as_ref().and_then(|node| binder.rank_limit(node))),
         _ => None,
     };
     let shown_keys = (0..binder.select.keys.len()).map(|key| binder.key(key)).collect();

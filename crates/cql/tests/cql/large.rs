@@ -109,3 +109,37 @@ fn other_aggregates_over_a_long_queue() {
         assert!((variance.parse::<f64>().unwrap() - (mean(2) - mean(1).powi(2))).abs() < 1e-6, "{line}");
     }
 }
+
+#[test]
+fn the_top_rows_of_large_batches() {
+    let rows = rows(9000, 7);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (row, &(key, value)) in rows.iter().enumerate().filter(|(_, (_, value))| *value < 900) {
+        groups.entry((row / 2500, key)).or_default().push((-value / 10, row));
+    }
+    let top = |mut group: Vec<(i64, usize)>| {
+        group.sort_unstable();
+        let third = group[2].0;
+        group.into_iter().take_while(move |(value, _)| *value <= third).map(|(_, row)| row)
+    };
+    let expected = BTreeSet::from_iter(groups.into_values().flat_map(top));
+    for (window, over) in [("", "PARTITION BY k"), ("PARTITION BY k", "")] {
+        let from = format!("s[RANGE 2500 MILLISECONDS BATCH {window}] WHERE v < 900");
+        let found =
+            run(&format!("SELECT ts FROM {from} QUALIFY rank() OVER ({over} ORDER BY v / 10 DESC) <= 3"), &rows);
+        assert_eq!(found.len(), expected.len());
+        assert_eq!(BTreeSet::from_iter(found.iter().map(|line| line.parse().unwrap())), expected);
+    }
+}
+
+#[test]
+fn distinct_counts_and_the_ends_of_groups() {
+    let (rows, mut seen) = (rows(6000, 20), HashMap::<_, (_, BTreeSet<_>)>::new());
+    let expected = rows.iter().map(|(key, value)| {
+        let (first, values) = seen.entry(key).or_insert((value, BTreeSet::new()));
+        values.insert(value);
+        format!("{},{first},{value}", values.len())
+    });
+    let found = run("SELECT count(DISTINCT v), first_value(v), last_value(tostring(v)) FROM s GROUP BY k", &rows);
+    assert!(found.into_iter().eq(expected));
+}

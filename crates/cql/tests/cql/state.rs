@@ -148,3 +148,34 @@ fn state_of_format_1_goes_on_as_if_the_job_had_never_stopped() {
     assert!(after.len() > 100);
     assert_eq!(sorted([before, after].concat()), sorted(whole));
 }
+
+/// `fixtures/aggregates-1` is what release 0.2 stored after `a,1,one`, `a,2,` with the long text, `b,,` and `a,2,`.
+#[test]
+fn first_and_last_values_and_distinct_counts_of_release_0_2_go_on() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/aggregates-1");
+    let (script, folder) = (fs::read_to_string(fixture.join("job.cql")).unwrap(), tempfile::tempdir().unwrap());
+    copy_folder(&fixture.join("checkpoint"), folder.path());
+    let rows_after = |lines: &str| {
+        let mut job = Live::start(&script, 1, Some(folder.path())).unwrap();
+        job.feed(lines);
+        job.stop()
+    };
+    assert_eq!(rows_after("a,,\nb,5,five"), ["a,1,a text of more than twelve bytes,3.0,2", "b,5,five,7.5,1"]);
+    assert_eq!(rows_after("a,1,x\nb,6,"), ["a,1,x,1.5,2", "b,5,five,9.0,2"]);
+}
+
+#[test]
+fn an_unbounded_side_keeps_no_row_that_where_would_reject() {
+    let filters_early = |join: &str, condition: &str| {
+        let input = INPUT.replace("\"Fed\"", "RandomGen");
+        let script = format!("{input} SELECT l.v FROM {join} ON l.k = r.k WHERE {condition};");
+        let plan = downpour_cql::compile("a.cql", &script, &Default::default()).ok().unwrap().plan;
+        plan.contains("  where ts = 7L\n  take")
+    };
+    let unbounded = "l[ROWS 2 SLIDE] JOIN r[RANGE UNBOUNDED]";
+    assert!(filters_early(unbounded, "l.v < r.v AND r.ts = 7L"));
+    assert!(!filters_early(unbounded, "l.v > 0 AND l.ts = 7L"), "a row takes a place in its window");
+    assert!(!filters_early(unbounded, "l.v * r.v > 0 AND r.ts = 7L"), "the product may make a dead letter");
+    assert!(!filters_early(unbounded, "l.v > 0 AND r.ts = 7L RETAIN 1 SECOND"), "a row keeps its key");
+    assert!(!filters_early(&unbounded.replace("JOIN", "LEFT JOIN"), "l.v > 0 AND r.ts = 7L"), "a row prevents padding");
+}

@@ -9,6 +9,7 @@
 //! leave in each step. Those are collected over many steps, so that all expressions still run on whole columns.
 
 mod combine;
+mod contenders;
 mod deadlines;
 mod join;
 mod pass;
@@ -176,6 +177,13 @@ impl Prepared {
             (Logic::Window { .. }, window) if window.is_transient() => Removal::OldestFirst,
             (Logic::Window { .. }, window)
                 if !window.is_sorted() && side.partition.iter().all(|expr| keys.contains(expr)) =>
+            {
+                Removal::OldestFirst
+            }
+            // No pair ever leaves, though a restore still counts them all again.
+            (Logic::Join { only: None, .. }, _)
+                if self.plan.retain.is_none()
+                    && self.plan.sides.iter().all(|side| side.window == Window::Unbounded) =>
             {
                 Removal::OldestFirst
             }

@@ -11,6 +11,7 @@ use downpour_engine::{Context, Operator, Routed};
 use downpour_formats::Type;
 
 use super::Prepared;
+use super::contenders::Contenders;
 use super::record::{Arrival, Record};
 use crate::data::codec::{Encoder, put_sortable};
 use crate::data::{Batch, Moment, Reader};
@@ -24,13 +25,24 @@ pub struct Ship {
     query: Arc<Prepared>,
     side: usize,
     exprs: Vec<Expr>,
+    contenders: Option<Contenders>,
     router: Router,
+    /// The stored values, partition and join key of each row. They are kept for their memory.
+    encoded: [Rows; 3],
 }
 
 impl Ship {
     pub fn new(setting: Setting, query: Arc<Prepared>, side: usize, thread: ThreadId) -> Self {
         let exprs = query.shipped(side).cloned().chain([Expr::column(query.widths[side], Type::Boolean)]).collect();
-        Self { setting, query, side, exprs, router: Router::new(thread) }
+        Self {
+            setting,
+            contenders: Contenders::of(&query),
+            query,
+            side,
+            exprs,
+            router: Router::new(thread),
+            encoded: Default::default(),
+        }
     }
 }
 
@@ -43,7 +55,10 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
         // A table's batch has one more column if it has deletions.
         let has_deletions = side.is_table && batch.columns.len() > query.widths[self.side];
         let exprs = &self.exprs[..self.exprs.len() - usize::from(!has_deletions)];
-        let batch = tally.project_guarded(&batch, exprs, query.is_guarded.then_some(0..stored));
+        let mut batch = tally.project_guarded(&batch, exprs, query.is_guarded.then_some(0..stored));
+        if let Some(contenders) = &mut self.contenders {
+            batch = contenders.sift(batch, clock, tally);
+        }
         let mut columns = &batch.columns[..];
         let mut next = |count: usize| columns.split_off(..count).unwrap_or_default();
         let [values, partitions, join_keys] =
@@ -58,11 +73,10 @@ impl Operator<Batch, Routed<Parcel>> for Ship {
             self.side
         };
         let [times, arrivals] = batch.moments();
-        let ([mut stored, mut partition_keys, mut join_key], rows) =
-            (<[Rows; 3]>::default(), Vec::from_iter(0..batch.rows as u32));
-        values.rows(&rows, &mut stored);
-        partitions.keys(&rows, &mut partition_keys);
-        join_keys.join_keys(&rows, &mut join_key);
+        let ([stored, partition_keys, join_key], rows) = (&mut self.encoded, Vec::from_iter(0..batch.rows as u32));
+        values.rows(&rows, stored);
+        partitions.keys(&rows, partition_keys);
+        join_keys.join_keys(&rows, join_key);
         let (mut place, mut sortable) = (Vec::new(), Vec::new());
         for row in batch.in_order().into_iter().map(|row| row as usize) {
             let (time, arrival) = (times[row], arrivals[row].max(clock));
