@@ -16,7 +16,7 @@ from typing import Any
 
 import bench
 from bench import SMALL_SHARE, Failed, Sample
-from engines import HOME, PEERS, downpour_run, java
+from engines import HOME, JVM, PEERS, downpour_run, java
 from nexmark import data
 from nexmark.queries import HERE, QUERIES, Query
 
@@ -35,7 +35,8 @@ class Flink:
 
     def start(self) -> subprocess.Popen[str]:
         sources = [*sorted(HERE.glob("*.java")), PEERS / "FlinkSetup.java", PEERS / "FlinkSql.java"]
-        command = java("FlinkNexmark", sources, self.scratch)
+        # The heap is touched at the start, so that no job waits for fresh memory.
+        command = java("FlinkNexmark", sources, self.scratch, jvm=[*JVM, "-XX:+AlwaysPreTouch"])
         with (self.scratch / "log").open("w") as log:
             return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
 
