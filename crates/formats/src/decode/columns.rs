@@ -266,16 +266,18 @@ impl Builder for Strings {
 
     fn append(&mut self, fields: Fields, _: &mut Vec<(usize, Span)>) {
         let Values { values, null_rows } = &mut self.column;
-        let (text, start) = (fields.text, values.len());
+        let (text, start, rows) = (fields.text, values.len(), fields.spans().len());
         let mut lengths_seen = 0u32;
-        values.resize(start + fields.spans().len(), 0);
-        for (value, span) in values[start..].iter_mut().zip(fields.spans()) {
+        values.reserve(rows);
+        for (value, span) in values.spare_capacity_mut().iter_mut().zip(fields.spans()) {
             lengths_seen |= 1 << (span.len as usize).min(INLINE_MAX + 1);
-            *value = match text.get(..span.start as usize + INLINE_MAX).and_then(<[u8]>::last_chunk) {
+            value.write(match text.get(..span.start as usize + INLINE_MAX).and_then(<[u8]>::last_chunk) {
                 Some(window) => view(window, span.len, u64::from(span.start) << 32),
                 None => view_by_copy(&fields, span),
-            };
+            });
         }
+        // SAFETY: there was room for a value for each span, and each has been written.
+        unsafe { values.set_len(start + rows) };
         self.has_long |= lengths_seen >> (INLINE_MAX + 1) != 0;
         if lengths_seen & 1 != 0 {
             let nulls = fields.spans().enumerate().filter(|&(_, span)| span.len == 0 && span != Span::EMPTY_STRING);

@@ -77,6 +77,7 @@ impl Scanner {
                 let quotes = if let Some(quote) = quote { find(bytes, quote) } else { 0 };
                 if quotes | carry.in_quotes | carry.after_closing == 0 {
                     plain_starts = 1;
+                    carry.after_delimiter = delimiters >> 63;
                 } else {
                     let inside = odd_prefixes(simd, quotes) ^ carry.in_quotes;
                     let (opening, closing) = (quotes & inside, quotes & !inside);
@@ -86,11 +87,12 @@ impl Scanner {
                     let ends = delimiters | find(bytes, b'\r') & (newlines >> 1 | next_is_newline << 63);
                     irregular = opening & !starts | (closing << 1 | carry.after_closing) & !ends | newlines & inside;
                     (carry.in_quotes, carry.after_closing) = ((inside as i64 >> 63) as u64, closing >> 63);
+                    // There is no next block after an irregular one, so the next need not wait to hear of that.
+                    carry.after_delimiter = delimiters >> 63;
                     delimiters &= irregular.wrapping_sub(1) & !irregular;
                     all_quotes |= quotes;
                     plain_starts |= starts & !opening;
                 }
-                carry.after_delimiter = delimiters >> 63;
                 lines += (delimiters & newlines).count_ones() as usize;
                 expected += delimiters.count_ones() as usize;
                 *slot = delimiters;
@@ -134,18 +136,29 @@ fearless_simd::kernel!(
     }
 );
 
+#[cfg(target_arch = "x86_64")]
+fearless_simd::kernel!(
+    #[inline(always)]
+    fn first_sixteen(avx512: Avx512, bits: u64, base: u32) -> [u32; 16] {
+        use std::arch::x86_64::*;
+        let offsets: __m512i = u8x64::from_fn(avx512, |offset| offset as u8).into();
+        // The form that fills with zeros would, on AMD's processors, wait for the result of the block before.
+        let chosen = _mm512_castsi512_si128(_mm512_mask_compress_epi8(offsets, bits, offsets));
+        let places = _mm512_add_epi32(_mm512_cvtepu8_epi32(chosen), _mm512_set1_epi32(base as i32));
+        // SAFETY: both are 64 bytes in which any bits are valid.
+        unsafe { std::mem::transmute(places) }
+    }
+);
+
 /// Writes the place of each set bit. It writes in groups, past the last, as a branch for each would be mispredicted.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn list<S: Simd>(simd: S, mut bits: u64, base: u32, places: &mut [u32]) {
     #[cfg(target_arch = "x86_64")]
-    if simd.level().as_avx512().is_some() && bits.count_ones() <= 16 {
-        let offsets = u8x64::from_fn(simd, |offset| offset as u8);
-        let offsets = simd.compress_u8x64(offsets, fearless_simd::mask8x64::from_bitmask(simd, bits));
-        for (place, &offset) in places[..16].iter_mut().zip(offsets.as_slice()) {
-            *place = base + u32::from(offset);
-        }
-        return;
+    if let Some(avx512) = simd.level().as_avx512()
+        && bits.count_ones() <= 16
+    {
+        return places[..16].copy_from_slice(&first_sixteen(avx512, bits, base));
     }
     for group in places.as_chunks_mut::<8>().0 {
         for place in group {
