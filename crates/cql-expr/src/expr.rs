@@ -136,6 +136,21 @@ impl Expr {
         })
     }
 
+    /// Whether `part` is this or lies anywhere in it.
+    pub fn contains(&self, part: &Expr) -> bool {
+        self == part || matches!(&self.kind, Kind::Apply(_, args) if args.iter().any(|arg| arg.contains(part)))
+    }
+
+    /// The operands that are operations themselves and are computed for every row that this is, whatever their values.
+    pub fn certain_steps(&self) -> impl Iterator<Item = &Expr> {
+        let args = match &self.kind {
+            Kind::Apply(operation, args) if matches!(operation.action, Action::Control(_)) => &args[..1],
+            Kind::Apply(_, args) => args,
+            _ => &[],
+        };
+        args.iter().filter(|arg| matches!(arg.kind, Kind::Apply(..)))
+    }
+
     /// Whether [`Expr::eval`] may report row errors.
     pub fn can_fail(&self) -> bool {
         self.has_operation(|operation| operation.fallible)

@@ -21,8 +21,8 @@ use crate::operators::output::{Arrangement, Encode};
 use crate::operators::panes::Merge;
 use crate::operators::program::RunProgram;
 use crate::operators::retained::Retained;
-use crate::operators::stages::{Columns, Stages, columns_of, liveness};
-use crate::plan::{BatchJoin, Input, Kind, Node, NodeId, PaneWindow, Panes, Plan, Purpose, Select};
+use crate::operators::stages::{Columns, Stages, columns_of, liveness, without_repeats};
+use crate::plan::{BatchJoin, Input, Kind, Node, NodeId, PaneWindow, Panes, Plan, Purpose, Select, Stage};
 
 type Streams = Vec<Stream<Batch>>;
 
@@ -48,7 +48,7 @@ fn takes_deletions(kind: &Kind, demand: &Demand, side: usize) -> bool {
 /// What is worked out for a node from the demands on it.
 enum Derived {
     Nothing,
-    Stages(Vec<Columns>),
+    Stages(Vec<Stage>, Vec<Columns>),
     BatchJoin(Layout),
     Ordered(Arc<Prepared>),
 }
@@ -83,8 +83,9 @@ fn demands(plan: &Plan, order: &[NodeId], arrangements: &[Arrangement]) -> Vec<(
             Kind::Input(_) | Kind::Union | Kind::Retime => (vec![needed; inputs.len()], is_ordered, Derived::Nothing),
             Kind::Output(_) => (vec![(0..node.columns.len()).collect()], false, Derived::Nothing),
             Kind::Stages(stages) => {
-                let live = liveness(stages, needed);
-                (vec![live[0].clone()], is_ordered, Derived::Stages(live))
+                let stages = without_repeats(stages);
+                let live = liveness(&stages, needed);
+                (vec![live[0].clone()], is_ordered, Derived::Stages(stages, live))
             }
             Kind::Program(_) => (vec![(0..inputs[0].len()).collect()], is_ordered, Derived::Nothing),
             Kind::Lookup(lookup) => {
@@ -165,8 +166,8 @@ pub fn build(plan: &mut Plan, job: &str) -> Graph {
                 (Kind::Union, _) => inputs.concat(),
                 (Kind::Input(input), _) => vec![builder.input(input, demand.columns, node.columns.len())],
                 (Kind::Retime, _) => vec![builder.graph.operator("", None, &inputs[0], |_| Retime)],
-                (Kind::Stages(stages), Derived::Stages(live)) => {
-                    let stages = Stages { setting: builder.setting, stages: stages.clone(), live };
+                (Kind::Stages(_), Derived::Stages(stages, live)) => {
+                    let stages = Stages { setting: builder.setting, stages, live };
                     vec![graph.map(&format!("{}: rows", node.name), &inputs[0], move |_| {
                         let mut stages = stages.clone();
                         move |batch, context: &mut Context<'_, Batch>| {

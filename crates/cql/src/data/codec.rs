@@ -86,7 +86,10 @@ pub fn take_value<'a>(ty: Type, bytes: &mut &'a [u8]) -> Option<Value<'a>> {
     if tag == 0 || ty != Type::String {
         *bytes = &bytes[1..];
     }
-    (tag != 0).then(|| match ty {
+    if tag == 0 {
+        return None;
+    }
+    Some(match ty {
         // SAFETY: the field was written from a `str`. Checkpoints are checksummed and their signatures checked.
         Type::String => Value::Text(unsafe { str::from_utf8_unchecked(take_bytes(bytes)) }),
         Type::Boolean => Value::Integer(take::<1>(bytes)[0].into()),

@@ -139,27 +139,37 @@ pub fn put_text(&(texts, views): &Texts, row: usize, out: &mut Window) -> Option
     Some(length + 1)
 }
 
+/// The first field of an encoded row, which then starts at its next. An empty row gives NULL.
+#[inline(always)]
+fn take_field<'a>(ty: Type, row: &mut &'a [u8]) -> Option<Value<'a>> {
+    if row.is_empty() { None } else { take_value(ty, row) }
+}
+
 fn take_texts(rows: &mut [&[u8]]) -> ArrayRef {
     let (mut nulls, mut buffers, mut long) = (NullBufferBuilder::new(0), Vec::new(), Vec::new());
     nulls.append_n_non_nulls(rows.len());
-    let view = |(at, row): (usize, &mut &[u8])| {
+    let (mut views, count) = (vec![0; rows.len()], rows.len());
+    // The first long text stands for the others, which together are at most all that is left of the rows.
+    let mut room = rows.iter().map(|row| row.len()).sum::<usize>();
+    for (at, (row, view)) in rows.iter_mut().zip(&mut views).enumerate() {
         let window = row.get(1..).and_then(<[u8]>::first_chunk::<16>);
-        let Some(Some(Value::Text(text))) = (!row.is_empty()).then(|| take_value(Type::String, row)) else {
+        let Some(Value::Text(text)) = take_field(Type::String, row) else {
             nulls.set_bit(at, false);
-            return 0;
+            continue;
         };
+        if let Some(inline) = window.and_then(|window| inline_view(window, text.len())) {
+            *view = inline;
+            continue;
+        }
         if long.len() > 1 << 30 {
             buffers.push(Buffer::from_vec(take(&mut long)));
         }
-        window.and_then(|window| inline_view(window, text.len())).unwrap_or_else(|| {
-            let view = make_view(text.as_bytes(), buffers.len() as u32, long.len() as u32);
-            if text.len() > INLINE_MAX {
-                long.extend_from_slice(text.as_bytes());
-            }
-            view
-        })
-    };
-    let views: Vec<u128> = rows.iter_mut().enumerate().map(view).collect();
+        *view = make_view(text.as_bytes(), buffers.len() as u32, long.len() as u32);
+        if text.len() > INLINE_MAX {
+            long.reserve(take(&mut room).min(text.len().saturating_mul(count - at) / 4 * 5));
+            long.extend_from_slice(text.as_bytes());
+        }
+    }
     buffers.extend((!long.is_empty()).then(|| Buffer::from_vec(long)));
     // SAFETY: each view is of a `str`, which lies within it or in the buffer that it names.
     Arc::new(unsafe { StringViewArray::new_unchecked(views.into(), buffers.into(), nulls.finish()) })
@@ -262,16 +272,21 @@ impl Builder {
     pub fn take_column(ty: Type, rows: &mut [&[u8]]) -> ArrayRef {
         /// With the type known, each kind of column gets a loop of its own.
         #[inline(always)]
-        fn fill<T>(ty: Type, rows: &mut [&[u8]], nulls: &mut NullBufferBuilder, convert: impl Fn(i128) -> T) -> Vec<T> {
+        fn fill<T: Copy>(
+            ty: Type,
+            rows: &mut [&[u8]],
+            nulls: &mut NullBufferBuilder,
+            convert: impl Fn(i128) -> T,
+        ) -> Vec<T> {
             nulls.append_n_non_nulls(rows.len());
-            let value = |(at, row): (usize, &mut &[u8])| match (!row.is_empty()).then(|| take_value(ty, row)) {
-                Some(Some(Value::Integer(value))) => convert(value),
-                _ => {
-                    nulls.set_bit(at, false);
-                    convert(0)
+            let mut values = vec![convert(0); rows.len()];
+            for (at, (row, slot)) in rows.iter_mut().zip(&mut values).enumerate() {
+                match take_field(ty, row) {
+                    Some(Value::Integer(value)) => *slot = convert(value),
+                    _ => nulls.set_bit(at, false),
                 }
-            };
-            rows.iter_mut().enumerate().map(value).collect()
+            }
+            values
         }
         if ty == Type::String {
             return take_texts(rows);
@@ -285,7 +300,7 @@ impl Builder {
             (Built::I32(values), Type::Int) => {
                 *values = fill(Type::Int, rows, &mut builder.nulls, |value| value as i32)
             }
-            _ => rows.iter_mut().for_each(|row| builder.push((!row.is_empty()).then(|| take_value(ty, row)).flatten())),
+            _ => rows.iter_mut().for_each(|row| builder.push(take_field(ty, row))),
         }
         builder.finish()
     }

@@ -1,6 +1,6 @@
 //! Filters and projections.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use downpour_cql_expr::Expr;
 use downpour_formats::Type;
@@ -16,6 +16,41 @@ pub fn columns_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Columns {
     let mut columns = Columns::new();
     exprs.into_iter().for_each(|expr| expr.visit_columns(&mut |column| _ = columns.insert(column)));
     columns
+}
+
+/// How many parts of a condition are looked for in the select list, each of which takes a pass over it.
+const SHARED_CANDIDATES_MAX: usize = 64;
+
+/// The same work, in which a projection does not compute again what the filter before it has, as with an alias in WHERE.
+pub fn without_repeats(stages: &[Stage]) -> Vec<Stage> {
+    let [earlier @ .., Stage::Filter(condition), Stage::Project(outputs)] = stages else { return stages.to_vec() };
+    let (mut shared, mut pending) = (Vec::<Expr>::new(), Vec::from_iter(condition.certain_steps()));
+    for _ in 0..SHARED_CANDIDATES_MAX {
+        let Some(part) = pending.pop() else { break };
+        if part.is_volatile() || !outputs.iter().any(|output| output.contains(part)) {
+            pending.extend(part.certain_steps());
+        } else if !shared.contains(part) {
+            shared.push(part.clone());
+        }
+    }
+    if shared.is_empty() {
+        return stages.to_vec();
+    }
+    let (count, mut columns) = (shared.len(), BTreeMap::new());
+    let mut over_shared = |expr: &Expr| {
+        expr.rewrite(&mut |part| {
+            let index = match part.as_column() {
+                Some(column) => *columns.entry(column).or_insert_with(|| {
+                    shared.push(part.clone());
+                    shared.len() - 1
+                }),
+                None => shared[..count].iter().position(|known| known == part)?,
+            };
+            Some(Expr::column(index, part.ty))
+        })
+    };
+    let (outputs, condition) = (outputs.iter().map(&mut over_shared).collect(), over_shared(condition));
+    [earlier, &[Stage::Project(shared), Stage::Filter(condition), Stage::Project(outputs)]].concat()
 }
 
 /// The columns that are read before each stage, and last those `needed` after them all.
