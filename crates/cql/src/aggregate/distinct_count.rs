@@ -79,4 +79,19 @@ impl Fold for DistinctCount {
         self.merge(set, saved, 1);
         set.unsaved = Some(Vec::new());
     }
+
+    fn put_away(&self, set: &Numbers, out: &mut Vec<u8>) {
+        self.put(set.all.iter(), out);
+        out.push(set.unsaved.is_some().into());
+        set.unsaved.iter().for_each(|unsaved| self.put(unsaved.iter(), out));
+    }
+
+    fn bring_back(&self, set: &mut Numbers, bytes: &mut &[u8]) {
+        self.merge(set, bytes, 1);
+        if take(bytes) == [1] {
+            let mut unsaved = Numbers::default();
+            self.merge(&mut unsaved, bytes, 1);
+            set.unsaved = Some(unsaved.all.into_iter().collect());
+        }
+    }
 }

@@ -25,8 +25,7 @@ impl End {
 impl Fold for End {
     type State = Option<Owned>;
 
-    const HEAP_BYTES: Option<fn(&Self::State) -> usize> =
-        Some(|end| if let Some(Owned::Text(text)) = end { text.len() } else { 0 });
+    const HEAP_BYTES: Option<fn(&Self::State) -> usize> = Some(|end| end.as_ref().map_or(0, Owned::heap_bytes));
 
     #[inline]
     fn update(&self, end: &mut Self::State, value: Value, _: i64) {
