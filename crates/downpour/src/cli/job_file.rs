@@ -10,9 +10,6 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::failure::Failure;
 
-/// Keeps a data file that was named by mistake out of memory.
-const SCRIPT_BYTES_MAX: usize = 16 << 20;
-
 #[derive(clap::Args, Clone, Default)]
 pub struct Variables {
     /// Give ${NAME} in the job's file this value; may be repeated
@@ -43,11 +40,7 @@ pub fn read(path: &Path) -> Result<String, Failure> {
 
 /// Reads a script in UTF-8, or in UTF-16 with a byte-order mark. `name` is for messages.
 pub fn read_from(name: &str, reader: impl Read) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    reader.take(SCRIPT_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, error))?;
-    if bytes.len() > SCRIPT_BYTES_MAX {
-        return Err(unreadable(name, format!("it is larger than {} MiB", SCRIPT_BYTES_MAX >> 20)));
-    }
+    let bytes = downpour_formats::read_definition(reader).map_err(|error| unreadable(name, error))?;
     match Encoding::for_bom(&bytes).filter(|(encoding, _)| *encoding != UTF_8) {
         Some((utf16, mark)) => {
             let text = utf16.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);

@@ -30,6 +30,9 @@ mod insight;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod kills;
+#[cfg(all(feature = "amqp", feature = "avro", feature = "hbase"))]
+#[cfg(all(feature = "hdfs", feature = "parquet", feature = "redis"))]
+mod limits;
 mod manual;
 mod multilang;
 #[cfg(all(feature = "hbase", feature = "kafka", feature = "redis", feature = "sql"))]

@@ -19,7 +19,7 @@ CREATE VIEW counts AS SELECT word, count(*) AS seen FROM words GROUP BY word;
 "#;
 
 /// A server that has a slot, so that no job is told to wait for one.
-fn server(options: &str) -> Cluster {
+pub fn server(options: &str) -> Cluster {
     let cluster = Cluster::server(options);
     cluster.wait("the supervisor", || cluster.overview().supervisors.iter().any(|host| host.alive).then_some(()));
     cluster

@@ -6,6 +6,7 @@
 
 mod convert;
 mod decoder;
+mod depth;
 mod layout;
 mod reader;
 mod rows;

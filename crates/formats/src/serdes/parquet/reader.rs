@@ -16,7 +16,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMe
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::layout::{Leaf, match_columns};
-use super::{ParquetFormat, Window, guarded};
+use super::{ParquetFormat, Window, depth, guarded};
 use crate::{Chunk, ContainerReader, Seekable};
 
 const MAGIC: &[u8; 4] = b"PAR1";
@@ -85,7 +85,8 @@ fn read_footer(file: &mut dyn Seekable, length: u64) -> io::Result<ParquetMetaDa
     }
     let footer = read_at(file, length - 8 - size, size)?;
     let damaged = |why: &str| invalid(format!("its footer is damaged: {why}"));
-    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(&footer)).map_err(|why| damaged(&why))?;
+    let metadata = guarded(|| depth::check(&footer).and_then(|()| ParquetMetaDataReader::decode_metadata(&footer)))
+        .map_err(|why| damaged(&why))?;
     let rows: i128 = metadata.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
     if rows == metadata.file_metadata().num_rows().into() {
         Ok(metadata)
