@@ -49,6 +49,8 @@ pub struct Submit {
     pub threads: Option<usize>,
     /// Time between checkpoints.
     pub checkpoint_interval_ms: Option<u64>,
+    /// The memory that each worker keeps to, if any.
+    pub memory_bytes: Option<usize>,
     /// The state, inputs and outputs that may be lost.
     pub discard: Vec<String>,
     /// Discard the checkpoint that an earlier job of this name has left.

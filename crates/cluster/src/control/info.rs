@@ -77,6 +77,8 @@ pub struct JobInfo {
     pub threads: usize,
     /// Time between checkpoints, unless it is the default.
     pub checkpoint_interval_ms: Option<u64>,
+    /// The memory that each worker keeps to, if any.
+    pub memory_bytes: Option<usize>,
     /// The folder or URL of its checkpoints.
     pub checkpoints: String,
     /// What it says of itself.
@@ -282,6 +284,7 @@ impl Control {
             workers,
             threads: job.assignment.map(|assignment| assignment.threads).or(job.version.threads).unwrap_or(0),
             checkpoint_interval_ms: job.version.checkpoint_interval_ms,
+            memory_bytes: job.version.memory_bytes,
             checkpoints: self.setup.storage.checkpoints_of(&job.name),
             description: job.version.description,
             savepoints: savepoints.iter().filter(|savepoint| savepoint.job == job.name).cloned().collect(),

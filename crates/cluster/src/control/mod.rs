@@ -16,7 +16,7 @@ pub use downpour_engine::checkpoint::{Change, ChangeKind, Changes};
 
 pub use self::change::Rebalance;
 pub use self::info::{ClusterInfo, Endpoints, JobInfo, JobState, NimbusInfo, StoreInfo, SupervisorInfo, WorkerInfo};
-pub use self::submit::{Submission, THREADS_MAX, WORKERS_MAX};
+pub use self::submit::{MEMORY_BYTES_MIN, Submission, THREADS_MAX, WORKERS_MAX};
 use crate::artifact::Cache;
 use crate::error::{ControlError, Result};
 use crate::logs::{self, LogText};

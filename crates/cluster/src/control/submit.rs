@@ -17,6 +17,8 @@ use crate::store::Condition;
 pub const WORKERS_MAX: usize = 256;
 /// The most threads of one job, in all of its workers: each needs a key group.
 pub const THREADS_MAX: usize = downpour_engine::state::KeyGroup::COUNT;
+/// Under this, the program and its buffers would leave too little for state. It is 128 MB, so either unit will do.
+pub const MEMORY_BYTES_MIN: usize = 128_000_000;
 
 /// A job to run. For an upgrade, what is left out stays as it is, and the fields from `name` on are not used.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ pub struct Submission {
     pub threads: Option<usize>,
     /// Time between checkpoints.
     pub checkpoint_interval: Option<Duration>,
+    /// The memory that each worker keeps to, if any.
+    pub memory_bytes: Option<usize>,
     /// The state, inputs and outputs that may be dropped from the checkpoint or the savepoint that it resumes.
     pub discard: Vec<String>,
     /// By default the name that the job gives itself.
@@ -113,6 +117,9 @@ impl Control {
     /// Checks what is submitted, and makes a version of it that has no number yet.
     pub(super) fn version_of(&self, submission: &Submission, current: Option<&Version>) -> Result<Version> {
         check_size(submission.workers.unwrap_or(1), submission.threads)?;
+        if let Some(bytes) = submission.memory_bytes.filter(|&bytes| bytes < MEMORY_BYTES_MIN) {
+            return Err(ControlError::invalid(format!("a worker needs {MEMORY_BYTES_MIN} bytes or more, not {bytes}")));
+        }
         let is_hash = submission.artifact.len() == 64 && submission.artifact.bytes().all(|at| at.is_ascii_hexdigit());
         let artifact = if is_hash { Artifact::get(&**self.store(), &submission.artifact)? } else { None };
         let artifact = artifact.ok_or_else(|| {
@@ -132,6 +139,7 @@ impl Control {
             workers,
             threads,
             checkpoint_interval_ms: interval.or(current.and_then(|current| current.checkpoint_interval_ms)),
+            memory_bytes: submission.memory_bytes.or(current.and_then(|current| current.memory_bytes)),
             discard: submission.discard.clone(),
             description,
         })

@@ -104,6 +104,8 @@ pub struct Version {
     pub threads: Option<usize>,
     /// Time between checkpoints, unless the default will do.
     pub checkpoint_interval_ms: Option<u64>,
+    /// The memory that each worker keeps to, if any.
+    pub memory_bytes: Option<usize>,
     /// What it may drop from the checkpoint.
     pub discard: Vec<String>,
     /// What it says of itself.

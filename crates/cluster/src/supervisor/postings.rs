@@ -48,6 +48,7 @@ impl Postings {
                     threads: assignment.threads,
                     checkpoint: setup.storage.checkpoints_of(&job.name),
                     checkpoint_interval_ms: job.version.checkpoint_interval_ms,
+                    memory_bytes: job.version.memory_bytes,
                     secret: job.secret.clone(),
                     tls: setup.tls.clone(),
                     discard: job.version.discard.clone(),

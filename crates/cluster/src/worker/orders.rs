@@ -46,6 +46,8 @@ pub struct Orders {
     pub checkpoint: String,
     /// Time between checkpoints, unless the default will do.
     pub checkpoint_interval_ms: Option<u64>,
+    /// The memory that each worker keeps to, if any.
+    pub memory_bytes: Option<usize>,
     /// Proves to workers that a link or an HTTP request belongs to this job.
     pub secret: String,
     /// Turns TLS on, for links and HTTP.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use downpour_cluster::MEMORY_BYTES_MIN;
 use downpour_connectors::CheckpointUrl;
 use downpour_engine::checkpoint::{ObjectStorage, Storage};
 use downpour_engine::job::{Durability, Outcome};
@@ -23,8 +24,6 @@ use super::{resuming, worker};
 /// Holds a folder for each job, in the working directory.
 pub const DEFAULT_FOLDER: &str = ".downpour";
 pub const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
-/// Under this, the program and its buffers would leave too little for state. It is 128 MB, so either unit will do.
-const MEMORY_BYTES_MIN: usize = 128_000_000;
 
 /// The options of `downpour run` that apply to any job.
 #[derive(clap::Args, Clone, Default)]

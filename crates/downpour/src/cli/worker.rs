@@ -10,6 +10,7 @@ use downpour_engine::job::Durability;
 use downpour_engine::{Error, Graph, Job};
 use downpour_gateway::auth::Access;
 use downpour_gateway::{Gateway, Listener};
+use indicatif::HumanBytes;
 
 use super::execute::{DEFAULT_INTERVAL, Settings, shared_storage};
 use super::failure::Failure;
@@ -47,15 +48,20 @@ pub fn work(graph: Graph, slot: &Path, settings: &Settings) -> Result<(), Failur
     })?;
     let interval = orders.checkpoint_interval_ms.map(Duration::from_millis).or(settings.checkpoint_interval);
     let durability = Durability::Checkpoints { storage, interval: interval.unwrap_or(DEFAULT_INTERVAL), fresh: false };
+    let settings = Settings { memory: orders.memory_bytes.or(settings.memory), ..settings.clone() };
+    let options = settings.options(durability, slot);
+    let within =
+        options.memory.as_ref().map(|memory| format!("it keeps to {} of memory", HumanBytes(memory.bytes as u64)));
     let who = format!("worker {} of {} (of {})", orders.index, orders.job, orders.links.len().max(1));
     let serve = |job: &Job| {
         print::note(match job.resumed() {
             Some(at) => format!("{who} resumes from checkpoint {}, after {} records", at.checkpoint, at.ledger.read),
             None => format!("{who} starts"),
         });
+        within.iter().for_each(print::note);
         Gateway::start(listener, job.handle())
     };
-    let outcome = duty.perform(graph, settings.options(durability, slot), serve)?;
+    let outcome = duty.perform(graph, options, serve)?;
     let read = outcome.map(|outcome| format!(", after {} records in all", outcome.ledger.read));
     print::note(format!("{who} has stopped{}", read.unwrap_or_default()));
     Ok(())

@@ -25,8 +25,8 @@ const OBJECTS: &[(&str, &str)] = &[
         "name:string id:string owner:string active:boolean problem:Error? submitted_at:integer version:integer \
          state:waiting|starting|running|inactive|rebalancing|upgrading|failing|finished|killed term:integer \
          artifact:string file:string is_program:boolean workers_wanted:integer workers:[Worker] threads:integer \
-         checkpoint_interval_ms:integer? checkpoints:string description:Description savepoints:[Savepoint] \
-         events:[Event]",
+         checkpoint_interval_ms:integer? memory_bytes:integer? checkpoints:string description:Description \
+         savepoints:[Savepoint] events:[Event]",
     ),
     (
         "Worker",
@@ -49,8 +49,8 @@ const OBJECTS: &[(&str, &str)] = &[
     (
         "Submission",
         "text?:string set?:{string} artifact?:string command?:Command name?:string workers?:integer threads?:integer \
-         checkpoint_interval_ms?:integer discard?:[string] fresh?:boolean from_savepoint?:string inactive?:boolean \
-         dry_run?:boolean",
+         checkpoint_interval_ms?:integer memory_bytes?:integer discard?:[string] fresh?:boolean \
+         from_savepoint?:string inactive?:boolean dry_run?:boolean",
     ),
     ("Command", "kind:script|program file:string args?:[string]"),
     ("Kill", "wait_secs?:integer"),

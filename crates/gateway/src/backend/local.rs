@@ -94,6 +94,7 @@ impl Local {
             workers: vec![worker],
             threads: self.about.threads,
             checkpoint_interval_ms: None,
+            memory_bytes: None,
             checkpoints: self.about.checkpoints.clone(),
             description: self.about.description.clone(),
             savepoints: Vec::new(),

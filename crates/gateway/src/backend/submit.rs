@@ -99,6 +99,7 @@ fn submission(caller: &Caller, submit: Submit) -> Result<Submission, Refusal> {
         workers: submit.workers,
         threads: submit.threads,
         checkpoint_interval: submit.checkpoint_interval_ms.map(Duration::from_millis),
+        memory_bytes: submit.memory_bytes,
         discard: submit.discard,
         name: submit.name,
         fresh: submit.fresh,

@@ -116,6 +116,12 @@ fn print_job(job: JobInfo) -> Result<(), Failure> {
         ("owner", job.owner.clone()),
         ("uptime", age(job.submitted_at)),
         ("size", size_of(&job)),
+        (
+            "memory",
+            job.memory_bytes
+                .map(|bytes| format!("{} in each worker", indicatif::HumanBytes(bytes as u64)))
+                .unwrap_or_default(),
+        ),
         ("guarantee", job.description.guarantee.clone()),
         ("checkpoints", job.checkpoints.clone()),
         ("listens", addresses.join("\n")),

@@ -11,7 +11,7 @@ use downpour_gateway::requests::Submit;
 use super::{size_of, spinner};
 use crate::cli::bundle::{self, Bundle};
 use crate::cli::client::{Client, Server, Wanted, job_route};
-use crate::cli::execute::duration;
+use crate::cli::execute::{duration, memory};
 use crate::cli::failure::Failure;
 use crate::cli::job_file::Variables;
 use crate::cli::{flux, print, resuming};
@@ -36,6 +36,10 @@ pub struct Parcel {
     /// Threads in each worker [default: as the job has, or else its share of the host's cores]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+
+    /// Use about this much memory at most in each worker, such as 2GiB [default: as the job has, or else no limit]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    memory: Option<usize>,
 
     /// Time between checkpoints, such as 200ms or 1m [default: 1s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -128,6 +132,7 @@ impl Parcel {
             name: self.name.clone(),
             workers: self.workers,
             threads: self.threads,
+            memory_bytes: self.memory,
             checkpoint_interval_ms: self.checkpoint_interval.map(|time| time.as_millis() as u64),
             discard: self.discard.clone(),
             ..Submit::default()

@@ -64,6 +64,12 @@ impl Submitter {
         self
     }
 
+    /// The memory that each worker keeps to, unless the command line has `--memory`. State beyond it goes to disk.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.request.memory_bytes = Some(bytes);
+        self
+    }
+
     /// Has the job read nothing until it is activated.
     pub fn inactive(mut self) -> Self {
         self.request.inactive = true;
@@ -78,8 +84,8 @@ impl Submitter {
 
     /// Takes the place of [`launch`](crate::launch). It returns when the job has started, or with why it has not.
     ///
-    /// Of the options on the command line, `--threads`, `--checkpoint-interval`, `--fresh`, `--inactive`, `--discard` and
-    /// `--from-savepoint` apply to the submission.
+    /// Of the options on the command line, `--threads`, `--memory`, `--checkpoint-interval`, `--fresh`, `--inactive`,
+    /// `--discard` and `--from-savepoint` apply to the submission.
     pub fn submit(self, job: impl TryInto<Graph, Error: Into<Error>>) -> ExitCode {
         self.submit_with(|NoOptions {}| Ok(job))
     }
@@ -118,6 +124,7 @@ impl Settings {
     pub(in crate::cli) fn applied_to(&self, request: Submit) -> Submit {
         Submit {
             threads: self.threads.map(usize::from).or(request.threads),
+            memory_bytes: self.memory.or(request.memory_bytes),
             checkpoint_interval_ms: self.checkpoint_interval.as_ref().map(Duration::as_millis).map(|time| time as u64),
             discard: self.discard.clone(),
             fresh: self.fresh,

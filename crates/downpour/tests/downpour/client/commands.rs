@@ -16,7 +16,7 @@ fn a_job_lives_its_whole_life_by_the_commands() {
     sandbox.write("words.cql", WORDS);
     sandbox.write("lines", "rain\nrain\nhail\n");
     run(cluster, "list").ok().said("there are no jobs");
-    run(cluster, &format!("submit words.cql --set input=lines --workers 2 {QUICK}"))
+    run(cluster, &format!("submit words.cql --set input=lines --workers 2 --memory 256MiB {QUICK}"))
         .ok()
         .said("submitted words\nwords is running, with 2 workers of 1 thread");
     run(cluster, "submit words.cql").failed(1, &["there is a job words already", "hint: replace it"]);
@@ -48,6 +48,7 @@ fn a_job_lives_its_whole_life_by_the_commands() {
 
     let logs = run(cluster, "logs words").ok().stdout;
     assert!(logs.contains("[0] ") && logs.contains("[1] ") && logs.contains("worker 1 of words"), "{logs}");
+    assert!(logs.contains("it keeps to 256.00 MiB of memory"), "{logs}");
     run(cluster, "logs words --worker 2").failed(2, &["words has 2 workers"]);
     let mut following = sandbox.start("logs words -f --worker 0");
 
@@ -72,6 +73,7 @@ fn a_job_lives_its_whole_life_by_the_commands() {
         "{upgraded}"
     );
     counts(cluster, "words", "rain", 3);
+    assert!(run(cluster, "status words").ok().stdout.contains("memory       256.00 MiB in each worker\n"));
 
     run(cluster, "kill words").ok().said("killed words");
     assert_eq!(published(cluster, "out"), ["hail", "rain", "rain", "rain"]);

@@ -48,7 +48,7 @@ fn checkpoints() {
 fn command_line() {
     let mut reader = Reader::of("docs/command-line.md");
     reader.run("mkdir orders; cp orders.txt orders/; echo a >lines");
-    reader.sandbox.write("words.cql", with_view("counts"));
+    reader.sandbox.write("words.cql", with_view("counts").replace("lines", "${input:-lines}"));
     reader.serve("").follow();
 }
 
@@ -96,7 +96,7 @@ fn shell() {
 #[test]
 fn storm_apis() {
     let mut reader = Reader::of("docs/storm-apis.md");
-    reader.replace("--thrift 6627", "--thrift 0").step().run("sparse quickstart words");
+    reader.replace("--thrift 6627", "--thrift 0").step().run("export LEIN_ROOT=1").run("sparse quickstart words");
     let nimbus = reader.said("over Thrift at ");
     let mut config: serde_json::Value =
         serde_json::from_slice(&fs::read(reader.sandbox.path("words/config.json")).unwrap()).unwrap();
@@ -104,7 +104,7 @@ fn storm_apis() {
     reader.sandbox.write("words/config.json", config.to_string());
     // Its spout would take a whole core.
     reader.replace("-j app.jar", "-j app.jar --inactive --timeout 100000");
-    reader.run("export LEIN_ROOT=1").run("cd words").follow().until("downpour list", "inactive");
+    reader.run("cd words").follow().until("downpour list", "inactive");
 }
 
 #[test]

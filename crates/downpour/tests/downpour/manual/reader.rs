@@ -17,9 +17,9 @@ use crate::support::{BINARY, Process, Sandbox, wait_for};
 /// Only a command that is wrong takes this long to print what the page shows.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// What a job or a daemon says once it listens, with its port if that is for HTTP.
+/// What a job or a nimbus says once it listens, with its port for HTTP.
 static READY: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:answering queries|taking jobs) at \S+:(\d+)\n| slots, and listens on ").unwrap());
+    LazyLock::new(|| Regex::new(r"(?:answering queries|taking jobs) at \S+:(\d+)\n").unwrap());
 
 /// What differs from one run or one machine to the next.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
@@ -133,10 +133,10 @@ impl Reader {
     fn repeat(&mut self, command: &str, shown: &str, is_right: impl Fn(&str) -> bool) {
         let (started, real) = (Instant::now(), self.made_real(command));
         self.unused.retain(|name| !real.contains(name));
-        loop {
+        for attempt in 0.. {
             let mut process = self.start(&real);
             let ended = wait_for(command, || match process.child.try_wait().unwrap() {
-                None => READY.is_match(&process.stdout()).then_some(None),
+                None => is_ready(&real, &process.stdout()).then_some(None),
                 ended => Some(ended),
             });
             let printed = process.stdout();
@@ -148,6 +148,9 @@ impl Reader {
             assert_eq!(status.success(), !matches("(?m)^(error:|FAILED) ", shown), "{report}");
             if is_right(&printed) {
                 return;
+            }
+            if attempt == 0 {
+                println!("{report}");
             }
             assert!(!self.background.is_empty() && started.elapsed() < PATIENCE, "{report}");
             std::thread::sleep(Duration::from_millis(100));
@@ -181,6 +184,11 @@ impl Reader {
         shell.env("CURL_HOME", self.sandbox.path("")).env("DOWNPOUR_LISTEN", "127.0.0.1:0").env("DOWNPOUR_HOST", host);
         self.sandbox.spawn(with_python(&mut shell).process_group(0))
     }
+}
+
+/// A supervisor has no HTTP address of its own to announce.
+fn is_ready(command: &str, printed: &str) -> bool {
+    READY.is_match(printed) || command.contains("downpour supervisor") && printed.contains(" slots, and listens on ")
 }
 
 impl Drop for Reader {

@@ -187,7 +187,7 @@ fn streams_from_kafka_to_a_store() -> Result {
     let (redis, pipeline) = (crate::redis::destination::Redis::new(), Pipeline::new("shop", Duration::from_secs(1)));
     let (brokers, url) = (&*KAFKA.address, &*redis.url());
     KAFKA.ask("create paid_orders 1");
-    KAFKA.send("paid_orders", 0, &[r#"{"city": "Oslo", "price": 1.25}"#; 2]);
+    KAFKA.send("paid_orders", 0, &[r#"{"city": "Oslo", "price": 1.25, "time": 1000}"#; 2]);
 
     #[derive(Clone, Serialize, Deserialize)]
     struct Order {
