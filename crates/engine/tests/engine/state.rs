@@ -346,7 +346,9 @@ fn early_saves_leave_the_cut_little_to_do_and_lose_nothing() {
 fn many_keys_and_very_long_ones_come_back_from_files() {
     let folder = tempfile::tempdir().unwrap();
     let store = no_memory(&folder).1;
-    let key = |number: u32| [&vec![7; if number % 400 == 0 { 70_000 } else { 3 }][..], &number.to_le_bytes()].concat();
+    let key = |number: u32| {
+        [&vec![7; if number.is_multiple_of(400) { 70_000 } else { 3 }][..], &number.to_le_bytes()].concat()
+    };
     for kind in &KINDS[..5] {
         let (mut random, mut state, mut model) = (Rng::with_seed(4), (kind.new)(Grouping::Key), Contents::new());
         for _ in 0..12 {
@@ -360,9 +362,8 @@ fn many_keys_and_very_long_ones_come_back_from_files() {
             save(&mut *state, thread(0, 1));
             spill(&mut *state, &store);
         }
-        assert!(state.into_contents() == model, "{}", kind.name);
+        assert!(store.bytes() > 0 && state.into_contents() == model, "{}", kind.name);
     }
-    assert!(store.bytes() > 0);
     drop(store);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
