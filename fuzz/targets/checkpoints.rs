@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use downpour_engine::checkpoint::{Manifest, Object, ObjectStorage, Shape, Storage, savepoint, segment};
+use downpour_engine::checkpoint::{Manifest, Object, ObjectStorage, Shape, Storage, StoredState, savepoint, segment};
 use object_store::memory::InMemory;
 
 fn storage() -> ObjectStorage {
@@ -34,16 +34,22 @@ pub fn segment(input: &[u8]) {
     let segments = Vec::from_iter(body.split(|&byte| byte == b'~').map(Bytes::copy_from_slice));
     // The first section's name follows its length.
     let name = body.split_first().and_then(|(&length, rest)| str::from_utf8(rest.get(..length.into())?).ok());
-    let state = |segments: &[Bytes]| {
+    let Ok(stored) = StoredState::of(&segments) else { return };
+    let state = |stored: &StoredState| {
         let mut state = BTreeMap::new();
         let add = |entry: segment::Entry| {
             assert_eq!(state.insert((entry.pane, entry.group.0, entry.key.to_vec()), entry.value.to_vec()), None);
         };
-        segment::entries(segments, name.unwrap_or_default(), |_| true, add).map(|()| state)
+        stored.entries(name.unwrap_or_default(), |_| true, add).unwrap();
+        state
     };
-    let before = state(&segments);
-    if let Ok(whole) = segment::merge(&segments, true) {
-        assert_eq!(state(&[whole]), before);
-        assert_eq!(state(&[segments[0].clone(), segment::merge(&segments[1..], false).unwrap()]), before);
+    for kept in [0, 1] {
+        let mut merged = Vec::new();
+        let store = |sections: Vec<Bytes>| {
+            merged.extend(sections.concat());
+            Ok(())
+        };
+        StoredState::of(&segments[kept..]).unwrap().merge(kept == 0, store).unwrap();
+        assert_eq!(state(&StoredState::of(&[&segments[..kept], &[merged.into()]].concat()).unwrap()), state(&stored));
     }
 }

@@ -14,6 +14,7 @@ const PUT: u8 = 0;
 const DELETE: u8 = 1;
 const ENTER_PANE: u8 = 2;
 const DROP_PANE: u8 = 3;
+pub(super) const GROUPS_END: u16 = KeyGroup::BROADCAST.0 + 1;
 const PIECE_BYTES: usize = 448 << 10;
 
 /// Collects the changes to one piece of state. Later records override earlier ones.
@@ -150,12 +151,16 @@ fn sections<'a>(mut segment: &'a [u8], mut visit: impl FnMut(&'a str, &'a [u8]) 
 /// Returns `None` if the body is malformed.
 fn records<'a>(mut body: &'a [u8], mut visit: impl FnMut(i64, KeyGroup, Record<'a>)) -> Option<()> {
     let (body, mut pane) = (&mut body, 0);
-    while let Some([tag, low, high]) = take_array(body) {
-        let group = KeyGroup(u16::from_le_bytes([low, high]));
+    while !body.is_empty() {
+        let [tag, low, high] = take_array(body)?;
+        let group = Some(KeyGroup(u16::from_le_bytes([low, high]))).filter(|group| group.0 < GROUPS_END)?;
         match tag {
             PUT => visit(pane, group, Record::Key(take_bytes(body)?, Some(take_bytes(body)?))),
             DELETE => visit(pane, group, Record::Key(take_bytes(body)?, None)),
-            DROP_PANE => visit(pane, group, Record::DropPane { end: u16::from_le_bytes(take_array(body)?) }),
+            DROP_PANE => {
+                let end = take_array(body).map(u16::from_le_bytes).filter(|&end| end <= GROUPS_END)?;
+                visit(pane, group, Record::DropPane { end });
+            }
             ENTER_PANE => pane = i64::from_le_bytes(take_array(body)?),
             _ => return None,
         }

@@ -9,7 +9,6 @@ use super::run::{self, Run};
 use super::segment::{self, Changes, Entry, Outline, Visit};
 use super::{SegmentFile, Storage, frame};
 use crate::memory::{Memory, Shares};
-use crate::state::KeyGroup;
 use crate::{Error, Result};
 
 /// So many runs are merged into one, which bounds the files and buffers that a reader needs.
@@ -140,7 +139,7 @@ impl StoredState {
         let mut sections = Vec::new();
         let erase = |(name, Outline { panes, .. }): (&String, &Outline)| {
             let mut changes = Changes::default();
-            panes.iter().for_each(|&pane| changes.drop_pane(pane, 0..KeyGroup::BROADCAST.0 + 1));
+            panes.iter().for_each(|&pane| changes.drop_pane(pane, 0..segment::GROUPS_END));
             changes.finish(name, &mut sections);
         };
         self.outlines.iter().filter(|(name, _)| is_chosen(name)).for_each(erase);

@@ -286,6 +286,12 @@ fn a_malformed_segment_is_named_and_causes_no_panic() {
         altered[at] = random.u8(..);
         assert!(matches!(StoredState::of(&[altered.into()]).map(|stored| merge(&stored, false)), Ok(_) | Err(0)));
     }
+    let section = |body: &[u8]| StoredState::of(&[[&[1, b's', body.len() as u8], body].concat().into()]).err();
+    assert_eq!(section(&[3, 0, 0, 1, 4]), None, "every key group is dropped");
+    // Stray bytes, a key group that does not exist, and a drop that ends past the last.
+    for body in [&[3, 0, 0, 1, 4, 0, 0][..], &[1, 1, 4, 0], &[3, 0, 0, 2, 4]] {
+        assert_eq!(section(body), Some(0), "{body:?}");
+    }
 }
 
 #[test]
