@@ -34,9 +34,12 @@ mod kills;
 #[cfg(all(feature = "hdfs", feature = "parquet", feature = "redis"))]
 mod limits;
 mod manual;
+mod memory;
 mod multilang;
 #[cfg(all(feature = "hbase", feature = "kafka", feature = "redis", feature = "sql"))]
 mod outside_state;
+#[cfg(feature = "sql")]
+mod portable;
 mod queries;
 mod records;
 #[cfg(feature = "redis")]
