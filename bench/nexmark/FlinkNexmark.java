@@ -1,6 +1,7 @@
 import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
+import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.LocalDateTime;
@@ -21,6 +22,8 @@ import org.apache.flink.table.functions.ScalarFunction;
  */
 public final class FlinkNexmark {
     public static void main(String[] args) throws IOException {
+        PrintStream answers = System.out;
+        System.setOut(System.err); // where Flink's logger then writes
         BufferedReader jobs = new BufferedReader(new InputStreamReader(System.in));
         for (String job; (job = jobs.readLine()) != null; ) {
             long start = System.nanoTime(), cpuStart = cpuNanos();
@@ -32,7 +35,7 @@ public final class FlinkNexmark {
             }
             String cost = (System.nanoTime() - start) / 1e9 + " " + (cpuNanos() - cpuStart) / 1e9;
             System.gc(); // so that no job pays for the garbage of the last
-            System.out.println(cost);
+            answers.println(cost);
         }
         System.exit(0);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 
 /// What the program, its stacks and its fixed buffers take.
-const RESERVED_BYTES: usize = 48 << 20;
+const RESERVED_BYTES: usize = 64 << 20;
 const FOLDER_PREFIX: &str = "cold-";
 const LOCK: &str = "lock";
 
@@ -23,7 +23,7 @@ pub struct Memory {
 /// The most bytes that each user of memory may hold, over all threads of the worker.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shares {
-    /// Operators' state. It is under half, as a table that grows needs its old and its new size for a moment.
+    /// Operators' state. It needs as much again while it grows, or while its changes wait to be stored.
     pub state: usize,
     /// The disk's blocks that were read last.
     pub cache: usize,
@@ -41,8 +41,8 @@ impl Shares {
     pub fn new(memory: Option<&Memory>, threads: usize) -> Self {
         let free = memory.map_or(usize::MAX, |memory| memory.bytes.saturating_sub(RESERVED_BYTES));
         Self {
-            state: free / 8 * 3,
-            cache: free / 8,
+            state: free / 5,
+            cache: free / 10,
             sorting: free / 24,
             object: (free / 48).clamp(4 << 10, 16 << 20),
             in_flight: (free / 32).clamp(1 << 20, threads * (6 << 20)),

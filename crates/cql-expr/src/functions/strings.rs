@@ -135,6 +135,9 @@ fn substrings(batch: &mut Batch) -> ArrayRef {
     let lengths = batch.args.get(2).map(|lengths| lengths.integers());
     batch.map_text(|row, column| {
         let (text, position) = (strings(row), positions(row));
+        // The rest of a long text makes no difference, as no unit takes more than three bytes.
+        let reach = lengths.filter(|_| position >= 0).map(|lengths| position.saturating_add(lengths(row).max(0)));
+        let text = reach.map_or(text, |units| &text[..text.ceil_char_boundary(units.saturating_mul(3) as usize)]);
         let units = utf16_length(text) as i64;
         let start = if position < 0 { units + position } else { (position - 1).max(0) };
         let end = lengths.map_or(units, |lengths| start.saturating_add(lengths(row)).min(units));

@@ -69,37 +69,50 @@ pub fn compare(a: Option<Value>, b: Option<Value>) -> Ordering {
 /// greatest of a set does not depend on the order in which its members came.
 #[derive(Clone, Debug)]
 pub enum Owned {
-    Plain(Value<'static>),
+    Integer(i64),
+    Float(f64),
+    Decimal(i64, i16),
     Text(Box<str>),
+    /// A number of over 64 bits, which would double the size of all the others.
+    Wide(Box<Value<'static>>),
 }
 
 impl Owned {
     #[inline]
     pub fn new(value: Value) -> Self {
+        let wide = |value| Self::Wide(Box::new(value));
         match value {
-            Value::Integer(value) => Self::Plain(Value::Integer(value)),
-            Value::Float(value) => Self::Plain(Value::Float(value)),
-            Value::Decimal(value) => Self::Plain(Value::Decimal(value)),
+            Value::Integer(value) => i64::try_from(value).map_or_else(|_| wide(Value::Integer(value)), Self::Integer),
+            Value::Float(value) => Self::Float(value),
+            Value::Decimal(value) => i64::try_from(value.unscaled)
+                .map_or_else(|_| wide(Value::Decimal(value)), |unscaled| Self::Decimal(unscaled, value.scale)),
             Value::Text(text) => Self::Text(text.into()),
         }
     }
 
     #[inline]
     pub fn get(&self) -> Value<'_> {
-        match self {
-            Self::Plain(value) => *value,
-            Self::Text(text) => Value::Text(text),
+        match *self {
+            Self::Integer(value) => Value::Integer(value.into()),
+            Self::Float(value) => Value::Float(value),
+            Self::Decimal(unscaled, scale) => Value::Decimal(Decimal { unscaled: unscaled.into(), scale }),
+            Self::Text(ref text) => Value::Text(text),
+            Self::Wide(ref value) => **value,
         }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        if let Self::Text(text) = self { text.len().next_multiple_of(16) } else { 0 }
+        match self {
+            Self::Text(text) => text.len().next_multiple_of(16),
+            Self::Wide(_) => size_of::<Value>(),
+            _ => 0,
+        }
     }
 
     #[inline(always)]
     pub fn order(&self, other: Value) -> Ordering {
         match (self, other) {
-            (Self::Plain(Value::Integer(a)), Value::Integer(b)) => a.cmp(&b),
+            (&Self::Integer(a), Value::Integer(b)) => i128::from(a).cmp(&b),
             _ => self.order_other(other),
         }
     }

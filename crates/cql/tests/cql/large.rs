@@ -143,3 +143,17 @@ fn distinct_counts_and_the_ends_of_groups() {
     let found = run("SELECT count(DISTINCT v), first_value(v), last_value(tostring(v)) FROM s GROUP BY k", &rows);
     assert!(found.into_iter().eq(expected));
 }
+
+#[test]
+fn distinct_counts_of_near_far_and_negative_numbers() {
+    let spread =
+        |(key, value): (u32, i64)| (key, (value - 500) * [1, 33, (1 << 36) / 300, i64::MAX / 500][key as usize]);
+    let (rows, mut seen) = (Vec::from_iter(rows(9000, 4).into_iter().map(spread)), BTreeMap::<_, BTreeSet<_>>::new());
+    rows.iter()
+        .enumerate()
+        .for_each(|(row, (key, value))| _ = seen.entry((row / 4000, key)).or_default().insert(value));
+    let expected = seen.iter().map(|((batch, key), values)| format!("{},{key},{}", batch * 4000, values.len()));
+    let query =
+        "SELECT window_start, k, count(DISTINCT v) FROM s[RANGE 4 SECONDS BATCH] GROUP BY k HAVING count(*) > 0";
+    assert_eq!(BTreeSet::from_iter(run(query, &rows)), expected.collect());
+}

@@ -5,7 +5,7 @@ use std::fs;
 
 use crate::support::{Sandbox, seed};
 
-/// Their notes are twice what state may take of 128 MiB.
+/// Their notes are four times what state may take of 128 MiB.
 const ACCOUNTS: usize = 60_000;
 const NOTE_BYTES: usize = 1024;
 

@@ -22,6 +22,8 @@ use crate::{Error, Memory, Result};
 
 /// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
 const MERGE_WIDTH: usize = 8;
+/// Merging a segment of this size would leave no fewer objects, so it is done only to be rid of garbage.
+const LARGE_SEGMENT_BYTES: u64 = 16 << 20;
 /// How often a start races a running process for the next manifest before it gives up.
 const TAKE_OVER_TRIES: usize = 100;
 
@@ -218,14 +220,17 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Chooses segments to merge, if that is due and no merge is under way.
-    pub fn plan_compaction(&mut self) -> Option<Compaction> {
+    /// Chooses segments to merge, if that is due and no merge is under way. The job's state takes `held_bytes`.
+    pub fn plan_compaction(&mut self, held_bytes: u64) -> Option<Compaction> {
         let files = &self.manifest.segments;
         let segment = |file: &SegmentFile| Object::parse(&file.name).map(segment_of);
         let segments: Vec<_> = files.chunk_by(|a, b| segment(a) == segment(b)).collect();
         let bytes: Vec<u64> = segments.iter().map(|files| files.iter().map(|file| file.bytes).sum()).collect();
         let is_outgrown = |&first: &usize| bytes[first] <= bytes[first + 1..].iter().sum();
-        let first = (0..(segments.len() + 1).saturating_sub(MERGE_WIDTH)).find(is_outgrown);
+        let has_garbage = bytes.iter().sum::<u64>() > held_bytes + held_bytes / 4;
+        let left_alone = bytes.iter().rposition(|&bytes| bytes >= LARGE_SEGMENT_BYTES && !has_garbage);
+        let first =
+            (left_alone.map_or(0, |last| last + 1)..(segments.len() + 1).saturating_sub(MERGE_WIDTH)).find(is_outgrown);
         let first = segments[..first.filter(|_| self.compacting.is_none())?].iter().map(|files| files.len()).sum();
         let target = Object { part: Author::Merge as u64, ..self.manifest.own_object() };
         self.compacting = Some(target);

@@ -52,6 +52,7 @@ pub enum Message {
     Thread {
         number: u64,
         ledger: Ledger,
+        held_bytes: u64,
     },
     Sources {
         number: u64,
@@ -78,6 +79,8 @@ pub enum Message {
 pub struct Share {
     number: u64,
     part: Part,
+    /// What its state takes, in memory and on disk.
+    held_bytes: u64,
     clocks: Clocks,
     phase: Phase,
     is_epilogue: bool,
@@ -169,7 +172,7 @@ impl Checkpointer {
     fn serve(&mut self, inbox: &Receiver<Message>) -> Result<()> {
         self.tidy()?;
         // Runs too short for any checkpoint but their last would otherwise only ever add segments.
-        self.compact();
+        self.compact(0);
         while !self.worker.is_exiting() {
             let wait = self.due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
             // A steady flow of messages must not put the checkpoint off.
@@ -212,9 +215,10 @@ impl Checkpointer {
             Message::State { number, sections, backlog } => {
                 self.store_state(number, sections).map(|()| self.worker.intake.remove_backlog(backlog))
             }
-            Message::Thread { number, ledger } => {
-                self.gather(number, |gathering| gathering.share.part.ledger += ledger)
-            }
+            Message::Thread { number, ledger, held_bytes } => self.gather(number, |Gathering { share, .. }| {
+                share.part.ledger += ledger;
+                share.held_bytes += held_bytes;
+            }),
             Message::Listen(source, listener) => {
                 self.listeners.insert(source, (listener, Moves::new()));
                 Ok(())
@@ -350,6 +354,7 @@ impl Checkpointer {
             }
             let shares = self.shares.remove(&next).unwrap_or_default();
             let Share { clocks, phase, is_epilogue, .. } = shares[0];
+            let held_bytes = shares.iter().map(|share| share.held_bytes).sum();
             self.committed = next;
             shares.iter().for_each(|share| self.ledger += share.part.ledger);
             if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
@@ -365,7 +370,7 @@ impl Checkpointer {
             self.worker.post_to_all(&Mail::Committed(Committed { number: next, phase, ledger: self.ledger }));
             self.tidy()?;
             if phase == Phase::Reading {
-                self.compact();
+                self.compact(held_bytes);
             } else {
                 self.due = None;
             }
@@ -380,10 +385,10 @@ impl Checkpointer {
         }
     }
 
-    fn compact(&mut self) {
+    fn compact(&mut self, held_bytes: u64) {
         if let Store::Durable { checkpoints: Some(checkpoints), .. } = &mut self.store
             && !checkpoints.manifest().finished
-            && let Some(compaction) = checkpoints.plan_compaction()
+            && let Some(compaction) = checkpoints.plan_compaction(held_bytes)
         {
             self.compactor = self.worker.spawn("compactor", |worker| {
                 match compaction.run(worker.memory.as_ref(), &|| !worker.is_exiting()) {

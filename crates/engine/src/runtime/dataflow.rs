@@ -19,6 +19,7 @@ use timely::scheduling::Activator;
 use super::erased::{AnyMap, Kind};
 use super::governor::Governor;
 use super::pace::Pace;
+use super::progress::Progress;
 use super::runner::Runner;
 use super::timeline::Timeline;
 use super::{Packet, Worker, side_thread, sink_thread};
@@ -33,6 +34,9 @@ use crate::{Data, Routed};
 const PAUSE_CHECK: Duration = Duration::from_millis(1);
 
 pub type Edge<'scope> = timely::dataflow::Stream<'scope, Epoch, Vec<Packet>>;
+
+/// A node's edge, and its progress if all that is on the edge comes straight from this thread.
+type Output<'scope> = (Edge<'scope>, Option<Rc<Progress>>);
 
 /// What a thread's operators left behind in one epoch, for the checkpoint that covers it.
 #[derive(Default)]
@@ -103,19 +107,19 @@ pub struct Handles {
 pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, state: &StoredState) -> Handles {
     let nodes = &local.worker.nodes;
     let mut handles = Handles::default();
-    let mut edges: Vec<Edge<'_>> = Vec::new();
+    let mut outputs: Vec<Output<'_>> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
-        let inputs: Vec<Edge<'_>> = node.inputs.iter().map(|&input| edges[input].clone()).collect();
+        let inputs: Vec<Output<'_>> = node.inputs.iter().map(|&input| outputs[input].clone()).collect();
         let runner = |logic| Runner::new(logic, index, Rc::clone(local), restored, state);
-        edges.push(match &node.kind {
+        outputs.push(match &node.kind {
             Kind::Source { .. } => source(scope, &mut handles),
-            Kind::Map(build) => map(scope.concatenate(inputs), build(local.thread), index, Rc::clone(local)),
-            Kind::Call(_) => side_thread::call(scope.concatenate(inputs), index, Rc::clone(local)),
+            Kind::Map(build) => map(merged(scope, inputs), build(local.thread), index, Rc::clone(local)),
+            Kind::Call(_) => (side_thread::call(merged(scope, inputs).0, index, Rc::clone(local)), None),
             Kind::PassOn => {
                 let ThreadId { index, worker_first, .. } = local.thread;
-                pass_on(scope.concatenate(inputs), worker_first + (index + 1) % local.worker.threads)
+                (pass_on(merged(scope, inputs).0, worker_first + (index + 1) % local.worker.threads), None)
             }
-            Kind::Exchange(exchange) => exchange(scope.concatenate(inputs)),
+            Kind::Exchange(exchange) => (exchange(merged(scope, inputs).0), None),
             Kind::Operator { build, .. } => operator(scope, inputs, runner(build(local.thread)), &mut handles),
             Kind::Sink { index: sink } => {
                 let sender = sink_thread::Sender {
@@ -127,7 +131,7 @@ pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, st
             }
         });
     }
-    for (index, edge) in edges.into_iter().enumerate() {
+    for (index, (edge, _)) in outputs.into_iter().enumerate() {
         if !nodes.iter().any(|node| node.inputs.contains(&index)) {
             edge.probe_with(&handles.probe);
         }
@@ -135,11 +139,21 @@ pub fn build(scope: Scope<'_, Epoch>, local: &Rc<Local>, restored: &Manifest, st
     handles
 }
 
-fn source<'scope>(scope: Scope<'scope, Epoch>, handles: &mut Handles) -> Edge<'scope> {
+/// Every Timely operator adds to the cost of an epoch, so one edge gets none.
+fn merged<'scope>(scope: Scope<'scope, Epoch>, outputs: Vec<Output<'scope>>) -> Output<'scope> {
+    match <[_; 1]>::try_from(outputs) {
+        Ok([output]) => output,
+        Err(outputs) => (scope.concatenate(outputs.into_iter().map(|(edge, _)| edge)), None),
+    }
+}
+
+fn source<'scope>(scope: Scope<'scope, Epoch>, handles: &mut Handles) -> Output<'scope> {
     let mut builder = OperatorBuilder::new("source".into(), scope);
     let (mut output, edge) = builder.new_output();
     let inlet = Rc::<RefCell<Inlet>>::default();
     handles.inlets.push((Rc::clone(&inlet), scope.activator_for(builder.operator_info().address)));
+    let progress = Rc::<Progress>::default();
+    let result = (edge, Some(Rc::clone(&progress)));
     builder.build(move |mut capabilities| {
         move |_| {
             let (mut inlet, mut output) = (inlet.borrow_mut(), output.activate());
@@ -147,18 +161,23 @@ fn source<'scope>(scope: Scope<'scope, Epoch>, handles: &mut Handles) -> Edge<'s
                 output.give(&capabilities[0].delayed(&epoch), &mut packets);
             }
             capabilities[0].downgrade(&inlet.frontier);
+            progress.advance(inlet.frontier);
         }
     });
-    edge
+    result
 }
 
-/// An operator that passes each message on at once, in its epoch.
+/// An operator that passes each message on at once, in its epoch. `progress` is its input's and its own.
 fn unary<'scope, I: 'static, O: 'static>(
     input: timely::dataflow::Stream<'scope, Epoch, Vec<I>>,
     pact: impl timely::dataflow::channels::pact::ParallelizationContract<Epoch, Vec<I>>,
+    progress: Option<[Rc<Progress>; 2]>,
     mut logic: impl FnMut(Epoch, I, &mut Vec<O>) + 'static,
 ) -> timely::dataflow::Stream<'scope, Epoch, Vec<O>> {
     let mut builder = OperatorBuilder::new("map".into(), input.scope());
+    if let Some([before, own]) = &progress {
+        own.pass_on(Rc::clone(before), input.scope().activator_for(builder.operator_info().address));
+    }
     let mut input = builder.new_input(input, pact);
     builder.set_notify_for(0, FrontierInterest::Never);
     let (mut output, edge) = builder.new_output();
@@ -172,21 +191,24 @@ fn unary<'scope, I: 'static, O: 'static>(
                     output.give(&capability, &mut results);
                 }
             });
+            progress.iter().for_each(|[before, own]| own.advance(before.sent()));
         }
     });
     edge
 }
 
-fn map(input: Edge<'_>, mut logic: Box<AnyMap>, node: usize, local: Rc<Local>) -> Edge<'_> {
-    unary(input, Pipeline, move |epoch, packet: Packet, output| {
+fn map((input, before): Output<'_>, mut logic: Box<AnyMap>, node: usize, local: Rc<Local>) -> Output<'_> {
+    let own = before.as_ref().map(|_| Rc::<Progress>::default());
+    let edge = unary(input, Pipeline, before.zip(own.clone()).map(Into::into), move |epoch, packet: Packet, output| {
         output.extend(local.run(node, epoch, packet.rows(), |effects| logic(packet, effects)));
-    })
+    });
+    (edge, own)
 }
 
 pub fn exchange<D: Data + Serialize + DeserializeOwned>(input: Edge<'_>) -> Edge<'_> {
-    let typed = unary(input, Pipeline, |_, packet: Packet, output| output.push(packet.open::<Routed<D>>()));
+    let typed = unary(input, Pipeline, None, |_, packet: Packet, output| output.push(packet.open::<Routed<D>>()));
     let pact = Exchange::new(|routed: &Routed<D>| routed.thread as u64);
-    unary(typed, pact, |_, routed, output| output.push(Packet::new(routed.data)))
+    unary(typed, pact, None, |_, routed, output| output.push(Packet::new(routed.data)))
 }
 
 /// Timely asks that whatever it exchanges can be serialized, but does so only between workers.
@@ -205,20 +227,28 @@ impl<'de> serde::Deserialize<'de> for WithinWorker {
 }
 
 fn pass_on(input: Edge<'_>, thread: usize) -> Edge<'_> {
-    let wrapped = unary(input, Pipeline, |_, packet, output| output.push(WithinWorker(packet)));
-    unary(wrapped, Exchange::new(move |_: &WithinWorker| thread as u64), |_, wrapped, output| output.push(wrapped.0))
+    let wrapped = unary(input, Pipeline, None, |_, packet, output| output.push(WithinWorker(packet)));
+    unary(wrapped, Exchange::new(move |_: &WithinWorker| thread as u64), None, |_, wrapped, output| {
+        output.push(wrapped.0)
+    })
 }
 
 /// Serves one operator an epoch at a time, which Timely by itself does not.
 fn operator<'scope>(
     scope: Scope<'scope, Epoch>,
-    inputs: Vec<Edge<'scope>>,
+    inputs: Vec<Output<'scope>>,
     runner: Runner,
     handles: &mut Handles,
-) -> Edge<'scope> {
+) -> Output<'scope> {
     let mut builder = OperatorBuilder::new("operator".into(), scope);
-    let mut inputs: Vec<_> = inputs.into_iter().map(|input| builder.new_input(input, Pipeline)).collect();
-    let (mut output, edge) = builder.new_output();
+    let (mut inputs, before): (Vec<_>, Vec<_>) =
+        inputs.into_iter().map(|(edge, progress)| (builder.new_input(edge, Pipeline), progress)).unzip();
+    for (port, progress) in before.iter().enumerate().filter_map(|(port, progress)| Some((port, progress.as_ref()?))) {
+        progress.add_follower(scope.activator_for(builder.operator_info().address));
+        builder.set_notify_for(port, FrontierInterest::Never);
+    }
+    let ((mut output, edge), progress) = (builder.new_output(), Rc::<Progress>::default());
+    let result = (edge, Some(Rc::clone(&progress)));
     handles.tickers.push(scope.activator_for(builder.operator_info().address));
     let (itself, runner) = (scope.activator_for(builder.operator_info().address), Rc::new(RefCell::new(runner)));
     handles.runners.push(Rc::clone(&runner));
@@ -242,7 +272,10 @@ fn operator<'scope>(
                 for (port, packet) in waiting.remove(&epoch).unwrap_or_default() {
                     results.extend(runner.accept(epoch, port, packet));
                 }
-                let is_whole = frontiers.iter().all(|frontier| !frontier.less_equal(&epoch));
+                let is_whole = frontiers.iter().zip(&before).all(|(frontier, before)| match before {
+                    Some(before) => before.sent() > epoch,
+                    None => !frontier.less_equal(&epoch),
+                });
                 let step = runner.local().timeline.borrow().step(epoch).filter(|_| is_whole);
                 results.extend(step.iter().flat_map(|step| runner.end_epoch(step)));
                 if !results.is_empty() {
@@ -254,8 +287,9 @@ fn operator<'scope>(
                     break;
                 }
                 capabilities[0].downgrade(&(epoch + 1));
+                progress.advance(epoch + 1);
             }
         }
     });
-    edge
+    result
 }

@@ -253,7 +253,10 @@ impl Driver {
             worker.keep(number, letters, Ledger::default());
             if step.checkpoint {
                 self.local.pace.cut();
-                let _ = worker.checkpointer.send(Message::Thread { number, ledger: std::mem::take(&mut self.ledger) });
+                let in_memory = self.handles.runners.iter().map(|runner| runner.borrow().bytes);
+                let held_bytes = in_memory.chain(self.local.governor.iter().map(|it| it.store.bytes())).sum();
+                let ledger = std::mem::take(&mut self.ledger);
+                let _ = worker.checkpointer.send(Message::Thread { number, ledger, held_bytes });
             }
             if self.index == 0 {
                 worker.intake.complete();

@@ -21,6 +21,7 @@ mod link;
 mod network;
 mod pace;
 mod partitions;
+mod progress;
 mod runner;
 mod side_thread;
 mod sink_thread;

@@ -25,7 +25,7 @@ impl Pace {
         let (start, waited) = self.window.get();
         self.window.set((start, waited + (until - since)));
         if until - start >= WINDOW {
-            self.is_relaxed.set(self.window.replace((until, Duration::ZERO)).1 * 2 > until - start);
+            self.is_relaxed.set(self.window.replace((until, Duration::ZERO)).1 * 3 > until - start);
         }
     }
 
@@ -33,7 +33,7 @@ impl Pace {
         self.last_cut.set(Instant::now());
     }
 
-    /// Whether the thread has lately waited for most of its time.
+    /// Whether the thread has lately waited for a third of its time or more.
     pub fn is_relaxed(&self) -> bool {
         self.is_relaxed.get()
     }

@@ -32,6 +32,8 @@ pub struct Runner {
     pieces: Vec<(String, Changes)>,
     /// The input since the state was last measured.
     unmeasured_bytes: usize,
+    /// What it held in memory then.
+    pub bytes: u64,
     pub is_paused: bool,
 }
 
@@ -77,7 +79,7 @@ impl Runner {
         });
         logic.restored(&clocks);
         let checkpoint = local.saves_state.then_some(restored.number + 1);
-        Self { logic, node, local, clocks, checkpoint, pieces, unmeasured_bytes: 0, is_paused: false }
+        Self { logic, node, local, clocks, checkpoint, pieces, unmeasured_bytes: 0, bytes: 0, is_paused: false }
     }
 
     pub fn local(&self) -> &Local {
@@ -208,6 +210,7 @@ impl Runner {
             });
             governor.note(self.node, bytes, spillable);
         }
-        local.worker.metrics.set_state_bytes(self.node, local.lane(), bytes as u64);
+        self.bytes = bytes as u64;
+        local.worker.metrics.set_state_bytes(self.node, local.lane(), self.bytes);
     }
 }

@@ -216,7 +216,9 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     let (shared, saves_state) = (Arc::clone(&worker), storage.is_some());
     // Each thread takes its own handle, so the restored bytes are freed when the last has loaded them.
     let states = Mutex::new(Vec::from_iter(std::iter::repeat_n(Arc::new(state), threads)));
-    let timely = timely::execute::execute_from(allocators, Box::new(()), Default::default(), move |timely| {
+    // A thread that spins keeps the core from the source, the sink or the peer that it waits for.
+    let config = timely::WorkerConfig::default().idle_spin(Duration::ZERO);
+    let timely = timely::execute::execute_from(allocators, Box::new(()), config, move |timely| {
         let state = states.lock().pop().unwrap_or_default();
         driver::run(timely, &shared, &manifest, state, saves_state);
     });

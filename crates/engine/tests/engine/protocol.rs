@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use downpour_engine::checkpoint::{
-    Author, Checkpoints, Compaction, Folder, Intent, Manifest, Object, Part, SegmentWriter, Shape, Unpublished, inspect,
+    Author, Checkpoints, Compaction, Folder, Intent, Manifest, Object, ObjectStorage, Part, SegmentFile, SegmentWriter,
+    Shape, Unpublished, inspect,
 };
 use downpour_engine::dead_letter::Kind;
 use downpour_engine::sink::Run;
@@ -15,6 +16,7 @@ use downpour_engine::state::{Changes, KeyGroup};
 use downpour_engine::time::Clocks;
 use downpour_engine::{DeadLetter, Result, Sink};
 use fastrand::Rng;
+use object_store::memory::InMemory;
 
 use crate::support::*;
 
@@ -153,7 +155,7 @@ impl Process<'_> {
             self.checkpoints.adopt(compaction.run(None, &|| true)?);
         }
         self.checkpoints.collect_garbage()?;
-        self.compaction = self.compaction.take().or_else(|| self.checkpoints.plan_compaction());
+        self.compaction = self.compaction.take().or_else(|| self.checkpoints.plan_compaction(0));
         Ok(())
     }
 
@@ -270,4 +272,20 @@ fn storage_follows_the_size_of_the_state_and_not_the_age_of_the_job() {
         assert_eq!(world.disk.names("manifests").len(), 1);
     }
     world.check("at the end");
+}
+
+#[test]
+fn large_segments_are_merged_only_once_they_hold_garbage() {
+    let is_merged = |megabytes: &[u64], held_megabytes: u64| {
+        let storage = Arc::new(ObjectStorage::new(Arc::new(InMemory::new()), "memory").unwrap());
+        let mut manifest = inspect(&*storage, &Shape::default(), &Intent::default()).unwrap();
+        for (number, megabytes) in (1..).zip(megabytes) {
+            let name = Object { folder: Folder::State, number, generation: 1, worker: 0, part: 0 }.to_string();
+            manifest.segments.push(SegmentFile { name, bytes: megabytes << 20 });
+        }
+        Checkpoints::claim(storage, manifest).unwrap().plan_compaction(held_megabytes << 20).is_some()
+    };
+    assert!(!is_merged(&[100; 10], 1000));
+    assert!(is_merged(&[100; 10], 500));
+    assert!(is_merged(&[100, 1, 1, 1, 1, 1, 1, 1, 1], 1000), "small ones would otherwise pile up");
 }

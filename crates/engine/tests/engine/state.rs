@@ -7,13 +7,14 @@ use bytes::Bytes;
 use downpour_engine::Memory;
 use downpour_engine::checkpoint::{Author, Folder, Object, SegmentWriter, StoredState};
 use downpour_engine::operator::ThreadId;
+use downpour_engine::state::cold::Shelf;
 use downpour_engine::state::{
     Changes, ColdStore, Grouping, KeyGroup, KeyIndex, Lists, Panes, Rows, Sorted, State, stable_hash,
 };
 use fastrand::Rng;
 
-use crate::support::Disk;
 use crate::support::kinds::{Action, Change, Contents, KINDS, StateKind, Subject};
+use crate::support::{Disk, wait_until};
 
 /// Short keys of bytes that the stored forms use as tags, and keys around the longest that is kept inline.
 fn random_key(random: &mut Rng) -> Vec<u8> {
@@ -406,5 +407,26 @@ fn more_segments_than_can_be_read_at_once_are_merged_in_steps() {
     for whole in [false, true] {
         let on_disk = stored(&segments, Some(&no_memory(&folder).0));
         assert_eq!(merge(&on_disk, whole), merge(&stored(&segments, None), whole));
+    }
+}
+
+#[test]
+fn long_values_that_are_replaced_do_not_fill_the_disk() {
+    const KEYS: usize = 1000;
+    const VALUE_BYTES: usize = 4 << 10;
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(5));
+    let store = no_memory(&folder).1;
+    let (mut shelf, mut rounds) = (Shelf::new(&store), BTreeMap::new());
+    for round in 0..120_u8 {
+        // One key of each round is never replaced, so no file is ever all garbage.
+        let mut keys = Vec::from_iter((0..KEYS as u16).chain([u16::MAX - u16::from(round)]).map(u16::to_be_bytes));
+        keys.retain(|key| key[0] == u8::MAX || random.bool());
+        shelf.put_all(keys.iter(), |key| key, |_, out| out.extend_from_slice(&[round; VALUE_BYTES]));
+        rounds.extend(keys.into_iter().map(|key| (key, round)));
+    }
+    // Of 240 MB that were written.
+    wait_until("the garbage to go", || store.bytes() < 80 << 20);
+    for (key, round) in rounds {
+        assert_eq!(shelf.get(&key, |value| value == [round; VALUE_BYTES]), Some(true));
     }
 }

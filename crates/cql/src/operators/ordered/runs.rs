@@ -11,7 +11,7 @@ use downpour_engine::time::Mark;
 
 use super::record::Arrival;
 use crate::data::read_place_mark;
-use crate::operators::Derived;
+use crate::operators::{Derived, Paused};
 
 /// Rows in the order of their places, from `next` on.
 struct Run {
@@ -96,10 +96,11 @@ impl Runs {
         self.runs.peek().map(|run| run.head.0.time)
     }
 
-    /// Takes the rows up to `mark`, in order.
+    /// Takes the rows up to `mark`, in order, or pauses after `rows_max` of them.
     #[inline]
-    pub fn take(&mut self, mark: Mark, taker: &mut impl Taker) {
+    pub fn take(&mut self, mark: Mark, mut rows_max: usize, taker: &mut impl Taker) -> Result<(), Paused> {
         while let Some(mut run) = self.runs.peek_mut().filter(|run| run.head.0 <= mark) {
+            rows_max = rows_max.checked_sub(1).ok_or(Paused)?;
             let arrival = |row| Arrival::read(run.rows.keys.get(row), run.rows.rows.get(row));
             if run.next.is_multiple_of(BLOCK) {
                 taker.warm((run.next..run.rows.keys.len()).take(BLOCK).map(arrival));
@@ -119,6 +120,7 @@ impl Runs {
         while let Some(pane) = self.saved.first().filter(|&pane| pane < mark.time || mark == Mark::END) {
             self.saved.take(pane);
         }
+        Ok(())
     }
 
     /// Puts the waiting rows where a checkpoint finds them.

@@ -20,6 +20,9 @@ use crate::plan::Purpose;
 
 /// The clock's steps pause after so many batches, which then go on their way.
 const READY_BATCHES_MAX: usize = 16;
+/// Under a memory limit, a row is taken to bring so much state back from the disk, however short it is itself.
+const FETCHED_BYTES: usize = 2 << 10;
+const ROWS_AT_ONCE_MIN: usize = 7;
 
 pub struct Sequencer {
     waiting: Runs,
@@ -129,7 +132,7 @@ impl Sequencer {
     }
 
     /// Returns when more is due.
-    fn step(&mut self, tick: &Tick, has_ended: bool) -> Result<Option<i64>, Paused> {
+    fn step(&mut self, tick: &Tick, has_ended: bool, rows_max: usize) -> Result<Option<i64>, Paused> {
         self.restore()?;
         let (clock, runner) = (self.runner.steps.setting.clock, &mut self.runner);
         if has_ended {
@@ -137,7 +140,7 @@ impl Sequencer {
         }
         if !self.has_finished {
             runner.steps.reached = clock.reached(tick);
-            self.waiting.take(clock.mark(&tick.clocks), runner);
+            self.waiting.take(clock.mark(&tick.clocks), rows_max, runner)?;
             if tick.cut {
                 self.waiting.save();
             }
@@ -160,7 +163,8 @@ impl Operator<Parcel, Batch> for Sequencer {
     }
 
     fn end_epoch(&mut self, tick: &Tick, context: &mut Context<'_, Batch>) {
-        let next = self.step(tick, context.clocks().event == Mark::END);
+        let rows_max = context.room_bytes().map_or(usize::MAX, |room| (room / FETCHED_BYTES).max(ROWS_AT_ONCE_MIN));
+        let next = self.step(tick, context.clocks().event == Mark::END, rows_max);
         self.runner.steps.flush();
         let Steps { setting, ready, .. } = &mut self.runner.steps;
         ready.drain(..).for_each(|batch| setting.tally.send(batch, context));

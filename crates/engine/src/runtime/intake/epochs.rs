@@ -14,6 +14,9 @@ use crate::source::{Stamp, Summary};
 use crate::time::{self, Epoch};
 
 const EPOCH_AGE_MAX: Duration = Duration::from_millis(1);
+/// Less input than this costs less than an epoch does.
+const TRICKLE_BYTES: usize = 32 << 10;
+const TRICKLE_GAP: Duration = Duration::from_micros(200);
 const EPOCHS_IN_FLIGHT_MAX: usize = 64;
 /// How often event time moves while it runs on without input.
 const IDLE_STEP_MS: i64 = 100;
@@ -59,7 +62,8 @@ impl Intake {
         let has_room = inner.in_flight.len() < EPOCHS_IN_FLIGHT_MAX
             && inner.in_flight.iter().sum::<usize>() + inner.open_bytes < inner.shares.in_flight
             && !inner.is_congested()
-            && !inner.peer_congested;
+            && !inner.peer_congested
+            && inner.gathers_until().is_none();
         while has_room && task.is_none() {
             let Some(event) = inner.queue.pop_front() else { break };
             task = inner.admit(event, thread);
@@ -181,6 +185,15 @@ impl Intake {
 }
 
 impl Inner {
+    /// Among several threads, a trickle of input waits a moment for more, and for the epoch before it to end.
+    /// Otherwise they would do little but wake each other, and one would start epochs on the core that another needs.
+    pub(super) fn gathers_until(&self) -> Option<Instant> {
+        let would_start_epoch = self.threads.len() > 1 && self.open_since.is_none() && !self.queue.is_empty();
+        let queued_bytes = || self.partitions.inputs.iter().map(|input| input.queued_bytes).sum::<usize>();
+        let until = self.admitted_at + if self.in_flight.is_empty() { TRICKLE_GAP } else { EPOCH_AGE_MAX };
+        (would_start_epoch && queued_bytes() < TRICKLE_BYTES && Instant::now() < until).then_some(until)
+    }
+
     fn read_wall(&mut self) -> i64 {
         self.wall = self.wall.max(time::now());
         self.wall
@@ -215,7 +228,7 @@ impl Inner {
         };
         self.sealed.push_back(report);
         self.in_flight.push_back(std::mem::take(&mut self.open_bytes));
-        self.open_since = None;
+        self.admitted_at = self.open_since.take().unwrap_or(self.admitted_at);
         // Whoever polls next writes the report.
         std::thread::current().unpark();
     }
@@ -254,6 +267,9 @@ impl Inner {
             .wake_at
             .filter(|_| keeps_timers)
             .map(|wake_at| now + Duration::from_millis(wake_at.abs_diff(wall).min(60_000)));
-        [self.idle_check, self.stop_deadline.filter(|_| !self.closed), wake].into_iter().flatten().min()
+        [self.idle_check, self.stop_deadline.filter(|_| !self.closed), wake, self.gathers_until()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 }

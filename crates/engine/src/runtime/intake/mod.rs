@@ -49,6 +49,8 @@ struct Inner {
     open: Report,
     open_since: Option<Instant>,
     open_bytes: usize,
+    /// When the last sealed epoch that had input began. Others, which queries and peers cause, must not hold input up.
+    admitted_at: Instant,
     /// Epochs that wait for their chunks to be decoded.
     sealed: VecDeque<Report>,
     /// The sources' changes in each reported epoch, until it is known whether the epoch is a cut.
@@ -101,6 +103,7 @@ impl Intake {
             open: Report { active: true, ..Report::default() },
             open_since: None,
             open_bytes: 0,
+            admitted_at: Instant::now(),
             sealed: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             in_flight: VecDeque::new(),

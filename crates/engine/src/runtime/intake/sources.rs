@@ -54,17 +54,20 @@ impl Intake {
     /// source, name and number and the source's count of logged entries; it returns the bytes that now wait for I/O.
     pub fn push(&self, mut pushed: Pushed, log: impl FnOnce(&mut Pushed, (usize, &str, u32), &mut u64) -> usize) {
         pushed.bytes += ITEM_OVERHEAD_BYTES;
-        self.change(|inner| {
-            let Some(partition) = inner.partitions.open.get_mut(&pushed.id).filter(|_| !inner.closed) else { return };
-            partition.pending_bytes += pushed.bytes;
-            (partition.quiet_since, partition.idle) = (None, false);
-            let input = &mut inner.partitions.inputs[partition.source];
-            input.queued_bytes += pushed.bytes;
-            input.chunks += 1;
-            inner.backlog_bytes +=
-                log(&mut pushed, (partition.source, &partition.name, partition.number()), &mut input.logged);
-            inner.enqueue(Event::Chunk(pushed));
-        });
+        let inner = &mut *self.inner.lock();
+        let Some(partition) = inner.partitions.open.get_mut(&pushed.id).filter(|_| !inner.closed) else { return };
+        partition.pending_bytes += pushed.bytes;
+        (partition.quiet_since, partition.idle) = (None, false);
+        let input = &mut inner.partitions.inputs[partition.source];
+        input.queued_bytes += pushed.bytes;
+        input.chunks += 1;
+        inner.backlog_bytes +=
+            log(&mut pushed, (partition.source, &partition.name, partition.number()), &mut input.logged);
+        inner.enqueue(Event::Chunk(pushed));
+        // The first chunk has had the threads set their alarms.
+        if inner.queue.len() == 1 || inner.gathers_until().is_none() {
+            inner.wake_threads();
+        }
     }
 
     pub fn chunks_pushed(&self, source: usize) -> u64 {

@@ -10,7 +10,9 @@ use std::time::Duration;
 use lsm_tree::compaction::filter::Context;
 use lsm_tree::compaction::{CompactionFilter, Factory, ItemAccessor, Leveled, Verdict};
 use lsm_tree::config::{BlockSizePolicy, PinningPolicy};
-use lsm_tree::{AbstractTree, AnyTree, Cache, Config, DescriptorTable, Result, SeqNo, SequenceNumberCounter};
+use lsm_tree::{
+    AbstractTree, AnyTree, Cache, Config, DescriptorTable, KvSeparationOptions, Result, SeqNo, SequenceNumberCounter,
+};
 
 use crate::memory::{Memory, TemporaryFolder};
 
@@ -18,6 +20,9 @@ use crate::memory::{Memory, TemporaryFolder};
 pub const NEWEST: SeqNo = SeqNo::MAX;
 /// A lookup reads, checks and searches one block.
 const BLOCK_BYTES: u32 = 2 << 10;
+/// A value of this size lies in a file of its own kind, which merges leave alone until most of it is garbage.
+const BLOB_BYTES_MIN: u32 = 384;
+const TABLE_BYTES: u64 = 32 << 20;
 const OPEN_FILES_MAX: usize = 128;
 const UNSORTED_BYTES_MAX: u64 = 1 << 20;
 /// Writing waits while a lookup would have to ask more runs than this.
@@ -83,10 +88,12 @@ pub struct Tree {
 impl Tree {
     pub fn open(memory: &Memory, cache_bytes: usize) -> Result<Self> {
         let (folder, numbers, shared) = (memory.temporary_folder()?, SequenceNumberCounter::default(), Arc::default());
+        let blobs = KvSeparationOptions::default().separation_threshold(BLOB_BYTES_MIN).file_target_size(256 << 20);
         // Filters and indexes go through the cache in small parts, so that memory does not grow with the data.
         let lsm = Config::new(folder.path().join("tree"), numbers.clone(), SequenceNumberCounter::default())
             .use_cache(Arc::new(Cache::with_capacity_bytes(cache_bytes as u64)))
             .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_FILES_MAX))))
+            .with_kv_separation(Some(blobs.staleness_threshold(0.5).age_cutoff(1.0)))
             .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
             .filter_block_partitioning_policy(PinningPolicy::all(true))
             .index_block_partitioning_policy(PinningPolicy::all(true))
@@ -141,7 +148,7 @@ impl Tree {
 }
 
 fn merge(lsm: &AnyTree, shared: &Shared, inbox: &Receiver<Option<u64>>) -> Result<()> {
-    let strategy = Arc::new(Leveled::default().with_l0_threshold(8).with_table_target_size(32 << 20));
+    let strategy = Arc::new(Leveled::default().with_l0_threshold(8).with_table_target_size(TABLE_BYTES));
     for dropped in inbox.iter().take_while(|_| !shared.is_closing.load(Ordering::Relaxed)) {
         if let Some(space) = dropped {
             // A file may also hold the keys of neighbours that went earlier.
@@ -152,6 +159,10 @@ fn merge(lsm: &AnyTree, shared: &Shared, inbox: &Receiver<Option<u64>>) -> Resul
         let mut version = None;
         while version.replace(lsm.current_version().id()) != version && !shared.is_closing.load(Ordering::Relaxed) {
             lsm.compact(Arc::clone(&strategy) as _, NEWEST)?;
+        }
+        // A file of values is rewritten only by a merge of all the tables that refer to it.
+        if lsm.stale_blob_bytes() > (lsm.disk_space() / 3 * 2).max(TABLE_BYTES) {
+            lsm.major_compact(TABLE_BYTES, NEWEST)?;
         }
     }
     Ok(())
