@@ -138,10 +138,12 @@ impl Process {
     /// Waits for something that the process must bring about before it ends.
     #[track_caller]
     pub fn until<T>(&mut self, what: &str, mut look: impl FnMut(&Self) -> Option<T>) -> T {
+        let deadline = Instant::now() + PATIENCE;
         wait_for(what, || {
             let status = self.child.try_wait().unwrap();
             let found = look(self);
             assert!(found.is_some() || status.is_none(), "ended with {status:?} before {what}:\n{}", self.stderr());
+            assert!(found.is_some() || Instant::now() < deadline, "gave up waiting for {what}:\n{}", self.stderr());
             found
         })
     }

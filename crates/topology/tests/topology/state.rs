@@ -129,9 +129,10 @@ fn the_end_of_input_does_not_wait_for_the_checkpoint_interval() {
 #[test]
 fn a_spout_at_its_pending_limit_does_not_wait_for_the_checkpoint_interval() {
     let (folder, values) = (tempfile::tempdir().unwrap(), (100..500).map(Value::from).collect());
-    let mut run = run(values, true, 1, durable(folder.path(), 100 * PATIENCE, 1));
-    wait_until("all are acked", || run.verdicts.len() == 400);
-    assert!(run.crew.wait().unwrap().finished);
+    let mut run = run(values, false, 1, durable(folder.path(), 100 * PATIENCE, 1));
+    // The last ones do not reach the limit of 150.
+    wait_until("all but the last are acked", || run.verdicts.len() > 250 && run.crew.stats("tally").acked == 400);
+    run.crew.stop();
     assert_eq!(last_state(folder.path()).len(), 400);
 }
 
