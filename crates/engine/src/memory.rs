@@ -52,14 +52,24 @@ impl Shares {
 }
 
 impl Memory {
+    /// Once memory is short, huge pages cost more than they gain: each keeps 2 MiB resident, however little is used.
+    fn make_folder(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        // SAFETY: this sets a flag of the process, and takes no pointer.
+        unsafe {
+            libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize)
+        };
+        fs::create_dir_all(&self.folder)
+    }
+
     /// A file that goes when it is closed, however that happens.
     pub(crate) fn temporary_file(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder))
+        self.make_folder().and_then(|()| tempfile::tempfile_in(&self.folder))
     }
 
     /// A folder that goes when it is dropped, or else at a later [`Memory::sweep`].
     pub(crate) fn temporary_folder(&self) -> io::Result<TemporaryFolder> {
-        fs::create_dir_all(&self.folder)?;
+        self.make_folder()?;
         let folder = tempfile::Builder::new().prefix(FOLDER_PREFIX).tempdir_in(&self.folder)?;
         // It gets its name only once it is locked, or a sweep could take it for a dead process's.
         let unnamed = folder.path().join("new");
