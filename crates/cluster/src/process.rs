@@ -46,9 +46,11 @@ impl Launch<'_> {
         }
         process.env_remove("DOWNPOUR_TOKEN").env_remove("DOWNPOUR_STORE");
         #[cfg(unix)]
-        // SAFETY: `setsid` is safe between a fork and an exec.
+        // SAFETY: both calls are safe between a fork and an exec.
         unsafe {
             std::os::unix::process::CommandExt::pre_exec(&mut process, || {
+                // The daemon does without them.
+                downpour_engine::allow_huge_pages(true);
                 if libc::setsid() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
             });
         }

@@ -33,7 +33,7 @@ pub use dead_letter::DeadLetter;
 pub use error::{Error, Result};
 pub use graph::{Data, Graph, Guarantee, Routed, Stream};
 pub use job::{Job, JobHandle, Options};
-pub use memory::Memory;
+pub use memory::{Memory, allow_huge_pages};
 pub use operator::{Context, Operator};
 pub use sink::Sink;
 pub use source::Source;

@@ -11,6 +11,17 @@ const RESERVED_BYTES: usize = 64 << 20;
 const FOLDER_PREFIX: &str = "cold-";
 const LOCK: &str = "lock";
 
+/// Linux's huge pages speed up large state, but each keeps 2 MiB resident however little of it is used. This applies
+/// to the whole process and its later children, and is safe between a fork and an exec.
+pub fn allow_huge_pages(is_allowed: bool) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: this sets a flag of the process, and takes no pointer.
+    unsafe {
+        libc::prctl(libc::PR_SET_THP_DISABLE, usize::from(!is_allowed), 0_usize, 0_usize, 0_usize);
+    }
+    let _ = is_allowed;
+}
+
 /// How much memory a worker may use. Keyed state that does not fit goes to disk.
 #[derive(Clone, Debug)]
 pub struct Memory {
@@ -52,13 +63,9 @@ impl Shares {
 }
 
 impl Memory {
-    /// Once memory is short, huge pages cost more than they gain: each keeps 2 MiB resident, however little is used.
     fn make_folder(&self) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
-        // SAFETY: this sets a flag of the process, and takes no pointer.
-        unsafe {
-            libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize)
-        };
+        // Memory has become short.
+        allow_huge_pages(false);
         fs::create_dir_all(&self.folder)
     }
 

@@ -74,6 +74,8 @@ impl Gateway {
         let router = table::router(served.clone(), Hosts { bound: address, given, has_tls: tls.is_some() });
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(1).thread_name("gateway").thread_stack_size(STACK_BYTES);
+        // Idle threads take requests in turn, so with a long wait a few requests a second would keep them all.
+        runtime.thread_keep_alive(Duration::from_millis(100));
         let runtime = runtime.on_thread_start(crate::priority::wake_promptly).enable_all().build()?;
         let handle = runtime.handle().clone();
         serve(&handle, socket, move |stream| converse(stream, tls.clone(), router.clone()))?;

@@ -174,6 +174,8 @@ fn data_folder(given: Option<&Path>, role: &str) -> Result<PathBuf, Failure> {
 }
 
 fn setup(store: Arc<dyn Store>, storage: &Path, data: PathBuf, tls: Option<TlsFiles>) -> Result<Setup, Failure> {
+    // A daemon's many short-lived threads would leave more and more of them resident.
+    downpour_engine::allow_huge_pages(false);
     let open = |url: &str| {
         // Workers wait an outage out. A daemon has somebody to tell.
         let separator = if url.contains('?') { '&' } else { '?' };

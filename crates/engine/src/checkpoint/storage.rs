@@ -84,6 +84,12 @@ impl ObjectStorage {
         Ok(storage)
     }
 
+    /// Outside a runtime the local store works on the calling thread. Inside one it would hand each call to a pool,
+    /// which a steady trickle of calls keeps from ever shrinking.
+    fn wait_for<T>(&self, call: impl Future<Output = T>) -> T {
+        if self.local.is_some() { futures_executor::block_on(call) } else { self.runtime.block_on(call) }
+    }
+
     fn failed(&self, action: &str, name: &str, error: object_store::Error) -> Error {
         let mut cause: &dyn std::error::Error = &error;
         while let Some(deeper) = cause.source() {
@@ -136,7 +142,7 @@ impl Storage for ObjectStorage {
 
     fn create(&self, name: &str, pieces: Vec<Bytes>) -> Result<bool> {
         let payload = PutPayload::from_iter(pieces);
-        match self.runtime.block_on(self.store.put_opts(&name.into(), payload, PutMode::Create.into())) {
+        match self.wait_for(self.store.put_opts(&name.into(), payload, PutMode::Create.into())) {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(self.failed("write", name, error)),
@@ -144,7 +150,7 @@ impl Storage for ObjectStorage {
     }
 
     fn get(&self, name: &str) -> Result<Option<Bytes>> {
-        match self.runtime.block_on(async { self.store.get(&name.into()).await?.bytes().await }) {
+        match self.wait_for(async { self.store.get(&name.into()).await?.bytes().await }) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(self.failed("read", name, error)),
@@ -155,14 +161,13 @@ impl Storage for ObjectStorage {
         let names = async {
             self.store.list(Some(&folder.into())).map_ok(|meta| meta.location.to_string()).try_collect().await
         };
-        let mut names: Vec<String> =
-            self.runtime.block_on(names).map_err(|error| self.failed("list", folder, error))?;
+        let mut names: Vec<String> = self.wait_for(names).map_err(|error| self.failed("list", folder, error))?;
         names.sort_unstable();
         Ok(names)
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        match self.runtime.block_on(self.store.delete(&name.into())) {
+        match self.wait_for(self.store.delete(&name.into())) {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(self.failed("delete", name, error)),
         }

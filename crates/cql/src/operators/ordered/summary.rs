@@ -99,7 +99,7 @@ impl Summary {
         }
         let mut forgotten =
             work.forgotten.iter().filter_map(|(row, key)| Some((*row, self.groups.keys().find(key)?))).peekable();
-        let mut first = 0;
+        let (mut first, mut changed) = (0, Rows::default());
         for step in rows.chunk_by(|&a, &b| batch.entry(a as usize) == batch.entry(b as usize)) {
             while let Some((_, slot)) = forgotten.next_if(|(before, _)| *before <= step[0] as usize) {
                 ops.push(Op::Reset(slot));
@@ -119,7 +119,7 @@ impl Summary {
                         role.reports && std::mem::replace(&mut self.reported_in[slot as usize], self.step) != self.step
                     }
                     Purpose::Emit(_) if role.reports => {
-                        self.changed.slot(self.groups.keys().key(slot));
+                        self.groups.keys().copy_key(slot, &mut changed);
                         false
                     }
                     _ => false,
@@ -134,6 +134,9 @@ impl Summary {
             });
         }
         ops.extend(forgotten.map(|(_, slot)| Op::Reset(slot)));
+        if !changed.is_empty() {
+            self.changed.slots(&changed, 0..changed.len(), &mut Vec::new());
+        }
         (ops, candidates)
     }
 
@@ -188,8 +191,10 @@ impl Summary {
     pub fn emit(&mut self, due: i64, setting: &mut Setting) -> Batch {
         let mut changed: Vec<Slot> = self.changed.keys().slots().collect();
         changed.sort_unstable_by_key(|&slot| self.changed.keys().key(slot));
-        let slots: Vec<Slot> = changed.iter().map(|&slot| self.groups.slot(self.changed.keys().key(slot))).collect();
-        changed.into_iter().for_each(|slot| self.changed.remove(slot));
+        let (mut keys, mut slots) = (Rows::default(), Vec::new());
+        changed.iter().for_each(|&slot| self.changed.keys().copy_key(slot, &mut keys));
+        self.groups.slots(&keys, 0..keys.len(), &mut slots);
+        self.changed.remove_all(&changed);
         let candidates = self.groups().candidates(&slots, due, setting);
         self.free_emptied(slots.into_iter());
         candidates
