@@ -49,7 +49,7 @@ pub fn segment(input: &[u8]) {
             merged.extend(sections.concat());
             Ok(())
         };
-        StoredState::of(&segments[kept..]).unwrap().merge(kept == 0, store).unwrap();
+        StoredState::of(&segments[kept..]).unwrap().merge(kept == 0, || {}, store).unwrap();
         assert_eq!(state(&StoredState::of(&[&segments[..kept], &[merged.into()]].concat()).unwrap()), state(&stored));
     }
 }

@@ -1,5 +1,6 @@
 //! The steps of starting from, taking and cleaning up after a checkpoint.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -255,7 +256,8 @@ pub struct Compaction {
 pub type Compacted = (Range<usize>, Vec<SegmentFile>);
 
 impl Compaction {
-    /// Writes the merged segment. It gives up, with an error, once `is_wanted` says no.
+    /// Writes the merged segment. It gives up, with an error, once `is_wanted` says no. That is called many
+    /// times in each millisecond, so it can also let other threads go first.
     pub fn run(self, memory: Option<&Memory>, is_wanted: &dyn Fn() -> bool) -> Result<Compacted> {
         let storage = &*self.storage;
         // Segments go missing without damage when another process has taken over and merged them itself.
@@ -268,7 +270,13 @@ impl Compaction {
             })?;
         let mut writer = SegmentWriter::new(self.target, Author::Merge, Shares::new(memory, 1).object);
         let add = |sections| if is_wanted() { writer.add(storage, sections) } else { Err(given_up()) };
-        match state.merge(self.first == 0, add) {
+        let records = Cell::new(0_u8);
+        let step = || {
+            if records.replace(records.get().wrapping_add(1)) == 0 {
+                is_wanted();
+            }
+        };
+        match state.merge(self.first == 0, step, add) {
             Ok(()) => Ok((self.first..self.first + self.inputs.len(), writer.finish(storage)?)),
             Err(error) => {
                 writer.abandon(storage);

@@ -109,14 +109,19 @@ impl StoredState {
     }
 
     /// Gives `store` the sections of one segment that can replace them all, a few at a time. With `whole`, nothing is
-    /// older, so removals need not be kept.
-    pub fn merge(&self, whole: bool, mut store: impl FnMut(Vec<Bytes>) -> Result<()>) -> Result<()> {
+    /// older, so removals need not be kept. `step` is called for each record that is read or written.
+    pub fn merge(&self, whole: bool, step: impl Fn(), mut store: impl FnMut(Vec<Bytes>) -> Result<()>) -> Result<()> {
         for (name, outline) in &self.outlines {
             let (mut changes, mut stored) = (Changes::default(), Ok(()));
             for (pane, groups) in outline.drops.iter().filter(|_| !whole) {
                 changes.drop_pane(*pane, groups.clone());
             }
-            self.newest(name, &|_| true, &mut |pane, group, key, value| {
+            let is_wanted = |_: &Entry<'_>| {
+                step();
+                true
+            };
+            self.newest(name, &is_wanted, &mut |pane, group, key, value| {
+                step();
                 match value {
                     Some(value) => changes.put(pane, group, key, value),
                     None if whole => {}

@@ -391,7 +391,14 @@ impl Checkpointer {
             && let Some(compaction) = checkpoints.plan_compaction(held_bytes)
         {
             self.compactor = self.worker.spawn("compactor", |worker| {
-                match compaction.run(worker.memory.as_ref(), &|| !worker.is_exiting()) {
+                let is_wanted = || {
+                    // Input would otherwise wait a whole turn behind this. A busy job must not starve it, though.
+                    if worker.is_relaxed.load(Ordering::Relaxed) {
+                        std::thread::yield_now();
+                    }
+                    !worker.is_exiting()
+                };
+                match compaction.run(worker.memory.as_ref(), &is_wanted) {
                     Ok(compacted) => _ = worker.checkpointer.send(Message::Compacted(compacted)),
                     Err(error) if !worker.is_exiting() => return Err(error),
                     Err(_) => {}

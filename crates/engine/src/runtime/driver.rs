@@ -133,6 +133,9 @@ impl Driver {
                 quiet = if self.local.busy.take() { 0 } else { quiet + 1 };
             }
             let (task, now) = (worker.intake.take(self.index), Instant::now());
+            if self.index == 0 {
+                worker.is_relaxed.store(self.local.pace.is_relaxed(), Ordering::Relaxed);
+            }
             if let Some(task) = task {
                 self.local.pace.waited(now, now);
                 self.decode(task)?;

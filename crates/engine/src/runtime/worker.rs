@@ -97,6 +97,8 @@ pub struct Worker {
     next_read: AtomicU64,
     /// Whether anything has happened since the last checkpoint.
     pub dirty: AtomicBool,
+    /// Whether its first thread has time to spare.
+    pub is_relaxed: AtomicBool,
     /// Each is disconnected once its call has been dropped.
     pub calls: Mutex<Vec<std::sync::mpsc::Receiver<()>>>,
 }
@@ -121,6 +123,7 @@ impl Worker {
             exiting: AtomicBool::new(false),
             next_read: AtomicU64::new(0),
             dirty: AtomicBool::new(false),
+            is_relaxed: AtomicBool::new(false),
             calls: Mutex::default(),
         }
     }

@@ -64,7 +64,7 @@ fn merge(stored: &StoredState, whole: bool) -> Bytes {
         pieces.extend(sections);
         Ok(())
     };
-    stored.merge(whole, add).unwrap();
+    stored.merge(whole, || {}, add).unwrap();
     pieces.concat().into()
 }
 
