@@ -58,7 +58,8 @@ impl Served {
         Ok(match &self.backend.jobs {
             Jobs::Local(local) => Workers::Local(&local.named(job)?.job, self),
             Jobs::Cluster(cluster) => {
-                Workers::Remote { cluster, job: job.into(), endpoints: cluster.endpoints(job, false)? }
+                // Those of a moment ago may be too few, or belong to an earlier job of this name.
+                Workers::Remote { cluster, job: job.into(), endpoints: cluster.endpoints(job, true)? }
             }
         })
     }

@@ -83,6 +83,19 @@ fn a_job_keeps_its_state_through_rebalances_upgrades_and_a_rollback() {
 }
 
 #[test]
+fn a_status_comes_from_the_workers_that_a_name_has_now() {
+    let cluster = Cluster::server("");
+    let _tally = Tally::new(&cluster);
+    for workers in [1, 2, 1] {
+        cluster.submit("tally", &script("sums", ""), json!({"workers": workers}));
+        cluster.running("tally");
+        let (code, status) = cluster.get("/api/jobs/tally/status");
+        assert_eq!((code, &status["workers"]), (200, &json!(Vec::from_iter(0..workers))), "{status}");
+        kill(&cluster, "tally");
+    }
+}
+
+#[test]
 fn a_job_is_paused_killed_resumed_and_started_from_a_savepoint() {
     let cluster = Cluster::server("--slots 1");
     let tally = Tally::new(&cluster);
