@@ -1,6 +1,7 @@
 //! Gathers a worker's share of each checkpoint and stores it. On the first worker it also decides when to take one,
 //! and commits it.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +29,8 @@ use crate::time::{Clocks, Tick};
 
 /// Dead letters are written out when this many bytes wait, without waiting for their checkpoint.
 const DEAD_LETTER_BYTES_MAX: usize = 4 << 20;
+/// In a job with time to spare, a merge leaves its core for a moment after working for this long.
+const MERGE_TURN: Duration = Duration::from_micros(120);
 
 /// See [`crate::source::Feed::on_checkpoint`].
 pub type Listener = Box<dyn FnMut(BTreeMap<String, Position>, bool) + Send>;
@@ -391,10 +394,12 @@ impl Checkpointer {
             && let Some(compaction) = checkpoints.plan_compaction(held_bytes)
         {
             self.compactor = self.worker.spawn("compactor", |worker| {
+                let rested_at = Cell::new(Instant::now());
                 let is_wanted = || {
                     // Input would otherwise wait a whole turn behind this. A busy job must not starve it, though.
-                    if worker.is_relaxed.load(Ordering::Relaxed) {
-                        std::thread::yield_now();
+                    if worker.is_relaxed.load(Ordering::Relaxed) && rested_at.get().elapsed() > MERGE_TURN {
+                        std::thread::sleep(MERGE_TURN / 4);
+                        rested_at.set(Instant::now());
                     }
                     !worker.is_exiting()
                 };

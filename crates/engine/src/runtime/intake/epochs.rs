@@ -1,7 +1,6 @@
 //! What the Timely threads call: they take chunks, which fills and seals epochs, and report on those.
 
 use std::collections::BTreeMap;
-use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use super::{Admitted, Inner, Intake};
@@ -16,7 +15,7 @@ use crate::time::{self, Epoch};
 const EPOCH_AGE_MAX: Duration = Duration::from_millis(1);
 /// Less input than this costs less than an epoch does.
 const TRICKLE_BYTES: usize = 32 << 10;
-const TRICKLE_GAP: Duration = Duration::from_micros(200);
+const TRICKLE_GAP: Duration = Duration::from_micros(100);
 const EPOCHS_IN_FLIGHT_MAX: usize = 64;
 /// How often event time moves while it runs on without input.
 const IDLE_STEP_MS: i64 = 100;
@@ -47,17 +46,17 @@ pub struct News {
 impl Intake {
     /// Whether too much waits that will go without the end of an epoch.
     pub fn is_output_behind(&self) -> bool {
-        let inner = self.inner.lock();
+        let inner = self.lock();
         inner.backlog_bytes.saturating_sub(inner.held_bytes) > inner.shares.backlog
     }
 
     pub fn register(&self, thread: usize) {
-        self.inner.lock().threads[thread] = Some(std::thread::current());
+        self.lock().threads[thread] = Some(std::thread::current());
     }
 
     /// Takes the next chunk, unless there is none or too much is in flight.
     pub fn take(&self, thread: usize) -> Option<Task> {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         let mut task = None;
         let has_room = inner.in_flight.len() < EPOCHS_IN_FLIGHT_MAX
             && inner.in_flight.iter().sum::<usize>() + inner.open_bytes < inner.shares.in_flight
@@ -80,7 +79,7 @@ impl Intake {
 
     /// Records what a task's chunk held.
     pub fn decoded(&self, serial: u64, summary: Summary) {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         inner.admitted[(serial - inner.settled) as usize].summary = Some(summary);
         let mut blocked = Vec::new();
         for (serial, admitted) in
@@ -95,13 +94,13 @@ impl Intake {
             let ticket = serial * self.worker.count as u64 + self.worker.index as u64;
             admitted.watermark = Some(watermark);
             inner.stamps[admitted.thread].push((serial, Stamp { wall: admitted.wall, ticket, ..stamp }));
-            inner.threads[admitted.thread].iter().for_each(Thread::unpark);
+            inner.wakes.add(&inner.threads[admitted.thread]);
         }
     }
 
     /// Does what is due, and collects a thread's news. `wake_at` is the earliest wish of the thread's operators.
     pub fn poll(&self, thread: usize, wake_at: Option<i64>) -> Result<News> {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         inner.wake_at = inner.wake_at.into_iter().chain(wake_at).min();
         let mut news = News { deadline: inner.keep_time(), ..News::default() };
         Self::settle(&mut inner, &mut news)?;
@@ -148,13 +147,13 @@ impl Intake {
 
     /// Notes that another worker has reported on `epoch`, which cannot end until this one has too.
     pub fn peer_reported(&self, epoch: Epoch) {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         inner.peer_epoch = inner.peer_epoch.max(epoch + 1);
     }
 
     /// Takes in the next step of the timeline, and returns what this worker's sources did in its epoch.
     pub fn confirm(&self, step: &Step) -> BTreeMap<usize, SourceChanges> {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         if std::mem::replace(&mut inner.peer_congested, step.congested) && !step.congested {
             inner.wake_threads();
         }
@@ -176,7 +175,7 @@ impl Intake {
 
     /// Notes that the oldest epoch in flight has passed through the whole graph.
     pub fn complete(&self) {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         inner.in_flight.pop_front();
         if !inner.queue.is_empty() {
             inner.wake_threads();
@@ -189,9 +188,12 @@ impl Inner {
     /// Otherwise they would do little but wake each other, and one would start epochs on the core that another needs.
     pub(super) fn gathers_until(&self) -> Option<Instant> {
         let would_start_epoch = self.threads.len() > 1 && self.open_since.is_none() && !self.queue.is_empty();
-        let queued_bytes = || self.partitions.inputs.iter().map(|input| input.queued_bytes).sum::<usize>();
         let until = self.admitted_at + if self.in_flight.is_empty() { TRICKLE_GAP } else { EPOCH_AGE_MAX };
-        (would_start_epoch && queued_bytes() < TRICKLE_BYTES && Instant::now() < until).then_some(until)
+        (would_start_epoch && self.queued_bytes() < TRICKLE_BYTES && Instant::now() < until).then_some(until)
+    }
+
+    fn queued_bytes(&self) -> usize {
+        self.partitions.inputs.iter().map(|input| input.queued_bytes).sum()
     }
 
     fn read_wall(&mut self) -> i64 {

@@ -2,6 +2,7 @@
 //! flight, since Timely's own channels are unbounded.
 
 mod epochs;
+mod locked;
 mod sources;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 pub use self::epochs::Task;
+use self::locked::Wakes;
 use super::erased::Chunk;
 use super::partitions::{Event, Partitions, Pushed};
 use super::timeline::{Read, Report};
@@ -78,6 +80,7 @@ struct Inner {
     /// Whether the last checkpoint has been cut, after which the clocks stand still.
     over: bool,
     threads: Vec<Option<Thread>>,
+    wakes: Wakes,
 }
 
 pub struct Intake {
@@ -123,13 +126,14 @@ impl Intake {
             loaded: false,
             over: false,
             threads: vec![None; threads],
+            wakes: Wakes::default(),
         };
         Self { inner: Mutex::new(inner), room: Condvar::new(), lifecycle: Condvar::new(), worker }
     }
 
     /// Changes something that the threads must then look at.
     fn change<T>(&self, change: impl FnOnce(&mut Inner) -> T) -> T {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         let result = change(&mut inner);
         inner.wake_threads();
         result
@@ -140,7 +144,7 @@ impl Intake {
     }
 
     pub fn with_partitions<T>(&self, look: impl FnOnce(&mut Partitions) -> T) -> T {
-        look(&mut self.inner.lock().partitions)
+        look(&mut self.lock().partitions)
     }
 
     /// Queues a chunk in a partition of its own, which its source and checkpoints never hear of, as the log entry
@@ -160,7 +164,7 @@ impl Intake {
 
     /// Replayed partitions are no sign that the senders are back, so the source still gives them time to connect.
     pub fn replayed(&self, source: usize) {
-        self.inner.lock().partitions.inputs[source].had_partitions = false;
+        self.lock().partitions.inputs[source].had_partitions = false;
     }
 
     pub fn source_returned(&self, source: usize) {
@@ -183,14 +187,14 @@ impl Intake {
 
     /// Gives stopping sources their time to let go of ports and files. One that is stuck in a read is left behind.
     pub fn wait_for_sources(&self) {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         if let Some(deadline) = inner.stop_deadline {
-            self.lifecycle.wait_while_until(&mut inner, |inner| inner.sources_running > 0, deadline);
+            self.lifecycle.wait_while_until(&mut inner.guard, |inner| inner.sources_running > 0, deadline);
         }
     }
 
     pub fn is_loading(&self) -> bool {
-        self.inner.lock().partitions.loading
+        self.lock().partitions.loading
     }
 
     /// Returns the epoch at whose end it is asked for.
@@ -203,17 +207,17 @@ impl Intake {
 
     /// Has no partition be wanted, or lifts that.
     pub fn halt(&self, is_halted: bool) {
-        self.inner.lock().partitions.is_halted = is_halted;
+        self.lock().partitions.is_halted = is_halted;
         self.room.notify_all();
     }
 
     pub fn ignore_halt(&self, source: usize) {
-        self.inner.lock().partitions.inputs[source].ignores_halt = true;
+        self.lock().partitions.inputs[source].ignores_halt = true;
         self.room.notify_all();
     }
 
     pub fn is_halted(&self) -> bool {
-        self.inner.lock().partitions.is_halted
+        self.lock().partitions.is_halted
     }
 
     /// Has the next checkpoint taken when it is due, though no input has come.
@@ -226,11 +230,11 @@ impl Intake {
     }
 
     pub fn add_backlog(&self, bytes: usize) {
-        self.inner.lock().backlog_bytes += bytes;
+        self.lock().backlog_bytes += bytes;
     }
 
     pub fn remove_backlog(&self, bytes: usize) {
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         let was_congested = inner.is_congested();
         inner.backlog_bytes -= bytes;
         if was_congested && !inner.is_congested() {
@@ -240,18 +244,18 @@ impl Intake {
 
     /// Notes that some of the backlog now waits for a checkpoint.
     pub fn hold_backlog(&self, bytes: usize) {
-        self.inner.lock().held_bytes += bytes;
+        self.lock().held_bytes += bytes;
     }
 
     pub fn release_backlog(&self, bytes: usize) {
-        self.inner.lock().held_bytes -= bytes;
+        self.lock().held_bytes -= bytes;
         self.remove_backlog(bytes);
     }
 }
 
 impl Inner {
-    fn wake_threads(&self) {
-        self.threads.iter().flatten().for_each(Thread::unpark);
+    fn wake_threads(&mut self) {
+        self.wakes.add(self.threads.iter().flatten());
     }
 
     fn is_congested(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::source::PartitionState;
 
 impl Intake {
     pub fn restored(&self, source: usize) -> BTreeMap<String, PartitionState> {
-        self.inner.lock().partitions.inputs[source].restored.partitions.clone()
+        self.lock().partitions.inputs[source].restored.partitions.clone()
     }
 
     pub fn open_partition(&self, source: usize, name: &str, number: u32) -> PartitionId {
@@ -40,10 +40,10 @@ impl Intake {
 
     pub fn wait_for(&self, ids: &[PartitionId], timeout: Duration) -> Option<usize> {
         let deadline = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
-        let mut inner = self.inner.lock();
+        let mut inner = self.lock();
         while inner.stop_deadline.is_none() {
             let wanted = inner.partitions.most_wanted(ids);
-            if wanted.is_some() || self.room.wait_until(&mut inner, deadline).timed_out() {
+            if wanted.is_some() || self.room.wait_until(&mut inner.guard, deadline).timed_out() {
                 return wanted;
             }
         }
@@ -54,7 +54,7 @@ impl Intake {
     /// source, name and number and the source's count of logged entries; it returns the bytes that now wait for I/O.
     pub fn push(&self, mut pushed: Pushed, log: impl FnOnce(&mut Pushed, (usize, &str, u32), &mut u64) -> usize) {
         pushed.bytes += ITEM_OVERHEAD_BYTES;
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         let Some(partition) = inner.partitions.open.get_mut(&pushed.id).filter(|_| !inner.closed) else { return };
         partition.pending_bytes += pushed.bytes;
         (partition.quiet_since, partition.idle) = (None, false);
@@ -71,16 +71,16 @@ impl Intake {
     }
 
     pub fn chunks_pushed(&self, source: usize) -> u64 {
-        self.inner.lock().partitions.inputs[source].chunks
+        self.lock().partitions.inputs[source].chunks
     }
 
     pub fn limit_chunks(&self, source: usize, total: u64) {
-        self.inner.lock().partitions.inputs[source].chunks_max = total;
+        self.lock().partitions.inputs[source].chunks_max = total;
         self.room.notify_all();
     }
 
     pub fn caught_up(&self, id: PartitionId) {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         let Some(partition) = inner.partitions.open.get_mut(&id) else { return };
         partition.reached_end = true;
         if let Some(event_time) = inner.partitions.inputs[partition.source].event_time
@@ -111,17 +111,17 @@ impl Intake {
     }
 
     pub fn sleep(&self, duration: Duration) -> bool {
-        let mut inner = self.inner.lock();
-        self.lifecycle.wait_while_for(&mut inner, |inner| inner.stop_deadline.is_none(), duration);
+        let mut inner = self.lock();
+        self.lifecycle.wait_while_for(&mut inner.guard, |inner| inner.stop_deadline.is_none(), duration);
         inner.stop_deadline.is_none()
     }
 
     pub fn allow_for_stop(&self, time: Duration) {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.lock();
         inner.stop_grace = inner.stop_grace.max(time);
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.inner.lock().stop_deadline.is_some()
+        self.lock().stop_deadline.is_some()
     }
 }
