@@ -11,6 +11,7 @@ mod fold;
 mod foreign;
 mod sum;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -329,9 +330,14 @@ impl Values for Accumulators {
         self.others.iter_mut().for_each(|(other, _)| other.load_growth(slot, &mut saved));
     }
 
-    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
         out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
-        self.others.iter_mut().for_each(|(other, _)| other.put_away(slot, out));
+        let fields = self.others.iter_mut().map(|(other, _)| {
+            let start = out.len();
+            other.put_away(slot, out);
+            start..out.len()
+        });
+        fields.max_by_key(Range::len).unwrap_or_default()
     }
 
     fn bring_back(&mut self, slot: Slot, mut bytes: &[u8]) {

@@ -44,7 +44,7 @@ impl Sorted {
     /// Brings a key into memory, if it is on disk.
     pub fn fetch(&mut self, key: &[u8]) {
         let shelf = self.shelf.as_ref().filter(|_| !self.entries.contains_key(key));
-        if let Some(value) = shelf.and_then(|shelf| shelf.get(key, <[u8]>::to_vec)) {
+        if let Some(value) = shelf.and_then(|shelf| shelf.get(key)) {
             self.load(Entry { pane: 0, group: self.grouping.group(key), key, value: &value });
         }
     }

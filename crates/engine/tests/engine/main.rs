@@ -7,6 +7,7 @@ mod faults;
 mod flow;
 mod format;
 mod jobs;
+mod patches;
 mod protocol;
 mod recovery;
 mod state;

@@ -427,6 +427,6 @@ fn long_values_that_are_replaced_do_not_fill_the_disk() {
     // Of 240 MB that were written.
     wait_until("the garbage to go", || store.bytes() < 80 << 20);
     for (key, round) in rounds {
-        assert_eq!(shelf.get(&key, |value| value == [round; VALUE_BYTES]), Some(true));
+        assert_eq!(shelf.get(&key).as_deref(), Some(&[round; VALUE_BYTES][..]));
     }
 }

@@ -38,7 +38,8 @@ pub struct Cold<K, V> {
 impl<K: Eq + Hash, V> Cold<K, V> {
     fn bucket(&self, hash: u64) -> &[(K, V)] {
         let Some(shelf) = self.shelf.as_ref().filter(|_| !self.taken.contains(&hash)) else { return &[] };
-        let read = || self.read.insert(hash, shelf.get(&hash.to_be_bytes(), self.decode).unwrap_or_default());
+        let read =
+            || self.read.insert(hash, shelf.get(&hash.to_be_bytes()).as_deref().map(self.decode).unwrap_or_default());
         self.read.get(&hash).unwrap_or_else(read)
     }
 
@@ -53,7 +54,9 @@ impl<K: Eq + Hash, V> Cold<K, V> {
         let hash = self.hasher.hash_one(key);
         if self.taken.insert(hash) {
             let read = self.read.as_mut().remove(&hash);
-            entries.extend(read.or_else(|| shelf.get(&hash.to_be_bytes(), self.decode)).into_iter().flatten());
+            entries.extend(
+                read.or_else(|| shelf.get(&hash.to_be_bytes()).as_deref().map(self.decode)).into_iter().flatten(),
+            );
         }
     }
 

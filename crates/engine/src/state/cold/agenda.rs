@@ -59,13 +59,12 @@ impl Agenda {
 
     fn read_chunk(&mut self) -> Option<()> {
         let (shelf, name) = (self.shelf.as_mut()?, self.chunks.pop()?.0.1.to_be_bytes());
-        shelf.get(&name, |mut chunk| {
-            while let Some((time, mut rest)) = chunk.split_first_chunk() {
-                let key = take_bytes(&mut rest).expect("a key follows its time");
-                self.read.push(Reverse((i64::from_le_bytes(*time), key.into())));
-                chunk = rest;
-            }
-        });
+        let mut chunk = &*shelf.get(&name)?;
+        while let Some((time, mut rest)) = chunk.split_first_chunk() {
+            let key = take_bytes(&mut rest).expect("a key follows its time");
+            self.read.push(Reverse((i64::from_le_bytes(*time), key.into())));
+            chunk = rest;
+        }
         shelf.remove(&name);
         Some(())
     }

@@ -4,13 +4,15 @@
 //! the tree again from the checkpoint. A failure to read or write fails the job.
 
 mod agenda;
+mod readers;
 mod shelf;
 mod tree;
 
 use std::sync::{Arc, OnceLock};
 
 pub use agenda::Agenda;
-pub use shelf::{Bookmark, Shelf};
+pub use readers::read_all;
+pub use shelf::{Bookmark, Shelf, Value};
 use tree::Tree;
 
 use crate::memory::Memory;

@@ -1,9 +1,9 @@
 //! One piece of state's keys in a [`ColdStore`].
 
-use std::ops::{Bound, ControlFlow};
+use std::ops::{Bound, ControlFlow, Deref};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use lsm_tree::{AbstractTree, Guard};
+use lsm_tree::{AbstractTree, Guard, UserValue};
 use smallvec::SmallVec;
 
 use super::ColdStore;
@@ -31,6 +31,20 @@ pub struct Shelf {
 #[derive(Default)]
 pub struct Bookmark(Option<Vec<u8>>);
 
+/// What a [`Shelf`] has for a key.
+pub struct Value {
+    stored: UserValue,
+    start: usize,
+}
+
+impl Deref for Value {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.stored[self.start..]
+    }
+}
+
 type Stored = SmallVec<[u8; 128]>;
 
 impl Shelf {
@@ -57,13 +71,13 @@ impl Shelf {
     }
 
     /// Reads a key's value, if it has one.
-    pub fn get<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    pub fn get(&self, key: &[u8]) -> Option<Value> {
         let stored = self.stored(key);
         let value = self.store.check(self.store.tree().lsm.get(&stored, NEWEST))?;
         if value.len() >= BULKY_BYTES {
             self.bulky_bytes.fetch_add(value.len(), Relaxed);
         }
-        Some(read(Self::entry(&stored, &value).1))
+        Some(Value { start: value.len() - Self::entry(&stored, &value).1.len(), stored: value })
     }
 
     /// Removes a key.
@@ -99,8 +113,12 @@ impl Shelf {
         self.bulky_bytes.store(0, Relaxed);
     }
 
-    /// In the tree's order. Most comparisons are settled by the first bytes in which keys differ, which spares loads.
-    fn sorted<'k, E: Copy>(&self, entries: impl Iterator<Item = E>, key_of: impl Fn(E) -> &'k [u8]) -> Vec<(u64, E)> {
+    /// In the tree's order, each with a number of no further use. Most comparisons are settled by the first bytes in which keys differ, which spares loads.
+    pub fn sorted<'k, E: Copy>(
+        &self,
+        entries: impl Iterator<Item = E>,
+        key_of: impl Fn(E) -> &'k [u8],
+    ) -> Vec<(u64, E)> {
         let mut entries: Vec<(u64, E)> = entries.map(|entry| (0, entry)).collect();
         let shared = |a: &'k [u8], b: &'k [u8]| &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()];
         let common = entries.iter().map(|&(_, entry)| key_of(entry)).reduce(shared).map_or(0, <[u8]>::len);

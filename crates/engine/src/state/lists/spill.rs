@@ -54,14 +54,14 @@ impl Lists {
     #[cold]
     fn bring_back(&mut self, key: &[u8]) {
         let Some(mut cold) = self.cold.take() else { return };
-        cold.shelf.get(key, |value| {
-            for (number, serial, row) in rows(value) {
+        if let Some(value) = cold.shelf.get(key) {
+            for (number, serial, row) in rows(&value) {
                 self.append(key, &[row], number);
                 let generation = &mut self.generations[number as usize];
                 generation.serials.push(serial);
                 (generation.live, generation.shelved) = (generation.live - 1, generation.shelved - 1);
             }
-        });
+        }
         cold.fetched.extend(self.index.find(key));
         self.cold = Some(cold);
     }

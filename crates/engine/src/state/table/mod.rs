@@ -1,6 +1,7 @@
 //! A value for each key.
 
 mod panes;
+mod shelves;
 mod spill;
 mod values;
 
@@ -20,6 +21,8 @@ const SAVED: u8 = 2;
 /// The disk has a copy of the key, and does not have its present value. A slot in use has one of these or both.
 const SHELVED: u8 = 4;
 const UNSHELVED: u8 = 8;
+/// The copy on disk has a [patch](shelves).
+const PATCHED: u8 = 16;
 
 /// An early save takes a few microseconds, and a cut that finds no more than this is as quick.
 const EARLY_SLOTS: usize = 128;
@@ -125,8 +128,8 @@ impl<V: Values> Table<V> {
                 self.removed.end_row();
             }
         }
-        if let Some(cold) = self.cold.as_mut().filter(|_| self.flags[slot as usize] & SHELVED != 0) {
-            cold.shelf.remove(self.index.key(slot));
+        if let Some(cold) = &mut self.cold {
+            cold.remove(self.index.key(slot), self.flags[slot as usize]);
         }
         self.free(slot);
     }

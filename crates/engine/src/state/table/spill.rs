@@ -3,16 +3,37 @@
 //! All keys go there at once, and each comes back when it is next used. So slots stay dense, the memory is really
 //! freed, and the disk gets long sorted runs. The copy on disk of a key that is in memory is never read.
 
-use super::{CHANGED, SAVED, SHELVED, Table, UNSHELVED, Values};
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::shelves::{Digest, Shelves};
+use super::{CHANGED, PATCHED, SAVED, SHELVED, Table, UNSHELVED, Values};
 use crate::operator::ThreadId;
-use crate::state::cold::{Bookmark, ColdStore, Shelf};
-use crate::state::{Changes, Entry, Slot, State};
+use crate::state::cold::{Bookmark, ColdStore, Shelf, read_all};
+use crate::state::{Changes, Entry, Rows, Slot, State};
+
+/// The values of so many keys are read before any is taken in.
+const READ_KEYS: usize = 2048;
 
 pub struct Cold<V> {
-    pub shelf: Shelf,
+    shelves: Shelves,
     /// How many keys are only there.
     keys: usize,
+    /// For each value that came back with a bulk.
+    bulks: HashMap<Slot, Digest>,
     page: Table<V>,
+}
+
+impl<V> Cold<V> {
+    /// Removes what a key's flags say that the disk has.
+    pub fn remove(&mut self, key: &[u8], flags: u8) {
+        for (flag, shelf) in [(SHELVED, &mut self.shelves.whole), (PATCHED, &mut self.shelves.patches)] {
+            if flags & flag != 0 {
+                shelf.remove(key);
+            }
+        }
+    }
 }
 
 /// How far [`Table::next_page`] has come.
@@ -57,37 +78,59 @@ impl<V: Values> Table<V> {
         }
     }
 
-    /// Brings a key from the disk, if it is there, into its slot. It may have been given one that is still unused.
-    pub(super) fn bring_back(&mut self, key: &[u8]) -> Option<Slot> {
-        let mut cold = self.cold.take()?;
-        let slot = cold.shelf.get(key, |value| self.take_in(key, value));
-        cold.keys -= usize::from(slot.is_some());
-        self.cold = Some(cold);
-        slot
+    #[cold]
+    fn bring_back(&mut self, key: &[u8]) -> Option<Slot> {
+        let (whole, patch) = self.cold.as_ref()?.shelves.get(key)?;
+        let slot = self.index.intern(key);
+        self.fit();
+        self.take_in(slot, &whole, patch.as_deref());
+        Some(slot)
     }
 
     /// Fills those of some slots that are new with what the disk has for their keys.
     #[cold]
     pub(super) fn fill(&mut self, slots: &[Slot]) {
-        let mut key = Vec::new();
-        for &slot in slots {
-            if self.flags[slot as usize] & (SHELVED | UNSHELVED) == 0 {
-                key.clear();
-                key.extend_from_slice(self.index.key(slot));
-                self.bring_back(&key);
-                self.flags[slot as usize] |= UNSHELVED;
+        let Some(cold) = &self.cold else { return };
+        let is_new = |&slot: &Slot| {
+            let flags = &mut self.flags[slot as usize];
+            let is_new = *flags & (SHELVED | UNSHELVED) == 0;
+            *flags |= if is_new { UNSHELVED } else { 0 };
+            is_new
+        };
+        // In the disk's order, neighbours share the blocks of filters and indexes.
+        let new = cold.shelves.whole.sorted(slots.iter().copied().filter(is_new), |slot| self.index.key(slot));
+        for new in new.chunks(READ_KEYS) {
+            let (Some(Cold { shelves, .. }), index) = (self.cold.as_deref(), &self.index) else { return };
+            let found = read_all(new, |&(_, slot)| shelves.get(index.key(slot)));
+            for (slot, (whole, patch)) in new.iter().zip(found).filter_map(|(new, found)| Some((new.1, found?))) {
+                self.take_in(slot, &whole, patch.as_deref());
             }
         }
     }
 
-    fn take_in(&mut self, key: &[u8], value: &[u8]) -> Slot {
-        let slot = self.index.intern(key);
-        self.fit();
+    /// Gives an unused slot its key's value from the disk.
+    fn take_in(&mut self, slot: Slot, whole: &[u8], patch: Option<&[u8]>) {
+        let Some(cold) = &mut self.cold else { return };
+        let (value, digest) = cold.shelves.open(whole, patch);
+        cold.keys -= 1;
+        cold.bulks.extend(digest.map(|digest| (slot, digest)));
+        self.flags[slot as usize] |= if patch.is_some() { PATCHED } else { 0 };
+        self.read_value(slot, &value);
+    }
+
+    fn read_value(&mut self, slot: Slot, value: &[u8]) {
         let (header, value) = postcard::take_from_bytes::<u64>(value).expect("a value follows its header");
         self.flags[slot as usize] |= SHELVED | if header & 1 == 1 { SAVED } else { 0 };
         self.pieces.extend((header > 1).then_some((slot, (header >> 1) as u32)));
         self.values.bring_back(slot, value);
-        slot
+    }
+
+    /// Returns where the longest field is.
+    fn write_value(&self, values: &mut V, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
+        let pieces = u64::from(self.pieces.get(&slot).copied().unwrap_or(0));
+        let header = pieces << 1 | u64::from(self.flags[slot as usize] & SAVED != 0);
+        postcard::to_io(&header, &mut *out).expect("a number serializes");
+        values.put_away(slot, out)
     }
 
     /// The keys a part at a time, each in a table to read: first this one, then those of pages from the disk, and at
@@ -97,11 +140,13 @@ impl<V: Values> Table<V> {
             self.reading = Reading::After(Bookmark::default());
             return Some(self);
         };
-        let has_page = self.cold.as_deref_mut().is_some_and(|Cold { shelf, page, .. }| {
+        let has_page = self.cold.as_deref_mut().is_some_and(|Cold { shelves, page, .. }| {
             page.clear();
-            shelf.read_page(bookmark, |key, value| {
+            shelves.whole.read_page(bookmark, |key, whole| {
                 if self.index.find(key).is_none() {
-                    page.take_in(key, value);
+                    let slot = page.index.intern(key);
+                    page.fit();
+                    page.read_value(slot, &shelves.open(whole, shelves.patch(key, whole).as_deref()).0);
                 }
             })
         });
@@ -113,7 +158,7 @@ impl<V: Values> Table<V> {
 
     /// What [`Table::put_on_shelf`] and the save before it would free.
     pub(super) fn freeable_bytes(&self) -> usize {
-        let shelf = self.cold.as_ref().map(|cold| &cold.shelf);
+        let shelf = self.cold.as_ref().map(|cold| &cold.shelves.whole);
         match self.reading {
             _ if !self.may_spill => 0,
             Reading::NotBegun if Shelf::suits(shelf, self.bytes(), self.index.slot_count()) => self.bytes(),
@@ -126,19 +171,37 @@ impl<V: Values> Table<V> {
             return;
         }
         let blank = || Table::new(self.values.blank(), self.grouping.clone());
-        let mut cold =
-            self.cold.take().unwrap_or_else(|| Box::new(Cold { shelf: Shelf::new(store), keys: 0, page: blank() }));
-        let fresh = blank().spillable();
-        let Self { index, mut values, flags, pieces, .. } = std::mem::replace(self, fresh);
-        let write = |slot: Slot, out: &mut Vec<u8>| {
-            let pieces = u64::from(pieces.get(&slot).copied().unwrap_or(0));
-            let header = pieces << 1 | u64::from(flags[slot as usize] & SAVED != 0);
-            postcard::to_io(&header, &mut *out).expect("a number serializes");
-            values.put_away(slot, out);
+        let (fresh, page) = (blank().spillable(), blank());
+        let mut full = std::mem::replace(self, fresh);
+        let mut values = std::mem::replace(&mut full.values, self.values.blank());
+        let mut cold = full.cold.take().unwrap_or_else(|| {
+            Box::new(Cold { shelves: Shelves::new(store), keys: 0, bulks: HashMap::default(), page })
+        });
+        let bulks = std::mem::take(&mut cold.bulks);
+        let (mut whole, mut patched, mut patches, mut value) = (Vec::new(), Vec::new(), Rows::default(), Vec::new());
+        for slot in full.index.slots().filter(|&slot| full.flags[slot as usize] & UNSHELVED != 0) {
+            let is_patch = bulks.get(&slot).is_some_and(|&digest| {
+                value.clear();
+                let longest = full.write_value(&mut values, slot, &mut value);
+                cold.shelves.end_patch(&mut value, longest, digest)
+            });
+            if is_patch {
+                patched.push(slot);
+                patches.push(&value);
+            } else {
+                whole.push(slot);
+                cold.remove(full.index.key(slot), full.flags[slot as usize] & PATCHED);
+            }
+        }
+        let write = |slot, out: &mut Vec<u8>| {
+            let longest = full.write_value(&mut values, slot, out);
+            Shelves::end_whole(out, longest);
         };
-        let unshelved = index.slots().filter(|&slot| flags[slot as usize] & UNSHELVED != 0);
-        cold.shelf.put_all(unshelved, |slot| index.key(slot), write);
-        cold.keys += index.len();
+        cold.shelves.whole.put_all(whole.into_iter(), |slot| full.index.key(slot), write);
+        drop(values);
+        let patches = patched.into_iter().zip(patches.iter());
+        cold.shelves.patches.put_all(patches, |(slot, _)| full.index.key(slot), |(_, patch), out| out.extend(patch));
+        cold.keys += full.index.len();
         self.cold = Some(cold);
     }
 
@@ -146,6 +209,9 @@ impl<V: Values> Table<V> {
     #[inline]
     pub(super) fn free(&mut self, slot: Slot) {
         self.flags[slot as usize] &= CHANGED;
+        if let Some(cold) = &mut self.cold {
+            cold.bulks.remove(&slot);
+        }
         self.index.remove(slot);
         self.values.reset(slot);
     }

@@ -1,5 +1,7 @@
 //! What a table keeps for each key.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -39,8 +41,11 @@ pub trait Values {
     }
 
     /// Appends all of a value, for the disk. Only this process reads it.
-    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+    ///
+    /// Returns where in `out` its longest field lies, or any empty range. That is not written again while it stays the same.
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
         self.save(slot, out);
+        0..0
     }
 
     /// Sets a value that is in its initial state to what [`Values::put_away`] wrote.

@@ -131,9 +131,10 @@ impl Values for Sets {
         Self::default()
     }
 
-    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) {
+    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> std::ops::Range<usize> {
         self.save(slot, out);
         out.extend(&self.0[slot as usize].members);
+        0..0
     }
 
     fn bring_back(&mut self, slot: Slot, bytes: &[u8]) {
