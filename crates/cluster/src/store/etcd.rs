@@ -10,15 +10,19 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::DefaultConnector;
 use ureq::{Agent, Body};
 
 use super::address::Address;
 use super::replicated::{Member, Members, Snapshot, WATCH_SILENCE_MAX};
+use super::resolver::Remembering;
 use super::{Entry, Result, StoreError, Write, is_in, start_of};
 use crate::tls::{self, TlsFiles};
 
 /// gRPC's INVALID_ARGUMENT, PERMISSION_DENIED and UNAUTHENTICATED.
 const REFUSALS: [u64; 3] = [3, 7, 16];
+const ADDRESSES_KEPT: Duration = Duration::from_secs(5);
 
 struct Etcd {
     agent: Agent,
@@ -47,12 +51,14 @@ impl History {
 }
 
 pub(super) fn members(address: &Address, files: Option<&TlsFiles>) -> downpour_engine::Result<Members> {
-    let agent = tls::agent(files)?.build().new_agent();
+    let config = tls::agent(files)?.build();
     let scheme = if files.is_some() { "https" } else { "http" };
     let history = address.history.map(|kept| Arc::new(History { kept, mark: Mutex::default() }));
     let member = |host| {
         let (url, prefix) = (format!("{scheme}://{host}/v3"), format!("{}/", address.prefix));
-        Box::new(Etcd { agent: agent.clone(), url, prefix, history: history.clone() }) as Box<dyn Member>
+        let resolver = Remembering::new(DefaultResolver::default(), ADDRESSES_KEPT);
+        let agent = Agent::with_parts(config.clone(), DefaultConnector::default(), resolver);
+        Box::new(Etcd { agent, url, prefix, history: history.clone() }) as Box<dyn Member>
     };
     Ok(address.members.iter().map(member).collect())
 }

@@ -8,6 +8,7 @@ mod address;
 mod embedded;
 mod etcd;
 mod replicated;
+mod resolver;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
 
