@@ -12,6 +12,9 @@ use crate::runtime::outlet::{Address, Lineage, Outlet};
 use crate::runtime::trees::{Report, Trees};
 use crate::{Context, Result, TaskId, Tuple, Values};
 
+/// Past so many anchors and trees, it pays to have one tuple stand in for them.
+const DIRECT_ANCHORS_MAX: usize = 16;
+
 /// A bolt's way to emit, ack and fail. A clone works from any thread.
 ///
 /// An emit returns the tasks that will get the tuple. It is an error if the stream is not declared, if the number of
@@ -136,6 +139,15 @@ impl Collector {
         }
     }
 
+    /// A tuple that is anchored to all of these, and is in only one tree: a [relay](crate::runtime::relays).
+    #[cold]
+    fn stand_in_for(&self, anchors: &[Tuple]) -> Tuple {
+        let slot = self.context.slot();
+        let edges = slot.outlet.lock().join(&Vec::from_iter(anchors));
+        let edges = if edges.len() > 1 { slot.relays.lock().plant(edges) } else { edges };
+        Tuple::new(Values::default(), anchors[0].stream, self.context.task, edges)
+    }
+
     #[inline]
     fn send_anchored<'t>(
         &mut self,
@@ -191,12 +203,25 @@ impl Collector {
 pub struct BasicCollector<'a> {
     out: &'a mut Collector,
     anchors: &'a [Tuple],
+    emits: usize,
+    stand_in: Option<Tuple>,
 }
 
 impl<'a> BasicCollector<'a> {
     #[inline]
     pub(crate) fn new(out: &'a mut Collector, anchors: &'a [Tuple]) -> Self {
-        Self { out, anchors }
+        Self { out, anchors, emits: 0, stand_in: None }
+    }
+
+    /// The first emit is anchored directly. A stand-in would save it nothing, and its size uses the task's credit.
+    #[inline]
+    fn send(&mut self, address: Address<'_>, values: Values) -> Result<&[TaskId]> {
+        self.emits += 1;
+        let weight = |anchor: &Tuple| anchor.edges.len().max(1);
+        if self.emits == 2 && self.anchors.iter().map(weight).sum::<usize>() > DIRECT_ANCHORS_MAX {
+            self.stand_in = Some(self.out.stand_in_for(self.anchors));
+        }
+        self.out.send_anchored(address, self.stand_in.as_ref().map_or(self.anchors, std::slice::from_ref), values)
     }
 
     /// The task's context.
@@ -207,18 +232,27 @@ impl<'a> BasicCollector<'a> {
     /// Emits on the default stream.
     #[inline]
     pub fn emit(&mut self, values: Values) -> Result<&[TaskId]> {
-        self.out.emit(self.anchors, values)
+        self.send(Address { stream: None, task: None }, values)
     }
 
     /// Emits on a named stream.
     pub fn emit_on(&mut self, stream: &str, values: Values) -> Result<&[TaskId]> {
-        self.out.emit_on(stream, self.anchors, values)
+        self.send(Address { stream: Some(stream), task: None }, values)
     }
 
     /// Emits to one task.
     #[doc(alias = "emitDirect")]
     pub fn emit_direct(&mut self, task: TaskId, stream: &str, values: Values) -> Result<&[TaskId]> {
-        self.out.emit_direct(task, stream, self.anchors, values)
+        self.send(Address { stream: Some(stream), task: Some(task) }, values)
+    }
+}
+
+impl Drop for BasicCollector<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(stand_in) = &self.stand_in {
+            self.out.with_outlet(|outlet| outlet.ack_uncounted(stand_in));
+        }
     }
 }
 

@@ -6,9 +6,8 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
-use crate::runtime::trees::Edge;
+use crate::runtime::trees::Edges;
 use crate::{FromValue, Result, Value, Values};
 
 /// One instance of a component. Ids run from 1 over the components in the order of their names; ticks come from -1.
@@ -88,14 +87,14 @@ pub struct Tuple {
     /// Which call it was handed to a bolt in; 0 before that, and once it is settled.
     pub(crate) call: u32,
     /// Its place in each tree that it belongs to.
-    pub(crate) edges: SmallVec<[Edge; 1]>,
+    pub(crate) edges: Edges,
     /// The XOR of the edges to the tuples that are anchored to it.
     pub(crate) children: Cell<u64>,
 }
 
 impl Tuple {
     #[inline]
-    pub(crate) fn new(values: Values, stream: &'static Stream, sender: TaskId, edges: SmallVec<[Edge; 1]>) -> Self {
+    pub(crate) fn new(values: Values, stream: &'static Stream, sender: TaskId, edges: Edges) -> Self {
         Self { values, stream, sender, call: 0, edges, children: Cell::new(0) }
     }
 

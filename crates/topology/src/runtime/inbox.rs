@@ -98,6 +98,7 @@ impl Inbox {
 impl Shared {
     /// Empties an outbox into its task's inbox. Returns whether the sender must now wait for credit.
     pub fn deliver(&self, sender: TaskId, receiver: TaskId, outbox: &mut Outbox) -> bool {
+        self.relay_reports(receiver, outbox);
         let (slot, bytes) = (self.slot(receiver), std::mem::take(&mut outbox.bytes));
         let mut queue = slot.inbox.queue.lock();
         queue.reports.append(&mut outbox.reports);
@@ -110,6 +111,7 @@ impl Shared {
 
     /// Takes an outbox that has come from another worker.
     pub fn deliver_from(&self, worker: usize, sender: TaskId, receiver: TaskId, mut outbox: Outbox) {
+        self.relay_reports(receiver, &mut outbox);
         let inbox = &self.slot(receiver).inbox;
         let mut queue = inbox.queue.lock();
         queue.reports.append(&mut outbox.reports);
@@ -122,11 +124,18 @@ impl Shared {
         self.wake(receiver);
     }
 
-    /// Sends reports that are in no outlet to their spouts.
+    #[inline]
+    fn relay_reports(&self, receiver: TaskId, outbox: &mut Outbox) {
+        if !outbox.reports.is_empty() && self.has_relays(receiver) {
+            self.send_reports(self.pass_on(std::mem::take(&mut outbox.reports)).into_iter());
+        }
+    }
+
+    /// Sends reports that are in no outlet to their trees.
     pub fn send_reports(&self, reports: impl Iterator<Item = Report>) {
         let (mut outboxes, mut courier) = (BTreeMap::<TaskId, Outbox>::new(), Courier::new(self));
         reports.for_each(|report| outboxes.entry(report.root().task()).or_default().reports.push(report));
-        outboxes.into_iter().for_each(|(spout, mut outbox)| _ = courier.take(spout, spout, &mut outbox));
+        outboxes.into_iter().for_each(|(task, mut outbox)| _ = courier.take(task, task, &mut outbox));
     }
 
     /// Uses the credit of an edge to another worker. Returns whether the sender must now wait for more.
@@ -220,6 +229,15 @@ impl Shared {
 
     /// Shows the trees that wait in this worker for a bolt, for credit or for a checkpoint, and so must not time out.
     pub fn visit_waiting(&self, mut visit: impl FnMut(Root)) {
+        self.sweep_relays();
+        let mut relayed = Vec::new();
+        self.visit_waiting_tuples(|root| {
+            if self.has_relays(root.task()) { relayed.push(Report::Alive(root)) } else { visit(root) }
+        });
+        self.pass_on(relayed).into_iter().map(Report::root).for_each(visit);
+    }
+
+    fn visit_waiting_tuples(&self, mut visit: impl FnMut(Root)) {
         for slot in self.tasks().map(|task| self.slot(task)) {
             let queue = slot.inbox.queue.lock();
             let started = slot.progress.load(Relaxed).saturating_sub(slot.waits_for_credit.load(SeqCst).into());

@@ -15,6 +15,7 @@ mod latch;
 pub mod outlet;
 pub mod peers;
 pub mod pool;
+pub mod relays;
 pub mod scheduler;
 pub mod spout_task;
 mod status;
@@ -37,6 +38,7 @@ use self::journal::Journal;
 use self::latch::Latch;
 use self::outlet::Outlet;
 use self::peers::Peers;
+use self::relays::Relays;
 use self::scheduler::Scheduler;
 use self::troubles::Troubles;
 use crate::drpc::Requests;
@@ -142,6 +144,7 @@ pub struct Slot {
     pub is_at_pending_max: AtomicBool,
     alarm_nanos: AtomicU64,
     pub state: OnceLock<Arc<dyn Stored>>,
+    pub relays: Padded<Mutex<Relays>>,
     pub counters: Counters,
 }
 
@@ -203,6 +206,7 @@ impl Shared {
                 is_at_pending_max: AtomicBool::new(false),
                 alarm_nanos: AtomicU64::new(u64::MAX),
                 state: OnceLock::new(),
+                relays: Padded(Relays::new(task).into()),
                 counters: Counters::default(),
             }
         };

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Shared;
 use super::inbox::CREDIT_BYTES;
 use super::peers::Courier;
-use super::trees::{Edge, Report, Root};
+use super::trees::{Edge, Edges, Report, Root};
 use crate::grouping::Router;
 use crate::{Context, DEFAULT_STREAM, Error, Result, Stream, TaskId, Tuple, Value, Values};
 
@@ -213,8 +213,8 @@ impl Outlet {
     }
 
     /// One new edge from each anchor, in each of its trees.
-    fn join(&mut self, anchors: &[&Tuple]) -> SmallVec<[Edge; 1]> {
-        let mut edges = SmallVec::<[Edge; 1]>::new();
+    pub fn join(&mut self, anchors: &[&Tuple]) -> Edges {
+        let mut edges = Edges::new();
         for anchor in anchors {
             let value = self.edge_from(anchor);
             edges.extend(anchor.edges.iter().map(|edge| Edge { root: edge.root, value }));
@@ -240,6 +240,11 @@ impl Outlet {
     #[inline]
     pub fn ack(&mut self, tuple: &Tuple) {
         self.acked += 1;
+        self.ack_uncounted(tuple);
+    }
+
+    #[inline]
+    pub fn ack_uncounted(&mut self, tuple: &Tuple) {
         acks(tuple).for_each(|edge| self.report(Report::Acked(edge)));
     }
 

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
+
 use crate::{Result, TaskId};
 
 /// A timeout lasts this many sweeps.
@@ -12,7 +14,7 @@ pub const SWEEPS: u32 = 4;
 const INDEX_BITS: u32 = 24;
 const GENERATION_BITS: u32 = 24;
 
-/// Names a tree: its spout task, its place in that task's table, and how many trees have failed in that place.
+/// Names a tree: its task, its place in that task's table, and how many trees have failed in that place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Root(pub u64);
 
@@ -40,7 +42,10 @@ pub struct Edge {
     pub value: u64,
 }
 
-/// What a bolt tells a spout task.
+/// A place in each of some trees.
+pub type Edges = SmallVec<[Edge; 1]>;
+
+/// What a bolt tells the task that has planted a tree.
 #[derive(Clone, Copy)]
 pub enum Report {
     Acked(Edge),
@@ -115,10 +120,18 @@ impl<Id> Trees<Id> {
         (tree.id, tree.edges, tree.sweeps, tree.planted_nanos) = (Some(id), edges, 0, self.now_nanos);
     }
 
+    /// What a tree was planted with, unless it has had its verdict.
+    pub fn id(&self, root: Root) -> Option<&Id> {
+        let tree = self.table.get(root.index())?;
+        tree.id.as_ref().filter(|_| Root::new(self.task, root.index(), tree.generation) == root)
+    }
+
     pub fn hear(&mut self, report: Report) {
         let (root, index) = (report.root(), report.root().index());
-        let is_live = |tree: &&mut Tree<Id>| tree.id.is_some() && Root::new(self.task, index, tree.generation) == root;
-        let Some(tree) = self.table.get_mut(index).filter(is_live) else { return };
+        if self.id(root).is_none() {
+            return;
+        }
+        let tree = &mut self.table[index];
         match report {
             Report::Acked(edge) => {
                 tree.edges ^= edge.value;

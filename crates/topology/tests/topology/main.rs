@@ -10,6 +10,7 @@ mod flow;
 mod flux;
 mod groupings;
 mod lifecycle;
+mod relays;
 mod shell;
 mod state;
 mod status;
