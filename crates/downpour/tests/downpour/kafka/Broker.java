@@ -60,12 +60,10 @@ public class Broker {
                 await(words[1], Integer.parseInt(words[2]));
             }
             case "delete" -> {
-                admin.deleteTopics(List.of(words[1])).all().get();
-                while (admin.listTopics().names().get().contains(words[1])) {
-                    Thread.sleep(20);
-                }
-                // It would take a new topic of that name for the old one.
+                // It would have the broker make the topic again, by asking for it.
                 Optional.ofNullable(producers.remove("none")).ifPresent(KafkaProducer::close);
+                admin.deleteTopics(List.of(words[1])).all().get();
+                await("the topic is still there", () -> !admin.listTopics().names().get().contains(words[1]));
             }
             case "commit-open" -> producers.get("open").commitTransaction();
             case "grow" -> {
@@ -76,9 +74,8 @@ public class Broker {
                 var topic = new ConfigResource(ConfigResource.Type.TOPIC, words[1]);
                 var change = new AlterConfigOp(new ConfigEntry(words[2], words[3]), AlterConfigOp.OpType.SET);
                 admin.incrementalAlterConfigs(Map.of(topic, List.of(change))).all().get();
-                while (!admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[2]).value().equals(words[3])) {
-                    Thread.sleep(20);
-                }
+                await("the setting has not changed",
+                    () -> admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[2]).value().equals(words[3]));
             }
             case "move", "moved" -> move(Integer.parseInt(words[1]), List.of(words).subList(2, words.length), words[0].equals("moved"));
             case "trim" -> admin.deleteRecords(
@@ -104,6 +101,14 @@ public class Broker {
                 }
             }
             default -> throw new IllegalArgumentException(words[0]);
+        }
+    }
+
+    static void await(String otherwise, Callable<Boolean> isDone) throws Exception {
+        for (int tries = 0; !isDone.call(); tries++, Thread.sleep(20)) {
+            if (tries > 3000) {
+                throw new TimeoutException(otherwise);
+            }
         }
     }
 
