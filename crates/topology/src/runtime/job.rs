@@ -12,6 +12,7 @@ use super::Shared;
 use super::journal::Page;
 use super::peers::{Account, Note};
 use super::pool::Pool;
+use super::standstill::Standstill;
 use super::status::Reporter;
 use super::stored::{self, Update};
 use super::trees::SWEEPS;
@@ -21,7 +22,7 @@ use crate::drpc::Functions;
 const NAME: &str = "topology";
 /// How often the journal and the counters are passed on.
 const VISIT_INTERVAL: Duration = Duration::from_millis(50);
-/// The same while the topology drains, or the journal is full.
+/// The same while the topology drains, the journal is full, or spouts keep waiting for checkpoints.
 const URGENT_VISIT_INTERVAL: Duration = Duration::from_millis(5);
 /// How long the tasks of a job that has failed have to let go of what they hold.
 const ABANDON_TIME: Duration = Duration::from_millis(900);
@@ -112,7 +113,7 @@ impl Source<Chunk> for Tasks {
             partition,
             first_offset,
             emitted: 0,
-            executed: 0,
+            standstill: Standstill::new(),
             stopped_at: None,
             account: None,
             spared_at: Instant::now(),
@@ -131,8 +132,7 @@ struct Host<'a> {
     partition: Partition<Chunk>,
     first_offset: u64,
     emitted: u64,
-    /// By all bolts, as of the last visit.
-    executed: u64,
+    standstill: Standstill,
     stopped_at: Option<Instant>,
     /// What the referee was told last.
     account: Option<Account>,
@@ -146,14 +146,14 @@ impl Host<'_> {
         while !scheduler.lock().is_done && !self.is_abandoned() && !self.has_been_stopping(shared.plan.drain_time) {
             self.feed.set_parts(self.reporter.look());
             let is_draining = scheduler.lock().is_draining();
-            let is_urgent = is_draining || shared.journal.is_full();
+            let is_urgent = is_draining || shared.journal.is_full() || self.standstill.is_recurring();
             self.sleep(if is_urgent { URGENT_VISIT_INTERVAL } else { VISIT_INTERVAL });
             if self.stopped_at.is_some() || self.feed.wait_for([&self.partition], Duration::ZERO).is_some() {
                 self.pass_on();
             }
             scheduler.set_paused(self.feed.is_paused());
             self.tell_peers();
-            if (self.is_stuck_at_pending_max() || is_draining) && shared.journal.holds_acks() {
+            if self.standstill.needs_checkpoint(shared) || (is_draining && shared.journal.held_acks() > 0) {
                 self.feed.hurry_checkpoint();
             }
         }
@@ -173,14 +173,6 @@ impl Host<'_> {
         if is_orderly && scheduler.lock().is_closed() {
             shared.end_hooks();
         }
-    }
-
-    /// Whether a spout waits for acks while no task has had a tuple since the last visit. Only a checkpoint helps then.
-    fn is_stuck_at_pending_max(&mut self) -> bool {
-        let slots = || self.shared.plan.components.iter().flat_map(|it| it.tasks()).map(|task| self.shared.slot(task));
-        let executed = slots().map(|slot| slot.counters.executed.get()).sum();
-        let is_held_back = slots().any(|slot| slot.is_at_pending_max.load(Relaxed));
-        std::mem::replace(&mut self.executed, executed) == executed && is_held_back
     }
 
     fn tell_peers(&mut self) {

@@ -129,8 +129,8 @@ impl Journal {
         page <= self.inner.lock().pages_durable
     }
 
-    pub fn holds_acks(&self) -> bool {
-        !self.inner.lock().acks.is_empty()
+    pub fn held_acks(&self) -> usize {
+        self.inner.lock().acks.iter().map(|(_, acks)| acks.len()).sum()
     }
 
     pub fn visit_held(&self, visit: impl FnMut(Root)) {

@@ -18,6 +18,7 @@ pub mod pool;
 pub mod relays;
 pub mod scheduler;
 pub mod spout_task;
+mod standstill;
 mod status;
 pub mod stored;
 pub mod trees;
@@ -141,7 +142,8 @@ pub struct Slot {
     /// Set while the task's turn takes long: it then sends each tuple on at once, and ends the turn when it can.
     pub is_slow: AtomicBool,
     pub waits_for_credit: AtomicBool,
-    pub is_at_pending_max: AtomicBool,
+    /// A spout's pending tuples if they hold it back, and otherwise 0.
+    pub pending_at_max: AtomicUsize,
     alarm_nanos: AtomicU64,
     pub state: OnceLock<Arc<dyn Stored>>,
     pub relays: Padded<Mutex<Relays>>,
@@ -203,7 +205,7 @@ impl Shared {
                 stalls: AtomicUsize::new(0),
                 is_slow: AtomicBool::new(false),
                 waits_for_credit: AtomicBool::new(false),
-                is_at_pending_max: AtomicBool::new(false),
+                pending_at_max: AtomicUsize::new(0),
                 alarm_nanos: AtomicU64::new(u64::MAX),
                 state: OnceLock::new(),
                 relays: Padded(Relays::new(task).into()),

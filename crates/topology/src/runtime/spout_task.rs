@@ -153,7 +153,7 @@ impl<S: Spout> Task for SpoutTask<S> {
         }
         let (shared, slot) = (&self.context.shared, self.context.slot());
         slot.outlet.lock().flush(shared);
-        slot.is_at_pending_max.store(self.is_at_pending_max(), Relaxed);
+        slot.pending_at_max.store(if self.is_at_pending_max() { self.out.pending() } else { 0 }, Relaxed);
         if self.next_sweep.is_none() && self.out.pending() > 0 {
             self.next_sweep = shared.plan.timeout.map(|timeout| shared.clock.now() + timeout / SWEEPS);
         }

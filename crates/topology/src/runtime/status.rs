@@ -52,7 +52,7 @@ impl Part {
                 rows,
                 busy_nanos: shared.busy(task).as_nanos() as u64,
             });
-            held_back += u32::from(slot.is_stalled() || slot.is_at_pending_max.load(Relaxed));
+            held_back += u32::from(slot.is_stalled() || slot.pending_at_max.load(Relaxed) > 0);
             queued_rows += slot.queued() as u64;
         }
         self.blocked += elapsed * held_back / threads.len().max(1) as u32;
