@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build --file deploy/Dockerfile --tag downpour:0.3.0 .
+# From the top of the checkout: docker build --file deploy/Dockerfile --tag downpour:0.4.0 .
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

@@ -8,7 +8,7 @@ resources:
 images:
   - name: downpour
     newName: registry.example.com/downpour
-    newTag: 0.3.0
+    newTag: 0.4.0
 configMapGenerator:
   - name: settings
     literals:

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
-use downpour_engine::checkpoint::{Manifest, Object, ObjectStorage, Shape, Storage, StoredState, savepoint, segment};
+use downpour_engine::checkpoint::{
+    Manifest, Object, ObjectStorage, Shape, Sieve, Storage, StoredState, savepoint, segment,
+};
 use object_store::memory::InMemory;
 
 fn storage() -> ObjectStorage {
@@ -44,12 +46,10 @@ pub fn segment(input: &[u8]) {
         state
     };
     for kept in [0, 1] {
-        let mut merged = Vec::new();
-        let store = |sections: Vec<Bytes>| {
-            merged.extend(sections.concat());
-            Ok(())
-        };
-        StoredState::of(&segments[kept..]).unwrap().merge(kept == 0, || {}, store).unwrap();
+        let mut sieve = Sieve::new(kept == 0);
+        let sifted =
+            Vec::from_iter(segments[kept..].iter().rev().flat_map(|segment| sieve.sift(segment, || {}).unwrap()));
+        let merged = [sieve.finish(), sifted].concat().concat();
         assert_eq!(state(&StoredState::of(&[&segments[..kept], &[merged.into()]].concat()).unwrap()), state(&stored));
     }
 }

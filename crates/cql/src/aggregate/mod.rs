@@ -260,15 +260,26 @@ impl Accumulators {
         }
         for slot in slots {
             index.copy_key(slot, &mut groups.keys);
-            self.export(slot, true, &mut groups.rows.bytes);
+            self.write_fields(slot, &mut groups.rows.bytes, |other, out| other.export(slot, true, out));
             groups.rows.end_row();
         }
     }
 
+    /// Appends the count of rows, and what `write` does for each aggregate. Returns where the longest of those is.
     #[inline(always)]
-    fn export(&mut self, slot: Slot, whole: bool, out: &mut Vec<u8>) {
+    fn write_fields(
+        &mut self,
+        slot: Slot,
+        out: &mut Vec<u8>,
+        write: impl Fn(&mut dyn Accumulator, &mut Vec<u8>),
+    ) -> Range<usize> {
         out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
-        self.others.iter_mut().for_each(|(other, _)| other.export(slot, whole, out));
+        let fields = self.others.iter_mut().map(|(other, _)| {
+            let start = out.len();
+            write(&mut **other, out);
+            start..out.len()
+        });
+        fields.max_by_key(Range::len).unwrap_or_default()
     }
 
     #[inline(always)]
@@ -310,7 +321,11 @@ impl Values for Accumulators {
     }
 
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {
-        self.export(slot, false, out);
+        self.save_fields(slot, out);
+    }
+
+    fn save_fields(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
+        self.write_fields(slot, out, |other, out| other.export(slot, false, out))
     }
 
     fn load(&mut self, slot: Slot, saved: &[u8]) {
@@ -331,13 +346,7 @@ impl Values for Accumulators {
     }
 
     fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
-        out.extend_from_slice(&self.rows[slot as usize].to_le_bytes());
-        let fields = self.others.iter_mut().map(|(other, _)| {
-            let start = out.len();
-            other.put_away(slot, out);
-            start..out.len()
-        });
-        fields.max_by_key(Range::len).unwrap_or_default()
+        self.write_fields(slot, out, |other, out| other.put_away(slot, out))
     }
 
     fn bring_back(&mut self, slot: Slot, mut bytes: &[u8]) {

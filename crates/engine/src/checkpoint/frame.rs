@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use super::Storage;
 use crate::{Error, Result};
 
-/// The newest. An object is written in the oldest that can hold it.
-pub const VERSION: u32 = 2;
+/// The newest. An object is written in the version that last changed its kind, or an older one that can hold it.
+pub const VERSION: u32 = 3;
 
 pub type Magic = [u8; 4];
 pub const MANIFEST: Magic = *b"DPMF";

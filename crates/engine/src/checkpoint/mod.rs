@@ -10,20 +10,24 @@
 
 pub(crate) mod frame;
 mod manifest;
+mod merge;
 mod object;
 mod protocol;
 mod run;
 pub mod savepoint;
 pub mod segment;
 mod shape;
+mod sieve;
 mod storage;
 mod stored;
 mod writer;
 
 pub use manifest::{Manifest, SegmentFile, SourceChanges, SourceState};
+pub use merge::{Compacted, Compaction, merge};
 pub use object::{Folder, Object};
-pub use protocol::{Checkpoints, Compacted, Compaction, Intent, Part, Unpublished, inspect};
+pub use protocol::{Checkpoints, Intent, Part, Unpublished, inspect};
 pub use shape::{Change, ChangeKind, Changes, Shape};
+pub use sieve::Sieve;
 pub use storage::{ObjectStorage, Storage};
 pub use stored::StoredState;
 pub use writer::{Author, SegmentWriter};

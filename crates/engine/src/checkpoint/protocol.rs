@@ -1,25 +1,22 @@
 //! The steps of starting from, taking and cleaning up after a checkpoint.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::object::fenced;
-use super::stored::given_up;
 use super::writer::segment_of;
 use super::{
-    Author, Folder, Manifest, Object, SegmentFile, SegmentWriter, Shape, SourceChanges, Storage, StoredState, frame,
+    Author, Compacted, Compaction, Folder, Manifest, Object, SegmentFile, SegmentWriter, Shape, SourceChanges, Storage,
+    StoredState, frame,
 };
 use crate::dead_letter::{self, DeadLetter};
-use crate::memory::Shares;
 use crate::metrics::Ledger;
 use crate::sink::Prepared;
 use crate::time::{Batch, Clocks};
-use crate::{Error, Memory, Result};
+use crate::{Error, Result};
 
 /// Segments are merged this many at a time or more, so each byte is rewritten a logarithmic number of times.
 const MERGE_WIDTH: usize = 8;
@@ -241,48 +238,6 @@ impl Checkpoints {
     /// Takes the result of [`Compaction::run`]. The next manifest uses it.
     pub fn adopt(&mut self, compacted: Compacted) {
         self.compacted = Some(compacted);
-    }
-}
-
-/// A merge of segments, which can run while later checkpoints are taken.
-pub struct Compaction {
-    storage: Arc<dyn Storage>,
-    first: usize,
-    inputs: Vec<SegmentFile>,
-    target: Object,
-}
-
-/// Which of a manifest's files have been merged, and into which.
-pub type Compacted = (Range<usize>, Vec<SegmentFile>);
-
-impl Compaction {
-    /// Writes the merged segment. It gives up, with an error, once `is_wanted` says no. That is called many
-    /// times in each millisecond, so it can also let other threads go first.
-    pub fn run(self, memory: Option<&Memory>, is_wanted: &dyn Fn() -> bool) -> Result<Compacted> {
-        let storage = &*self.storage;
-        // Segments go missing without damage when another process has taken over and merged them itself.
-        let state =
-            StoredState::read(storage, &self.inputs, memory, is_wanted).map_err(|error| {
-                match Manifest::latest(storage) {
-                    Ok(Some(newest)) if newest.generation > self.target.generation => fenced(storage),
-                    _ => error,
-                }
-            })?;
-        let mut writer = SegmentWriter::new(self.target, Author::Merge, Shares::new(memory, 1).object);
-        let add = |sections| if is_wanted() { writer.add(storage, sections) } else { Err(given_up()) };
-        let records = Cell::new(0_u8);
-        let step = || {
-            if records.replace(records.get().wrapping_add(1)) == 0 {
-                is_wanted();
-            }
-        };
-        match state.merge(self.first == 0, step, add) {
-            Ok(()) => Ok((self.first..self.first + self.inputs.len(), writer.finish(storage)?)),
-            Err(error) => {
-                writer.abandon(storage);
-                Err(error)
-            }
-        }
     }
 }
 

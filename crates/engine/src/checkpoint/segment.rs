@@ -132,7 +132,7 @@ pub struct Entry<'a> {
     pub value: &'a [u8],
 }
 
-enum Record<'a> {
+pub(super) enum Record<'a> {
     /// With its new value, unless it is removed.
     Key(&'a [u8], Option<&'a [u8]>),
     DropPane {
@@ -141,7 +141,10 @@ enum Record<'a> {
 }
 
 /// Calls `visit` with each section's name and body. Returns `None` if the segment is malformed or `visit` does.
-fn sections<'a>(mut segment: &'a [u8], mut visit: impl FnMut(&'a str, &'a [u8]) -> Option<()>) -> Option<()> {
+pub(super) fn sections<'a>(
+    mut segment: &'a [u8],
+    mut visit: impl FnMut(&'a str, &'a [u8]) -> Option<()>,
+) -> Option<()> {
     while !segment.is_empty() {
         visit(str::from_utf8(take_bytes(&mut segment)?).ok()?, take_bytes(&mut segment)?)?;
     }
@@ -149,7 +152,7 @@ fn sections<'a>(mut segment: &'a [u8], mut visit: impl FnMut(&'a str, &'a [u8]) 
 }
 
 /// Returns `None` if the body is malformed.
-fn records<'a>(mut body: &'a [u8], mut visit: impl FnMut(i64, KeyGroup, Record<'a>)) -> Option<()> {
+pub(super) fn records<'a>(mut body: &'a [u8], mut visit: impl FnMut(i64, KeyGroup, Record<'a>)) -> Option<()> {
     let (body, mut pane) = (&mut body, 0);
     while !body.is_empty() {
         let [tag, low, high] = take_array(body)?;

@@ -18,6 +18,14 @@ pub(super) fn given_up() -> Error {
     Error::new("the job has ended")
 }
 
+pub(super) fn fit_in(memory: &Memory, files: &[SegmentFile]) -> bool {
+    files.iter().map(|file| file.bytes).sum::<u64>() <= Shares::new(Some(memory), 1).sorting as u64
+}
+
+pub(super) fn malformed(storage: &dyn Storage, file: &SegmentFile) -> Error {
+    frame::damaged(storage, &file.name, "it is malformed")
+}
+
 /// The state in some segments.
 pub struct StoredState {
     held: Held,
@@ -45,15 +53,14 @@ impl StoredState {
         is_wanted: &dyn Fn() -> bool,
     ) -> Result<Self> {
         let room = Shares::new(memory, 1).sorting as u64;
-        let memory = memory.filter(|_| files.iter().map(|file| file.bytes).sum::<u64>() > room);
+        let memory = memory.filter(|memory| !fit_in(memory, files));
         let (mut segments, mut outlines, mut bytes) = (Vec::new(), BTreeMap::new(), 0);
         // Each with the number of merges that it has been through.
         let mut runs = Vec::<(usize, Run)>::new();
         for (index, file) in files.iter().enumerate() {
             is_wanted().then_some(()).ok_or_else(given_up)?;
             let segment = frame::read(storage, &file.name, frame::STATE)?;
-            segment::outline(&segment, &mut outlines)
-                .ok_or_else(|| frame::damaged(storage, &file.name, "it is malformed"))?;
+            segment::outline(&segment, &mut outlines).ok_or_else(|| malformed(storage, file))?;
             segments.push(segment);
             bytes += file.bytes;
             if let Some(memory) = memory.filter(|_| files.get(index + 1).is_none_or(|next| bytes + next.bytes > room)) {
@@ -110,7 +117,12 @@ impl StoredState {
 
     /// Gives `store` the sections of one segment that can replace them all, a few at a time. With `whole`, nothing is
     /// older, so removals need not be kept. `step` is called for each record that is read or written.
-    pub fn merge(&self, whole: bool, step: impl Fn(), mut store: impl FnMut(Vec<Bytes>) -> Result<()>) -> Result<()> {
+    pub(super) fn merge(
+        &self,
+        whole: bool,
+        step: impl Fn(),
+        mut store: impl FnMut(Vec<Bytes>) -> Result<()>,
+    ) -> Result<()> {
         for (name, outline) in &self.outlines {
             let (mut changes, mut stored) = (Changes::default(), Ok(()));
             for (pane, groups) in outline.drops.iter().filter(|_| !whole) {

@@ -52,11 +52,22 @@ impl SegmentWriter {
     }
 
     /// Stores what is left, and returns all of the objects.
-    pub fn finish(mut self, storage: &dyn Storage) -> Result<Vec<SegmentFile>> {
+    pub fn finish(&mut self, storage: &dyn Storage) -> Result<Vec<SegmentFile>> {
         if !self.sections.is_empty() {
             self.store(storage)?;
         }
-        Ok(self.files)
+        Ok(std::mem::take(&mut self.files))
+    }
+
+    /// As [`SegmentWriter::finish`], for sections whose order does not matter but for some that must come `first`.
+    pub(super) fn finish_with_first(&mut self, storage: &dyn Storage, first: Vec<Bytes>) -> Result<Vec<SegmentFile>> {
+        self.waiting_bytes += first.iter().map(Bytes::len).sum::<usize>();
+        self.sections.splice(..0, first);
+        if !self.sections.is_empty() {
+            self.store(storage)?;
+            self.files.rotate_right(1);
+        }
+        Ok(std::mem::take(&mut self.files))
     }
 
     /// Removes what it has stored, if it can.
@@ -65,7 +76,7 @@ impl SegmentWriter {
     }
 
     fn store(&mut self, storage: &dyn Storage) -> Result<()> {
-        self.next.create(storage, frame::seal(frame::STATE, std::mem::take(&mut self.sections)))?;
+        self.next.create(storage, frame::seal_as(frame::STATE, 3, std::mem::take(&mut self.sections)))?;
         let bytes = std::mem::take(&mut self.waiting_bytes) as u64;
         self.files.push(SegmentFile { name: self.next.to_string(), bytes });
         self.next.part += AUTHORS;

@@ -315,7 +315,7 @@ impl Checkpointer {
         self.store_dead_letters(number)?;
         let Gathering { mut share, state, state_bytes, .. } = self.gathering.remove(&number).unwrap_or_default();
         self.worker.metrics.checkpoint_storing(number, state_bytes);
-        if let (Store::Durable { storage, .. }, Some(state)) = (&self.store, state) {
+        if let (Store::Durable { storage, .. }, Some(mut state)) = (&self.store, state) {
             share.part.segments = state.finish(&**storage)?;
         }
         self.worker.post(0, Mail::Share(Share { number, ..share }));

@@ -93,10 +93,10 @@ fn a_checkpoint_in_a_newer_format_is_refused() {
     let intact = rig.disk.objects();
     for name in needed(&rig) {
         let mut bytes = intact[&name][..intact[&name].len() - 4].to_vec();
-        bytes[4..8].copy_from_slice(&3u32.to_le_bytes());
+        bytes[4..8].copy_from_slice(&4u32.to_le_bytes());
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         rig.disk.platter().objects.insert(name.clone(), bytes.into());
-        assert_refused(&rig, &format!("memory/{name} is in format 3, but this release reads only up to 2"));
+        assert_refused(&rig, &format!("memory/{name} is in format 4, but this release reads only up to 3"));
         rig.disk.platter().objects = intact.clone();
     }
 }

@@ -1,11 +1,15 @@
-//! Values on disk that have a long field.
+//! Values that have a long field, on disk and in checkpoints.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use bytes::Bytes;
 use downpour_engine::Memory;
-use downpour_engine::state::{ColdStore, Grouping, Rows, Slot, State, Table, Values};
+use downpour_engine::checkpoint::{Manifest, ObjectStorage, StoredState};
+use downpour_engine::state::{ColdStore, Entry, Grouping, KeyGroup, Rows, Slot, State, Table, Values};
 use fastrand::Rng;
+
+use crate::support::segments::{merge, save, stored, thread};
 
 type Fields = [Vec<u8>; 3];
 
@@ -26,7 +30,7 @@ impl Values for Records {
     }
 
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>) {
-        self.put_away(slot, out);
+        self.save_fields(slot, out);
     }
 
     fn load(&mut self, slot: Slot, mut saved: &[u8]) {
@@ -36,7 +40,7 @@ impl Values for Records {
         }
     }
 
-    fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
+    fn save_fields(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
         let fields = self.0[slot as usize].iter().map(|field| {
             out.extend((field.len() as u16).to_le_bytes());
             out.extend_from_slice(field);
@@ -122,4 +126,88 @@ fn a_long_field_that_stays_the_same_is_written_once() {
     }
     assert!((1.0..1.2).contains(&(store.bytes() as f64 / (keys.len() * NOTE_BYTES) as f64)));
     assert!(contents(&mut table) == keys.into_iter().map(|key| (key, fields(3))).collect());
+}
+
+fn restored(stored: &StoredState, mut loaded: impl FnMut(&mut Table<Records>)) -> Table<Records> {
+    let mut table = Table::new(Records::default(), Grouping::Fixed(KeyGroup(3))).spillable();
+    let load = |entry: Entry<'_>| {
+        table.load(entry);
+        loaded(&mut table);
+    };
+    stored.entries("state", |_| true, load).unwrap();
+    table
+}
+
+#[test]
+fn fields_follow_their_model_through_saves_merges_and_restores() {
+    for seed in 0..6 {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), Rng::with_seed(seed));
+        let (store, spills) = (table_and_store(&folder).1, seed % 2 == 1);
+        let (mut table, mut model) = (restored(&StoredState::default(), |_| {}), BTreeMap::<_, Fields>::new());
+        let mut segments = Vec::<Bytes>::new();
+        for round in 0..40 {
+            for _ in 0..40 {
+                // One key's records sort among another's if it goes on with the bytes that end those.
+                let key = Vec::from_iter((0..random.usize(..4)).map(|_| random.u8(..4)));
+                let slot = table.slot(&key);
+                if random.u8(..5) == 0 {
+                    _ = (table.remove(slot), model.remove(&key));
+                    continue;
+                }
+                let fields = &mut table.values.0[slot as usize];
+                fields[random.usize(..3)] = vec![random.u8(..2); [0, 1, 9, 383, 384, 600][random.usize(..6)]];
+                model.insert(key, fields.clone());
+            }
+            segments.push(save(&mut table, thread(0, 1)).into());
+            if spills && random.bool() {
+                table.spill(&store);
+            }
+            if random.u8(..3) == 0 {
+                let first = random.usize(..segments.len());
+                let merged = merge(&segments.split_off(first), None, first == 0);
+                segments.push(merged);
+            }
+            let mut other = restored(&stored(&segments, None), |table| {
+                (spills && random.u8(..20) == 0).then(|| table.spill(&store));
+            });
+            assert!(contents(&mut other) == model, "seed {seed}, round {round}");
+            if random.u8(..4) == 0 {
+                table = other;
+            }
+        }
+    }
+}
+
+fn noted(key: u8, round: u8) -> Fields {
+    [vec![round; round.into()], vec![key; if key < 3 { 1000 } else { 10 }], vec![round]]
+}
+
+/// Returns the segment.
+fn set_round(table: &mut Table<Records>, round: u8) -> Bytes {
+    for key in 0..4 {
+        let slot = table.slot(&[key]);
+        table.values.0[slot as usize] = noted(key, round);
+    }
+    save(table, thread(0, 1)).into()
+}
+
+#[test]
+fn a_long_field_that_stays_the_same_is_saved_once_even_across_the_disk_and_a_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut table, store) = table_and_store(&folder);
+    let mut segments = vec![set_round(&mut table, 0), set_round(&mut table, 1)];
+    table.spill(&store);
+    segments.push(set_round(&mut table, 2));
+    segments.push(set_round(&mut restored(&stored(&segments, None), |_| {}), 3));
+    assert!(segments[0].len() > 3000 && segments[1..].iter().all(|segment| segment.len() < 150), "{segments:?}");
+}
+
+/// It has two checkpoints, of rounds 0 and 1.
+#[test]
+fn state_in_format_3_still_opens() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/state-3");
+    let fixture = ObjectStorage::shared_folder(&folder).unwrap();
+    let files = Manifest::latest(&fixture).unwrap().unwrap().segments;
+    let mut table = restored(&StoredState::read(&fixture, &files, None, &|| true).unwrap(), |_| {});
+    assert!(contents(&mut table) == (0..4).map(|key| (vec![key], noted(key, 1))).collect());
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use downpour_engine::Memory;
-use downpour_engine::checkpoint::{Author, Folder, Object, SegmentWriter, StoredState};
-use downpour_engine::operator::ThreadId;
+use downpour_engine::checkpoint::{Sieve, StoredState};
 use downpour_engine::state::cold::Shelf;
 use downpour_engine::state::{
     Changes, ColdStore, Grouping, KeyGroup, KeyIndex, Lists, Panes, Rows, Sorted, State, stable_hash,
@@ -14,7 +13,8 @@ use downpour_engine::state::{
 use fastrand::Rng;
 
 use crate::support::kinds::{Action, Change, Contents, KINDS, StateKind, Subject};
-use crate::support::{Disk, wait_until};
+use crate::support::segments::{merge, save, stored, thread};
+use crate::support::wait_until;
 
 /// Short keys of bytes that the stored forms use as tags, and keys around the longest that is kept inline.
 fn random_key(random: &mut Rng) -> Vec<u8> {
@@ -33,39 +33,10 @@ fn random_change(random: &mut Rng) -> Change {
     Change { action, pane, key: random_key(random), value: random.u8(..12) }
 }
 
-fn thread(index: usize, count: usize) -> ThreadId {
-    ThreadId { index, count, worker_first: 0 }
-}
-
-fn save(state: &mut dyn State, thread: ThreadId) -> Vec<u8> {
-    let (mut changes, mut pieces) = (Changes::default(), Vec::new());
-    state.save(&mut changes, thread);
-    changes.finish("state", &mut pieces);
-    pieces.concat()
-}
-
 fn save_all(threads: &mut [Box<dyn Subject>]) -> Bytes {
     let count = threads.len();
     // Threads reach the cut in any order; the last first is the less obvious one.
     threads.iter_mut().enumerate().rev().flat_map(|(index, state)| save(&mut **state, thread(index, count))).collect()
-}
-
-/// As a start reads them. With no memory, each is sorted by itself, on disk.
-fn stored(segments: &[Bytes], memory: Option<&Memory>) -> StoredState {
-    let (disk, at) = (Disk::default(), Object { folder: Folder::State, number: 1, generation: 1, worker: 0, part: 0 });
-    let mut writer = SegmentWriter::new(at, Author::Worker, 0);
-    segments.iter().for_each(|segment| writer.add(&disk, vec![Bytes::new(), segment.clone()]).unwrap());
-    StoredState::read(&disk, &writer.finish(&disk).unwrap(), memory, &|| true).unwrap()
-}
-
-fn merge(stored: &StoredState, whole: bool) -> Bytes {
-    let mut pieces = Vec::new();
-    let add = |sections| {
-        pieces.extend(sections);
-        Ok(())
-    };
-    stored.merge(whole, || {}, add).unwrap();
-    pieces.concat().into()
 }
 
 fn no_memory(folder: &tempfile::TempDir) -> (Memory, ColdStore) {
@@ -140,7 +111,7 @@ fn follow_models(limit: Option<(Memory, ColdStore)>) {
             if random.u8(..3) == 0 {
                 let first = random.usize(..segments.len());
                 let merged = first..random.usize(first + 1..=segments.len());
-                segments.splice(merged.clone(), [merge(&stored(&segments[merged], memory), first == 0)]);
+                segments.splice(merged.clone(), [merge(&segments[merged], memory, first == 0)]);
             }
             let count = random.usize(1..=7);
             let mut restored = restore(kind, grouping, &stored(&segments, memory), count, |state| {
@@ -177,11 +148,11 @@ fn memory_and_stored_bytes_do_not_grow_with_age_whether_state_is_saved_or_not() 
     for (kind, saves) in KINDS.iter().flat_map(|kind| [(kind, false), (kind, true)]) {
         let mut state = (kind.new)(Grouping::Key);
         let mut segments = churn(&mut *state, 200..3000, saves);
-        let (memory, size) = (state.bytes(), merge(&stored(&segments, None), true).len());
+        let (memory, size) = (state.bytes(), merge(&segments, None, true).len());
         assert!(memory > 100 * 40, "{} counts only {memory} bytes", kind.name);
         segments.extend(churn(&mut *state, 3000..12_000, saves));
         assert!(state.bytes() <= memory * 3 / 2, "{}: from {memory} to {} bytes", kind.name, state.bytes());
-        assert!(merge(&stored(&segments, None), true).len() <= size * 11 / 10, "{}", kind.name);
+        assert!(merge(&segments, None, true).len() <= size * 11 / 10, "{}", kind.name);
     }
 }
 
@@ -285,7 +256,7 @@ fn a_malformed_segment_is_named_and_causes_no_panic() {
         assert_eq!(StoredState::of(&[good.clone(), good.slice(..at)]).err(), Some(1));
         let mut altered = good.to_vec();
         altered[at] = random.u8(..);
-        assert!(matches!(StoredState::of(&[altered.into()]).map(|stored| merge(&stored, false)), Ok(_) | Err(0)));
+        assert_eq!(Sieve::new(false).sift(&altered, || {}).is_some(), StoredState::of(&[altered.into()]).is_ok());
     }
     let section = |body: &[u8]| StoredState::of(&[[&[1, b's', body.len() as u8], body].concat().into()]).err();
     assert_eq!(section(&[3, 0, 0, 1, 4]), None, "every key group is dropped");
@@ -389,7 +360,7 @@ fn idle_lists_on_disk_do_not_keep_dead_rows_in_the_checkpoint() {
         segments.push(save(&mut lists, thread(0, 1)).into());
         spill(&mut lists, &store);
     }
-    assert!(merge(&stored(&segments, None), true).len() < 6 * 160 * 120);
+    assert!(merge(&segments, None, true).len() < 6 * 160 * 120);
     let mut restored = Lists::new(Grouping::Key);
     stored(&segments, None).entries("state", |_| true, |entry| restored.load(entry)).unwrap();
     assert_eq!(restored.keys().slots().map(|list| restored.len(list)).collect::<Vec<_>>(), [1; 160]);
@@ -404,10 +375,33 @@ fn more_segments_than_can_be_read_at_once_are_merged_in_steps() {
         Bytes::from(save(&mut *state, thread(0, 1)))
     };
     let segments: Vec<Bytes> = (0..300).map(&mut segment).collect();
-    for whole in [false, true] {
-        let on_disk = stored(&segments, Some(&no_memory(&folder).0));
-        assert_eq!(merge(&on_disk, whole), merge(&stored(&segments, None), whole));
+    let (memory, expected) = (no_memory(&folder).0, entries(&segments));
+    for (kept, memory) in [0, 100].into_iter().flat_map(|kept| [(kept, None), (kept, Some(&memory))]) {
+        let merged = merge(&segments[kept..], memory, kept == 0);
+        assert_eq!(entries(&[&segments[..kept], &[merged]].concat()), expected);
     }
+}
+
+fn entries(segments: &[Bytes]) -> Vec<(i64, Vec<u8>, Vec<u8>)> {
+    let mut all = Vec::new();
+    stored(segments, None)
+        .entries("state", |_| true, |it| all.push((it.pane, it.key.into(), it.value.into())))
+        .unwrap();
+    all
+}
+
+#[test]
+fn a_pane_that_was_dropped_and_filled_again_survives_a_merge_into_several_objects() {
+    let segment = |drops: bool, keys: std::ops::Range<u8>| {
+        let (mut changes, mut pieces) = (Changes::default(), Vec::new());
+        drops.then(|| changes.drop_pane(7, 0..1024));
+        keys.for_each(|key| changes.put(7, KeyGroup::of(&[key]), &[key], &vec![key; 1 << 20]));
+        changes.finish("state", &mut pieces);
+        Bytes::from(pieces.concat())
+    };
+    let segments = [segment(false, 0..2), segment(false, 2..4), segment(true, 4..6), segment(false, 5..26)];
+    let left = entries(&[segments[0].clone(), merge(&segments[1..], None, false)]);
+    assert_eq!(BTreeSet::from_iter(left.iter().map(|entry| entry.1[0])), (4..26).collect());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The LSM tree under a [`super::ColdStore`], and the thread that merges its files.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use lsm_tree::compaction::filter::Context;
 use lsm_tree::compaction::{CompactionFilter, Factory, ItemAccessor, Leveled, Verdict};
-use lsm_tree::config::{BlockSizePolicy, PinningPolicy};
+use lsm_tree::config::{BlockSizePolicy, PinningPolicy, RestartIntervalPolicy};
 use lsm_tree::{
     AbstractTree, AnyTree, Cache, Config, DescriptorTable, KvSeparationOptions, Result, SeqNo, SequenceNumberCounter,
 };
@@ -22,7 +23,10 @@ pub const NEWEST: SeqNo = SeqNo::MAX;
 const BLOCK_BYTES: u32 = 2 << 10;
 /// A value of this size lies in a file of its own kind, which merges leave alone until most of it is garbage.
 const BLOB_BYTES_MIN: u32 = 384;
-const TABLE_BYTES: u64 = 32 << 20;
+/// Within a block, it decodes at most so many keys.
+const RESTART_KEYS: u8 = 4;
+/// The first level holds eight tables, and is rewritten for every eight spills. So a table's size follows the memory's.
+const TABLE_BYTES: RangeInclusive<u64> = 8 << 20..=64 << 20;
 const OPEN_FILES_MAX: usize = 128;
 const UNSORTED_BYTES_MAX: u64 = 1 << 20;
 /// Writing waits while a lookup would have to ask more runs than this.
@@ -95,6 +99,7 @@ impl Tree {
             .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_FILES_MAX))))
             .with_kv_separation(Some(blobs.staleness_threshold(0.5).age_cutoff(1.0)))
             .data_block_size_policy(BlockSizePolicy::all(BLOCK_BYTES))
+            .data_block_restart_interval_policy(RestartIntervalPolicy::all(RESTART_KEYS))
             .filter_block_partitioning_policy(PinningPolicy::all(true))
             .index_block_partitioning_policy(PinningPolicy::all(true))
             .filter_block_pinning_policy(PinningPolicy::disabled())
@@ -102,8 +107,9 @@ impl Tree {
             .with_compaction_filter_factory(Some(Arc::<Shared>::clone(&shared)))
             .open()?;
         let ((sender, inbox), merged, told) = (channel(), lsm.clone(), Arc::clone(&shared));
+        let table_bytes = (cache_bytes as u64).clamp(*TABLE_BYTES.start(), *TABLE_BYTES.end());
         let thread = std::thread::Builder::new().name("cold state".into()).spawn(move || {
-            let failure = merge(&merged, &told, &inbox).err();
+            let failure = merge(&merged, table_bytes, &told, &inbox).err();
             *lock(&told.failure) = failure;
         })?;
         Ok(Self { lsm, numbers, shared, merger: Some((sender, thread)), _folder: folder })
@@ -147,8 +153,8 @@ impl Tree {
     }
 }
 
-fn merge(lsm: &AnyTree, shared: &Shared, inbox: &Receiver<Option<u64>>) -> Result<()> {
-    let strategy = Arc::new(Leveled::default().with_l0_threshold(8).with_table_target_size(TABLE_BYTES));
+fn merge(lsm: &AnyTree, table_bytes: u64, shared: &Shared, inbox: &Receiver<Option<u64>>) -> Result<()> {
+    let strategy = Arc::new(Leveled::default().with_l0_threshold(8).with_table_target_size(table_bytes));
     for dropped in inbox.iter().take_while(|_| !shared.is_closing.load(Ordering::Relaxed)) {
         if let Some(space) = dropped {
             // A file may also hold the keys of neighbours that went earlier.
@@ -161,8 +167,8 @@ fn merge(lsm: &AnyTree, shared: &Shared, inbox: &Receiver<Option<u64>>) -> Resul
             lsm.compact(Arc::clone(&strategy) as _, NEWEST)?;
         }
         // A file of values is rewritten only by a merge of all the tables that refer to it.
-        if lsm.stale_blob_bytes() > (lsm.disk_space() / 3 * 2).max(TABLE_BYTES) {
-            lsm.major_compact(TABLE_BYTES, NEWEST)?;
+        if lsm.stale_blob_bytes() > (lsm.disk_space() / 3 * 2).max(4 * table_bytes) {
+            lsm.major_compact(table_bytes, NEWEST)?;
         }
     }
     Ok(())

@@ -1,12 +1,16 @@
 //! A value for each key.
 
+mod bulk;
 mod panes;
+mod records;
 mod shelves;
 mod spill;
 mod values;
 
 use std::collections::BTreeMap;
 
+use bulk::Digest;
+use foldhash::HashMap;
 pub use panes::Panes;
 pub use spill::Unsaved;
 use spill::{Cold, Reading};
@@ -24,27 +28,6 @@ const UNSHELVED: u8 = 8;
 /// The copy on disk has a [patch](shelves).
 const PATCHED: u8 = 16;
 
-/// An early save takes a few microseconds, and a cut that finds no more than this is as quick.
-const EARLY_SLOTS: usize = 128;
-
-/// A stored key ends in one of these. Before `GROWTH` stands the number of the piece.
-const WHOLE: u8 = 0;
-const GROWTH: u8 = 1;
-
-/// The key and, for a piece of growth, its number.
-fn split_stored(stored: &[u8]) -> (&[u8], Option<u32>) {
-    match stored {
-        [key @ .., a, b, c, d, GROWTH] => (key, Some(u32::from_be_bytes([*a, *b, *c, *d]))),
-        _ => (&stored[..stored.len() - 1], None),
-    }
-}
-
-fn append_stored(key: &[u8], piece: Option<u32>, out: &mut Vec<u8>) {
-    out.extend_from_slice(key);
-    out.extend(piece.into_iter().flat_map(u32::to_be_bytes));
-    out.push(if piece.is_some() { GROWTH } else { WHOLE });
-}
-
 /// A value for each key.
 pub struct Table<V> {
     index: KeyIndex,
@@ -56,6 +39,10 @@ pub struct Table<V> {
     removed: Rows,
     /// How many pieces of growth are stored for a slot, if any are.
     pieces: BTreeMap<Slot, u32>,
+    /// For each value that a checkpoint holds apart from its [bulk].
+    saved_bulks: HashMap<Slot, Digest>,
+    /// While loading, the bulks whose values have yet to come.
+    loose_bulks: Vec<Vec<u8>>,
     grouping: Grouping,
     may_spill: bool,
     cold: Option<Box<Cold<V>>>,
@@ -72,6 +59,8 @@ impl<V: Values> Table<V> {
             changed: Vec::new(),
             removed: Rows::default(),
             pieces: BTreeMap::new(),
+            saved_bulks: HashMap::default(),
+            loose_bulks: Vec::new(),
             grouping,
             may_spill: false,
             cold: None,
@@ -123,10 +112,7 @@ impl<V: Values> Table<V> {
     /// Removes a key and its value.
     pub fn remove(&mut self, slot: Slot) {
         if self.flags[slot as usize] & SAVED != 0 {
-            for piece in (0..self.pieces.remove(&slot).unwrap_or(0)).map(Some).chain([None]) {
-                append_stored(self.index.key(slot), piece, &mut self.removed.bytes);
-                self.removed.end_row();
-            }
+            self.remove_records(slot);
         }
         if let Some(cold) = &mut self.cold {
             cold.remove(self.index.key(slot), self.flags[slot as usize]);
@@ -142,6 +128,7 @@ impl<V: Values> Table<V> {
         self.changed.clear();
         self.removed.clear();
         self.pieces.clear();
+        self.saved_bulks.clear();
         (self.cold, self.reading) = (None, Reading::NotBegun);
     }
 
@@ -169,73 +156,11 @@ impl<V: Values> Table<V> {
             self.values.resize(slots);
         }
     }
-
-    /// [`State::save`] in steps, for a table that others read meanwhile. Returns whether changes are left.
-    pub fn save_some(&mut self, changes: &mut Changes, slots_max: usize) -> bool {
-        self.save_from(0, changes, self.changed.len().saturating_sub(slots_max));
-        !self.changed.is_empty()
-    }
-
-    fn save_pane_early(&mut self, pane: i64, changes: &mut Changes) -> bool {
-        let is_worth_it = self.changed.len() + self.removed.len() > EARLY_SLOTS;
-        if is_worth_it {
-            self.save_from(pane, changes, self.changed.len().saturating_sub(EARLY_SLOTS));
-        }
-        is_worth_it
-    }
-
-    fn save_pane(&mut self, pane: i64, changes: &mut Changes) {
-        self.save_from(pane, changes, 0);
-    }
-
-    fn save_from(&mut self, pane: i64, changes: &mut Changes, first: usize) {
-        for stored in std::mem::take(&mut self.removed).iter() {
-            changes.delete(pane, self.grouping.group(split_stored(stored).0), stored);
-        }
-        let (mut stored, mut value) = (Vec::new(), Vec::new());
-        // In order, the reads below are sequential.
-        self.changed[first..].sort_unstable();
-        for slot in self.changed.drain(first..) {
-            self.flags[slot as usize] &= !CHANGED;
-            if self.index.is_live(slot) {
-                self.flags[slot as usize] |= SAVED;
-                let key = self.index.key(slot);
-                let group = self.grouping.group(key);
-                let mut put = |piece, value: &mut Vec<u8>| {
-                    stored.clear();
-                    append_stored(key, piece, &mut stored);
-                    changes.put(pane, group, &stored, value);
-                    value.clear();
-                };
-                self.values.save(slot, &mut value);
-                put(None, &mut value);
-                self.values.save_growth(slot, &mut value);
-                if !value.is_empty() {
-                    let count = self.pieces.entry(slot).or_default();
-                    put(Some(*count), &mut value);
-                    *count += 1;
-                }
-            }
-        }
-    }
 }
 
 impl<V: Values> State for Table<V> {
     fn load(&mut self, entry: Entry<'_>) {
-        let (key, piece) = split_stored(entry.key);
-        let slot = self.index.intern(key);
-        self.fit();
-        if self.is_spilled() {
-            self.fill(&[slot]);
-        }
-        self.flags[slot as usize] |= SAVED | UNSHELVED;
-        match piece {
-            None => self.values.load(slot, entry.value),
-            Some(piece) => {
-                self.pieces.insert(slot, piece + 1);
-                self.values.load_growth(slot, entry.value);
-            }
-        }
+        self.load_record(entry);
     }
 
     fn save(&mut self, changes: &mut Changes, _: ThreadId) {
@@ -247,6 +172,7 @@ impl<V: Values> State for Table<V> {
             + self.values.bytes()
             + self.flags.capacity()
             + self.changed.capacity() * 4
+            + self.saved_bulks.capacity() * size_of::<(Slot, Digest)>()
             + self.removed.memory()
     }
 

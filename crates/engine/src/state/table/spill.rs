@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::shelves::{Digest, Shelves};
+use super::bulk::Digest;
+use super::shelves::Shelves;
 use super::{CHANGED, PATCHED, SAVED, SHELVED, Table, UNSHELVED, Values};
 use crate::operator::ThreadId;
 use crate::state::cold::{Bookmark, ColdStore, Shelf, read_all};
@@ -74,6 +75,7 @@ impl<V: Values> Table<V> {
         if let Some(cold) = self.cold.as_mut().filter(|_| self.flags[slot as usize] & UNSHELVED == 0) {
             cold.keys += 1;
             self.pieces.remove(&slot);
+            self.saved_bulks.remove(&slot);
             self.free(slot);
         }
     }
@@ -111,7 +113,7 @@ impl<V: Values> Table<V> {
     /// Gives an unused slot its key's value from the disk.
     fn take_in(&mut self, slot: Slot, whole: &[u8], patch: Option<&[u8]>) {
         let Some(cold) = &mut self.cold else { return };
-        let (value, digest) = cold.shelves.open(whole, patch);
+        let (value, digest) = Shelves::open(whole, patch);
         cold.keys -= 1;
         cold.bulks.extend(digest.map(|digest| (slot, digest)));
         self.flags[slot as usize] |= if patch.is_some() { PATCHED } else { 0 };
@@ -119,17 +121,24 @@ impl<V: Values> Table<V> {
     }
 
     fn read_value(&mut self, slot: Slot, value: &[u8]) {
-        let (header, value) = postcard::take_from_bytes::<u64>(value).expect("a value follows its header");
-        self.flags[slot as usize] |= SHELVED | if header & 1 == 1 { SAVED } else { 0 };
-        self.pieces.extend((header > 1).then_some((slot, (header >> 1) as u32)));
+        let (header, mut value) = postcard::take_from_bytes::<u64>(value).expect("a value follows its header");
+        self.flags[slot as usize] |= SHELVED | if header & 1 != 0 { SAVED } else { 0 };
+        if let Some((digest, rest)) = value.split_first_chunk().filter(|_| header & 2 != 0) {
+            self.saved_bulks.insert(slot, *digest);
+            value = rest;
+        }
+        self.pieces.extend((header > 3).then_some((slot, (header >> 2) as u32)));
         self.values.bring_back(slot, value);
     }
 
     /// Returns where the longest field is.
     fn write_value(&self, values: &mut V, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
         let pieces = u64::from(self.pieces.get(&slot).copied().unwrap_or(0));
-        let header = pieces << 1 | u64::from(self.flags[slot as usize] & SAVED != 0);
+        let saved_bulk = self.saved_bulks.get(&slot);
+        let header =
+            pieces << 2 | u64::from(saved_bulk.is_some()) << 1 | u64::from(self.flags[slot as usize] & SAVED != 0);
         postcard::to_io(&header, &mut *out).expect("a number serializes");
+        out.extend(saved_bulk.into_iter().flatten());
         values.put_away(slot, out)
     }
 
@@ -146,7 +155,7 @@ impl<V: Values> Table<V> {
                 if self.index.find(key).is_none() {
                     let slot = page.index.intern(key);
                     page.fit();
-                    page.read_value(slot, &shelves.open(whole, shelves.patch(key, whole).as_deref()).0);
+                    page.read_value(slot, &Shelves::open(whole, shelves.patch(key, whole).as_deref()).0);
                 }
             })
         });
@@ -173,6 +182,7 @@ impl<V: Values> Table<V> {
         let blank = || Table::new(self.values.blank(), self.grouping.clone());
         let (fresh, page) = (blank().spillable(), blank());
         let mut full = std::mem::replace(self, fresh);
+        self.loose_bulks = std::mem::take(&mut full.loose_bulks);
         let mut values = std::mem::replace(&mut full.values, self.values.blank());
         let mut cold = full.cold.take().unwrap_or_else(|| {
             Box::new(Cold { shelves: Shelves::new(store), keys: 0, bulks: HashMap::default(), page })
@@ -183,7 +193,7 @@ impl<V: Values> Table<V> {
             let is_patch = bulks.get(&slot).is_some_and(|&digest| {
                 value.clear();
                 let longest = full.write_value(&mut values, slot, &mut value);
-                cold.shelves.end_patch(&mut value, longest, digest)
+                Shelves::end_patch(&mut value, longest, digest)
             });
             if is_patch {
                 patched.push(slot);

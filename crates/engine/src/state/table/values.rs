@@ -26,6 +26,13 @@ pub trait Values {
     /// Appends a value's bytes. They outlive the release that wrote them.
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>);
 
+    /// Does what [`Values::save`] does, and returns where in `out` the longest field lies, or any empty range.
+    /// A long one is not written again while it stays the same.
+    fn save_fields(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
+        self.save(slot, out);
+        0..0
+    }
+
     /// Sets a value that is in its initial state to what [`Values::save`] wrote.
     fn load(&mut self, slot: Slot, saved: &[u8]);
 
@@ -40,12 +47,9 @@ pub trait Values {
         let _ = (slot, saved);
     }
 
-    /// Appends all of a value, for the disk. Only this process reads it.
-    ///
-    /// Returns where in `out` its longest field lies, or any empty range. That is not written again while it stays the same.
+    /// Appends all of a value, for the disk. Only this process reads it. Returns what [`Values::save_fields`] does.
     fn put_away(&mut self, slot: Slot, out: &mut Vec<u8>) -> Range<usize> {
-        self.save(slot, out);
-        0..0
+        self.save_fields(slot, out)
     }
 
     /// Sets a value that is in its initial state to what [`Values::put_away`] wrote.

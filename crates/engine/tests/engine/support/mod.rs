@@ -4,6 +4,7 @@ mod input;
 mod job;
 pub mod kinds;
 mod output;
+pub mod segments;
 mod storage;
 mod totals;
 
