@@ -157,7 +157,7 @@ ON_ONE_WORKER = [
     stream("map_with_state", ROWS_2M, RUNNING_TOTALS),
     stream("update_state_by_key", ROWS_2M, RUNNING_TOTALS),
     feature("Topology: Flux connectors", ROWS_729K, ORDERS, lambda cell: cell.job("job.yaml", BY_CONSUMER), True),
-    feature("Topology: 10,000 pending", ROWS_27K, ORDERS, lambda cell: cell.job("job.yaml", FEW_PENDING), False),
+    feature("Topology: 10,000 pending", ROWS_243K, ORDERS, lambda cell: cell.job("job.yaml", FEW_PENDING), False),
     topology("basic", ROWS_729K, RUNNING_TOTALS),
     topology("stateful", ROWS_729K, RUNNING_TOTALS),
     topology("windowed", ROWS_729K, PARTIAL_TOTALS),

@@ -397,7 +397,7 @@ impl Checkpointer {
                 let rested_at = Cell::new(Instant::now());
                 let is_wanted = || {
                     // Input would otherwise wait a whole turn behind this. A busy job must not starve it, though.
-                    if worker.is_relaxed.load(Ordering::Relaxed) && rested_at.get().elapsed() > MERGE_TURN {
+                    if worker.avoids_pauses.load(Ordering::Relaxed) && rested_at.get().elapsed() > MERGE_TURN {
                         std::thread::sleep(MERGE_TURN / 4);
                         rested_at.set(Instant::now());
                     }

@@ -85,7 +85,7 @@ pub fn run(
         busy: Default::default(),
         saves_state,
         governor: worker.memory.as_ref().map(|memory| Governor::new(memory, worker.shares, worker.threads)),
-        pace: Pace::new(worker.checkpoint_interval),
+        pace: Pace::new(worker.checkpoint_interval, worker.is_live),
     });
     let positions = (index == 0).then(|| Positions {
         current: worker
@@ -134,7 +134,7 @@ impl Driver {
             }
             let (task, now) = (worker.intake.take(self.index), Instant::now());
             if self.index == 0 {
-                worker.is_relaxed.store(self.local.pace.is_relaxed(), Ordering::Relaxed);
+                worker.avoids_pauses.store(self.local.pace.avoids_pauses(), Ordering::Relaxed);
             }
             if let Some(task) = task {
                 self.local.pace.waited(now, now);

@@ -187,6 +187,7 @@ pub fn start(mut graph: Graph, mut options: Options) -> Result<Running> {
     let (checkpointer, checkpointer_inbox) = channel();
     let (sinks, sink_inboxes): (Vec<_>, Vec<_>) = graph.sinks.iter().map(|_| channel()).unzip();
     let worker = Arc::new(Worker::new(Setup {
+        is_live: !graph.is_bounded(),
         job: graph.name,
         id,
         threads,

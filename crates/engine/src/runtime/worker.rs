@@ -76,6 +76,8 @@ pub struct Setup {
     pub checkpoint_overdue_after: Duration,
     /// Between checkpoints, if they come by the clock.
     pub checkpoint_interval: Option<Duration>,
+    /// Whether an input has no end.
+    pub is_live: bool,
     pub memory: Option<Memory>,
     pub shares: Shares,
     pub fails_on_bad: bool,
@@ -98,7 +100,7 @@ pub struct Worker {
     /// Whether anything has happened since the last checkpoint.
     pub dirty: AtomicBool,
     /// Whether its first thread has time to spare.
-    pub is_relaxed: AtomicBool,
+    pub avoids_pauses: AtomicBool,
     /// Each is disconnected once its call has been dropped.
     pub calls: Mutex<Vec<std::sync::mpsc::Receiver<()>>>,
 }
@@ -123,7 +125,7 @@ impl Worker {
             exiting: AtomicBool::new(false),
             next_read: AtomicU64::new(0),
             dirty: AtomicBool::new(false),
-            is_relaxed: AtomicBool::new(false),
+            avoids_pauses: AtomicBool::new(false),
             calls: Mutex::default(),
         }
     }

@@ -20,6 +20,13 @@ pub fn prefetch<T>(items: &[T], index: usize) {
     }
 }
 
+/// Starts to load some bytes, or the first few hundred, after which the processor reads ahead by itself.
+#[inline]
+pub fn prefetch_bytes(bytes: &[u8]) {
+    let length = bytes.len().min(512);
+    (0..length).step_by(64).chain([length.saturating_sub(1)]).for_each(|at| prefetch(bytes, at));
+}
+
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn prefetch_line(address: *const u8) {

@@ -109,6 +109,13 @@ impl KeyIndex {
         either!(&self.0, index => index.warm_key(slot));
     }
 
+    /// Prepares for reading the keys in a [block](super::cache) of slots, however long they are.
+    #[inline]
+    pub fn warm_keys(&self, slots: &[Slot]) {
+        slots.iter().for_each(|&slot| self.warm_key(slot));
+        either!(&self.0, index => index.warm_long_keys(slots));
+    }
+
     /// Prepares for removing a slot. This reads its key.
     #[inline]
     pub fn warm_bucket(&self, slot: Slot) {

@@ -108,6 +108,7 @@ impl<const WORDS: usize> Index<WORDS> {
                 *slot = std::hint::select_unpredictable((own >> 32) as u32 == hash, own, next) as Slot;
                 prefetch(&self.cells, *slot as usize);
             }
+            self.warm_long_keys(slots);
             for (slot, (cell, hash, row)) in slots.iter_mut().zip(&block) {
                 if !self.cells.get(*slot as usize).is_some_and(|found| found.is(cell)) || cell.tag() == LONG {
                     *slot = self.settle::<ADDS>(*hash, cell, keys.get(*row));
@@ -140,6 +141,16 @@ impl<const WORDS: usize> Index<WORDS> {
     #[inline]
     pub fn warm_key(&self, slot: Slot) {
         prefetch(&self.cells, slot as usize);
+    }
+
+    #[inline]
+    pub fn warm_long_keys(&self, slots: &[Slot]) {
+        if cache::is_cold(self.long.len()) {
+            let cells = || slots.iter().filter_map(|&slot| self.cells.get(slot as usize));
+            let places = || cells().filter(|cell| cell.tag() == LONG).map(Cell::place);
+            places().for_each(|place| prefetch(&self.long, place));
+            places().for_each(|place| cache::prefetch_bytes(&self.long[place]));
+        }
     }
 
     #[inline]

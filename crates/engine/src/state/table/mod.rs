@@ -136,8 +136,8 @@ impl<V: Values> Table<V> {
     pub fn remove_all(&mut self, slots: &[Slot]) {
         for block in slots.chunks(BLOCK) {
             if is_cold(self.flags.len()) {
-                block.iter().for_each(|&slot| self.index.warm_key(slot));
                 self.values.warm(block);
+                self.index.warm_keys(block);
                 block.iter().for_each(|&slot| self.index.warm_bucket(slot));
             }
             for &slot in block {

@@ -1,6 +1,7 @@
 //! A table's values as the records of a checkpoint.
 
 use super::{CHANGED, SAVED, Table, UNSHELVED, Values, bulk};
+use crate::state::cache::{BLOCK, is_cold, prefetch};
 use crate::state::{Changes, Entry, Slot};
 
 /// An early save takes a few microseconds, and a cut that finds no more than this is as quick.
@@ -70,7 +71,15 @@ impl<V: Values> Table<V> {
         let (mut stored, mut value) = (Vec::new(), Vec::new());
         // In order, the reads below are sequential.
         self.changed[first..].sort_unstable();
-        for slot in self.changed.drain(first..) {
+        let changed = &self.changed[first..];
+        let is_sparse = is_cold(self.flags.len()) && changed.len() < self.flags.len() / 2;
+        for (at, &slot) in changed.iter().enumerate() {
+            if is_sparse && at.is_multiple_of(BLOCK) {
+                let block = &changed[at..changed.len().min(at + BLOCK)];
+                block.iter().for_each(|&slot| prefetch(&self.flags, slot as usize));
+                self.values.warm(block);
+                self.index.warm_keys(block);
+            }
             let flags = &mut self.flags[slot as usize];
             *flags &= !CHANGED;
             if !self.index.is_live(slot) {
@@ -116,6 +125,7 @@ impl<V: Values> Table<V> {
                 *count += 1;
             }
         }
+        self.changed.truncate(first);
     }
 
     /// Has the next save remove all that checkpoints hold for a slot.
