@@ -37,11 +37,12 @@ CASES = [
     Case("downpour, no checkpoints", "downpour", "none"),
     Case("downpour, large state", "downpour", "large"),
     Case("downpour, large state, no checkpoints", "downpour", "large-none"),
+    Case("downpour, one thread", "downpour", "one-thread"),
     Case("Flink", "flink", warm_up_s=15),
     Case("Flink, chained on one thread", "flink-chained", warm_up_s=15),
 ]
 # One case's p99 over another's.
-RATIOS = [(CASES[1], CASES[2]), (CASES[3], CASES[4]), (CASES[1], CASES[5]), (CASES[1], CASES[6])]
+RATIOS = [(CASES[1], CASES[2]), (CASES[3], CASES[4]), (CASES[1], CASES[6]), (CASES[5], CASES[7])]
 
 
 def load_program() -> Path:
@@ -58,8 +59,9 @@ def engine_command(case: Case, ports: list[str], work: Path) -> Command:
         return [load_program(), "echo", *ports]
     if case.engine == "downpour":
         interval = ["--checkpoint-interval=1h"] if case.mode.endswith("none") else []
+        threads = ["--threads=1"] if case.mode == "one-thread" else []
         run = downpour_run("latency", work / "checkpoint", input=ports[0], output=ports[1])
-        return [*run, "--listen=127.0.0.1:0", *interval]
+        return [*run, "--listen=127.0.0.1:0", *interval, *threads]
     flink = java("FlinkLatency", sorted(PEERS.glob("*.java")), work, jvm=LOW_PAUSE_JVM)
     return [*flink, case.engine, *ports, work / "checkpoint"]
 

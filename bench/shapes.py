@@ -83,7 +83,7 @@ SHAPES = [
 ]
 
 
-def seconds(script: str, data: Path, repeat: int) -> float:
+def seconds(script: str, data: Path, repeat: int, options: list[str]) -> float:
     """The wall time of the fastest of several whole runs, with checkpoints on."""
     times = []
     for _ in range(repeat):
@@ -93,8 +93,9 @@ def seconds(script: str, data: Path, repeat: int) -> float:
         with tempfile.TemporaryDirectory() as work:
             Path(work, "job.cql").write_text(script)
             command = [os.environ.get("DOWNPOUR", "downpour"), "run", f"{work}/job.cql", f"--checkpoint={work}/state"]
+            command += [f"--set=input={data}", f"--set=output={work}/out", *options]
             start = time.perf_counter()
-            run = subprocess.run([*command, f"--set=input={data}", f"--set=output={work}/out"], capture_output=True)
+            run = subprocess.run(command, capture_output=True)
             times.append(time.perf_counter() - start)
         if run.returncode:
             sys.exit(run.stderr.decode())
@@ -106,12 +107,15 @@ def main() -> None:
     parser.add_argument("only", nargs="*", help="run just the shapes whose names hold one of these")
     parser.add_argument("--rows", type=int, default=6_000_000)
     parser.add_argument("--repeat", type=int, default=1)
+    parser.add_argument("--memory", help="downpour's --memory, such as 128MiB")
     args = parser.parse_args()
+    options = [f"--memory={args.memory}"] if args.memory else []
     generate = [str(ROOT / "yardstick"), "generate", "--workloads", "orders", "--rows", str(args.rows)]
     data = Path(subprocess.check_output(generate, text=True).strip())
 
     def rate(script: str) -> str:
-        return f"{args.rows / seconds(script, data, args.repeat) / 1e6:.1f}"
+        millions = args.rows / seconds(script, data, args.repeat, options) / 1e6
+        return f"{millions:.1f}" if millions >= 1 else f"{millions:.2g}"
 
     print(f"Million rows a second; orders itself has {rate((ROOT / 'queries' / 'orders.cql').read_text())}.\n")
     print("| Shape |", " | ".join(f"{key} keys, {size}" for key in KEYS for size in SIZES), "|")
