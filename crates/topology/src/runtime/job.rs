@@ -1,7 +1,6 @@
 //! Makes a topology a job. Its tasks run inside one source, which pushes the pages of the journal into the graph.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
